@@ -1,0 +1,1 @@
+"""Daily lake surface temperature, reconstructed from weather."""

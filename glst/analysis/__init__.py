@@ -1,0 +1,1 @@
+"""Lazy reductions of a cube."""

@@ -1,0 +1,1 @@
+"""Reconstruct a cube and store it."""
