@@ -1,0 +1,50 @@
+"""A lake on a map of its own, in km."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyproj
+import shapely
+
+from glst.mesh.outlines import Outline
+
+# A GeoJSON edge is straight in degrees, so a long one must bend on the map.
+LONGEST_EDGE_DEGREES = 0.02
+
+
+class PlanarLake:
+    """One lake in an equal-area projection about its centre, so that areas on the map are true."""
+
+    def __init__(self, outline: Outline, every_outline: Iterable[Outline]) -> None:
+        centre = outline.centroid
+        self._projection = pyproj.Proj(proj="laea", lon_0=centre.x, lat_0=centre.y, ellps="WGS84", units="km")
+        self.water = self._projected(outline)
+        # Where the outline meets another lake's, as at Mackinac, there is water on both sides: no shore.
+        joined = shapely.union_all([other for other in every_outline if other.intersects(outline)])
+        self._joined_water = self._projected(joined)
+
+    def to_degrees(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._projection(*xy.T, inverse=True)
+
+    def shore_distance(self, xy: np.ndarray) -> np.ndarray:
+        return _distance_to_edge(self._joined_water, xy)
+
+    def outline_distance(self, xy: np.ndarray) -> np.ndarray:
+        """Less than the shore distance only near a line that divides this lake from another."""
+        return _distance_to_edge(self.water, xy)
+
+    def _projected(self, outline: Outline) -> Outline:
+        bent = outline.segmentize(LONGEST_EDGE_DEGREES)
+        mapped = shapely.transform(bent, self._projection, interleaved=False)
+        return shapely.make_valid(mapped, method="structure", keep_collapsed=False)
+
+
+def ring_edges(water: Outline) -> np.ndarray:
+    """The edges of every ring, as (edge, end, xy)."""
+    xy, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(water)), return_index=True)
+    return np.stack([xy[:-1], xy[1:]], axis=1)[ring[:-1] == ring[1:]]
+
+
+def _distance_to_edge(water: Outline, xy: np.ndarray) -> np.ndarray:
+    edges = shapely.STRtree(shapely.linestrings(ring_edges(water)), node_capacity=4)
+    return edges.query_nearest(shapely.points(xy), return_distance=True, all_matches=False)[1]

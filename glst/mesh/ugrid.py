@@ -1,0 +1,76 @@
+"""Lakes' nodes, triangles and footprints -> a UGRID dataset.
+
+Every variable is a coordinate, so that arithmetic on a cube leaves the mesh alone.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+POINT_ATTRS = {
+    "lon": {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"},
+    "lat": {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"},
+    "area": {"long_name": "area of water represented", "units": "km2"},
+    "shore_distance": {"long_name": "distance to the nearest shore", "units": "km"},
+}
+
+
+class Points(NamedTuple):
+    lon: np.ndarray
+    lat: np.ndarray
+    area: np.ndarray
+    shore_distance: np.ndarray
+
+
+def triangle_dataset(nodes: Mapping[str, Points], faces: Sequence[np.ndarray]) -> xr.Dataset:
+    """Each lake's faces count from its own first node."""
+    starts = np.cumsum([0, *_sizes(nodes)])[:-1]
+    face_nodes = np.vstack([own + start for own, start in zip(faces, starts, strict=True)]).astype(np.int32)
+    attrs = {
+        "cf_role": "face_node_connectivity",
+        "long_name": "nodes of each triangle, anticlockwise",
+        "start_index": np.int32(0),
+    }
+    mesh = _node_dataset(nodes, 2, face_node_connectivity="face_nodes", face_dimension="face")
+    return mesh.assign_coords(face_nodes=(("face", "corner"), face_nodes, attrs))
+
+
+def footprint_dataset(nodes: Mapping[str, Points], footprints: Mapping[str, Points]) -> xr.Dataset:
+    """One node a lake, each with the points that it is the mean of."""
+    owner = np.repeat(np.arange(len(footprints), dtype=np.int32), _sizes(footprints))
+    coords = {f"footprint_{name}": column for name, column in _columns(footprints, "footprint").items()}
+    for column in coords.values():
+        # Left in, it would give CF tools a second longitude and latitude to choose from.
+        column.attrs.pop("standard_name", None)
+    coords["footprint_node"] = xr.Variable("footprint", owner, {"long_name": "index of the lake's node"})
+    return _node_dataset(nodes, 0).assign_coords(coords)
+
+
+def _node_dataset(nodes: Mapping[str, Points], dimension: int, **connectivity: str) -> xr.Dataset:
+    lake = np.repeat(np.array(list(nodes), dtype=object), _sizes(nodes))
+    topology = {
+        "cf_role": "mesh_topology",
+        "long_name": "topology of the lake mesh",
+        "topology_dimension": np.int32(dimension),
+        "node_coordinates": "lon lat",
+        **connectivity,
+    }
+    coords = {
+        **_columns(nodes, "node"),
+        "lake": xr.Variable("node", lake, {"long_name": "name of the lake"}),
+        "mesh": xr.Variable((), np.int32(0), topology),
+    }
+    return xr.Dataset(coords=coords, attrs={"Conventions": "CF-1.11 UGRID-1.0"})
+
+
+def _columns(lakes: Mapping[str, Points], dim: str) -> dict[str, xr.Variable]:
+    return {
+        name: xr.Variable(dim, np.concatenate([getattr(points, name) for points in lakes.values()]), attrs)
+        for name, attrs in POINT_ATTRS.items()
+    }
+
+
+def _sizes(lakes: Mapping[str, Points]) -> list[int]:
+    return [len(points.lon) for points in lakes.values()]
