@@ -116,7 +116,10 @@ def _shore_distance(lake: PlanarLake, mesh: Triangles, spacing: Spacing) -> np.n
 
 
 def _footprint(lake: PlanarLake) -> Points:
-    xy = lattice(lake.water, math.sqrt(lake.water.area / FOOTPRINT_POINTS / ROW_HEIGHT))
+    step = math.sqrt(lake.water.area / FOOTPRINT_POINTS / ROW_HEIGHT)
+    # A narrow lake can lie between the lattice's rows.
+    while len(xy := lattice(lake.water, step)) < FOOTPRINT_POINTS * 2 / 3:
+        step *= 0.9
     return Points(*lake.to_degrees(xy), np.full(len(xy), lake.water.area / len(xy)), lake.shore_distance(xy))
 
 

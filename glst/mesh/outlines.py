@@ -4,15 +4,15 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import shapely
 
 from glst.errors import GlstError
 
-Outline = shapely.Polygon | shapely.MultiPolygon
-OutlineSource = str | os.PathLike[str] | Mapping[str, Outline]
+Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
+OutlineSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Outline]
 
 NAME_PROPERTIES = ("name", "lake", "lake_name")
 WIDEST_LAKE_DEGREES = 30  # the Caspian spans 11; beyond this one plane would distort distances
@@ -106,7 +106,8 @@ def _merged(name: str, polygons: list[shapely.Polygon]) -> Outline:
     meridian = (coordinates[0, 0] + 180) % 360 - 180
     parts = shapely.transform(polygons, lambda lonlat: _within_half_a_turn(lonlat, meridian))
     outline = shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
-    if outline.area == 0:
+    # Rounding leaves a ring that doubles back on itself a trace of area.
+    if outline.area <= 1e-5 * np.sum(shapely.minimum_bounding_radius(polygons_in(outline)) ** 2):
         raise GlstError(f"The outline of {name!r} encloses no water. Check its rings.")
     _require_one_lake(name, outline)
     return outline

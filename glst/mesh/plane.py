@@ -24,7 +24,8 @@ class PlanarLake:
         self._joined_water = self._projected(joined)
 
     def to_degrees(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._projection(*xy.T, inverse=True)
+        lon, lat = self._projection(xy[:, 0], xy[:, 1], inverse=True)
+        return lon.clip(-180, 180), lat  # PROJ lets rounding carry a point just past the date line
 
     def shore_distance(self, xy: np.ndarray) -> np.ndarray:
         return _distance_to_edge(self._joined_water, xy)

@@ -51,8 +51,8 @@ def lattice(water: Outline, step: float) -> np.ndarray:
     for part in polygons_in(water):
         shapely.prepare(part)
         west, south, east, north = part.bounds
-        for row, y in enumerate(_centred_range(south, north, step * ROW_HEIGHT)):
-            x = _centred_range(west, east, step) + row % 2 * step / 2
+        for row in _multiples_covering(south, north, step * ROW_HEIGHT):
+            x, y = (_multiples_covering(west, east, step) + row % 2 / 2) * step, row * step * ROW_HEIGHT
             x = x[shapely.contains_xy(part, x, y)]
             rows.append(np.column_stack([x, np.full_like(x, y)]))
     return np.vstack(rows)
@@ -107,6 +107,5 @@ def _shrunk(water: Outline, distance: float) -> Outline:
     return water.simplify(distance / 20).buffer(-distance, quad_segs=3)
 
 
-def _centred_range(low: float, high: float, step: float) -> np.ndarray:
-    count = (high - low) / 2 // step + 1
-    return (low + high) / 2 + step * np.arange(-count, count + 1)
+def _multiples_covering(low: float, high: float, step: float) -> np.ndarray:
+    return np.arange(low // step, high // step + 1)

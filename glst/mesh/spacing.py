@@ -7,8 +7,8 @@ from glst.errors import GlstError
 from glst.mesh.outlines import Outline
 
 GREAT_LAKES_COAST_KM = 1.5
-OFFSHORE_PER_COAST = 2.4
-GROWTH = 1.3  # of the spacing, from one row of nodes to the next one out
+OFFSHORE_PER_COAST = 2.5
+GROWTH = 1.4  # of the spacing, from one row of nodes to the next one out
 ROW_HEIGHT = math.sqrt(3) / 2  # of an equilateral triangle with sides of 1
 
 

@@ -16,11 +16,11 @@ from glst.mesh.plane import ring_edges
 from glst.mesh.points import inner_points, spread_out
 from glst.mesh.spacing import Spacing
 
-REFINING_ROUNDS = 6
+REFINING_ROUNDS = 12
 HALVING_ROUNDS = 12
 GOOD_ANGLE = np.radians(25)
 LARGEST_RADIUS = 0.63  # of the offshore spacing; the lattice's own circumradius is 0.58
-SHORTEST_EDGE = 0.1  # of the coastal spacing: refinement would never end in a corner sharper than GOOD_ANGLE
+SHORTEST_EDGE = 0.02  # of the coastal spacing: in a corner sharper than GOOD_ANGLE, refining never ends
 
 
 class Triangles(NamedTuple):
@@ -106,7 +106,9 @@ def _poor_circumcentres(mesh: Triangles, spacing: Spacing) -> np.ndarray:
     radius = _length(centre - corners[:, 0])
     shortest = _length(corners - np.roll(corners, 1, axis=1)).min(axis=1)
     thin = (shortest < 2 * radius * np.sin(GOOD_ANGLE)) & (shortest > SHORTEST_EDGE * spacing.coast)
-    poor = thin | (radius > LARGEST_RADIUS * spacing.offshore)
+    # Beside the shore, the shore's own edges set the size.
+    large = (radius > LARGEST_RADIUS * spacing.offshore) & ~mesh.on_outline[mesh.faces].any(axis=1)
+    poor = thin | large
     return centre[poor][spread_out(centre[poor], 0.8 * radius[poor])]
 
 
