@@ -1,5 +1,6 @@
 """Finding a field's axes, and putting them in canonical order."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Axis(NamedTuple):
 
 def lake_name(name: Any) -> str:
     text = name.decode() if isinstance(name, bytes) else str(name)
-    return " ".join(text.lower().split()).removeprefix("lake ")
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split()).removeprefix("lake ")
 
 
 def arrange(
