@@ -1,0 +1,1 @@
+"""Models of lake temperature: their methods, training and saving."""

@@ -1,0 +1,3 @@
+from glst.cli import main
+
+main()

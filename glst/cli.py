@@ -1,0 +1,99 @@
+"""The command line: a thin layer on the pipeline, which is imported only when a command runs."""
+
+import logging
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from glst.errors import GlstError
+from glst.version import __version__
+
+if TYPE_CHECKING:
+    from glst.pipeline import Job, Results
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+RunFile = Annotated[Path, typer.Argument(metavar="RUN.yaml", help="The run file.", show_default=False)]
+Output = Annotated[Path | None, typer.Option(help="The output folder, in place of the run file's.")]
+Scheduler = Annotated[str | None, typer.Option(help="A Dask scheduler's address or file. Default: a local cluster.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Local workers (default: one a core), or the scheduler's to wait for.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"glst {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def glst(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Reconstruct daily lake surface temperature from weather."""
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option(help="The output folder.")] = Path("glst-demo"),
+    workers: Workers = None,
+) -> None:
+    """Run the whole job offline, on synthetic weather and a synthetic lake response."""
+    from glst.demo import run_demo
+
+    _summarise(run_demo(output, workers))
+    typer.echo(f"Map:    {output.absolute() / 'lst.png'}")
+    typer.echo("These data are SYNTHETIC. The scores say nothing of accuracy on real lakes.")
+
+
+@app.command()
+def run(run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None) -> None:
+    """Train, reconstruct and score. Work that is already done is skipped."""
+    with _job(run_file, output, scheduler, workers) as job:
+        _summarise(job.run())
+
+
+@app.command()
+def train(run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None) -> None:
+    """Train one model a lake, and save them in models/."""
+    with _job(run_file, output, scheduler, workers) as job:
+        typer.echo(f"{job.train()[0]!r}\nModels: {job.output / 'models'}")
+
+
+@app.command()
+def reconstruct(
+    run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
+) -> None:
+    """Write lst.zarr and scores.csv from the trained models."""
+    with _job(run_file, output, scheduler, workers) as job:
+        _summarise(job.reconstruct())
+
+
+def _job(
+    run_file: Path, output: Path | None, scheduler: str | None, workers: int | None
+) -> AbstractContextManager["Job"]:
+    from glst.config import read_run_file
+    from glst.pipeline import open_job
+
+    return open_job(read_run_file(run_file, output), scheduler, workers)
+
+
+def _summarise(results: "Results") -> None:
+    table = results.scores.pivot_table("rmse", ["period", "model"], "lake", sort=False)
+    typer.echo(f"\nRMSE against the target (C)\n{table.to_string(float_format='%.2f', na_rep='-')}\n")
+    typer.echo(f"Cube:   {results.output / 'lst.zarr'}\nScores: {results.output / 'scores.csv'}")
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.getLogger("glst").addHandler(handler)
+    logging.getLogger("glst").setLevel(logging.INFO)
+    try:
+        app(prog_name="glst")
+    except (GlstError, OSError) as error:
+        sys.exit(f"glst: {error}")

@@ -1,0 +1,78 @@
+"""Find or start the Dask cluster."""
+
+import atexit
+import logging
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+from dask.system import CPU_COUNT
+from distributed import Client, get_client, get_worker
+from distributed.system import MEMORY_LIMIT
+
+from glst.errors import GlstError
+
+log = logging.getLogger(__name__)
+_WORKER_BYTES = 1.5e9  # a worker that has imported TensorFlow and holds its chunks
+
+
+def current_client() -> Client:
+    """The user's client, or else a local cluster that lasts as long as this process."""
+    try:
+        return get_client()
+    except ValueError:
+        client = _start_local(None)
+        atexit.register(client.close)
+        return client
+
+
+@contextmanager
+def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Client]:
+    """A client of `scheduler` (an address or a scheduler file), or of `workers` local workers."""
+    if scheduler is None and workers is None:
+        yield current_client()
+        return
+    with _start_local(workers) if scheduler is None else _attach(scheduler, workers) as client:
+        yield client
+
+
+def _start_local(workers: int | None) -> Client:
+    workers = workers or max(1, min(CPU_COUNT, int(MEMORY_LIMIT // _WORKER_BYTES)))
+    # Spawned workers would run the user's script again, so it is hidden while they start.
+    with mock.patch.dict(sys.modules["__main__"].__dict__, __spec__=types.SimpleNamespace(name="__main__")):  # noqa: SIM117
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port .* is already in use")
+            client = Client(
+                n_workers=workers,
+                threads_per_worker=1,
+                # Dask's default would show the dashboard to the whole network.
+                dashboard_address="127.0.0.1:8787",
+                silence_logs=logging.ERROR,
+            )
+    log.info("Local workers: %d. Dashboard: %s", workers, client.dashboard_link)
+    return client
+
+
+def _attach(scheduler: str, workers: int | None) -> Client:
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise GlstError(f"'{scheduler}' is neither a scheduler file nor an address such as tcp://host:8786.")
+    try:
+        client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise GlstError(f"Cannot reach the scheduler {scheduler}: {error}. Check that it runs.") from None
+    log.info("Waiting for workers of %s. Dashboard: %s", scheduler, client.dashboard_link)
+    client.wait_for_workers(workers or 1)
+    return client
+
+
+def worker_has_gpu() -> bool:
+    """Whether this code runs on a worker started with the resource `GPU`."""
+    try:
+        return bool(get_worker().state.total_resources.get("GPU"))
+    except ValueError:
+        return False

@@ -1,0 +1,74 @@
+"""The task that turns one block's forcing into temperatures."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.cluster import worker_has_gpu
+from glst.errors import GlstError
+from glst.kernels.interpolation import Weights
+from glst.models.forcing import Patch, block_fingerprint
+from glst.models.method import Engine, Method, Predictor
+from glst.period import Period, calendar_day
+
+_MOST_LOADED = 32
+_loaded: dict[tuple[str, Engine], Predictor] = {}
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class LakeModel:
+    method: Method
+    parameters: xr.Dataset
+    fingerprint: str
+
+    def predictor(self, engine: Engine | None) -> Predictor:
+        """Loaded once a process, however many blocks and threads ask."""
+        key = self.fingerprint, engine or ("keras" if worker_has_gpu() else "numba")
+        with _loading:
+            if key not in _loaded:
+                if len(_loaded) >= _MOST_LOADED:
+                    del _loaded[next(iter(_loaded))]
+                _loaded[key] = self.method.predictor(self.parameters, key[1])
+            return _loaded[key]
+
+    def __dask_tokenize__(self) -> str:
+        return self.fingerprint
+
+
+@dataclass(frozen=True)
+class BlockInference:
+    """Called by `xr.apply_ufunc` with a block's node numbers, its cells' forcing and its lake's model."""
+
+    weights: Weights
+    has_gaps: bool
+    forcing_fingerprint: str
+    forcing_period: Period
+    period: Period
+    engine: Engine | None
+
+    __name__ = "reconstruct"  # on the dashboard
+
+    def __call__(self, nodes: np.ndarray, cells: np.ndarray, boxed: np.ndarray) -> object:
+        model: LakeModel = boxed.item()
+        patch = Patch(self.weights, cells.reshape(cells.shape[-3:]), self.has_gaps)
+        if block_fingerprint(patch.weights, patch.cells) != self.forcing_fingerprint:
+            raise GlstError("The forcing has changed since it was checked. Reconstruct again.")
+        result = self._infer(model, patch, nodes)
+        return tuple(result) if len(result) > 1 else result[0]
+
+    def _infer(self, model: LakeModel, patch: Patch, nodes: np.ndarray) -> np.ndarray:
+        days: pd.DatetimeIndex = self.forcing_period.days
+        wanted = slice(days.get_loc(self.period.first), days.get_loc(self.period.last) + 1)
+        result = np.empty((len(model.method.outputs), len(nodes), len(days[wanted])), np.float32)
+        predict = model.predictor(self.engine)
+        # The floor is 0 C; on days outside the trained season it is NaN, which `maximum` passes on.
+        known = model.parameters.known_days.values[calendar_day(days[wanted])]
+        floor = np.where(known, 0, np.nan).astype(np.float32)
+        for tile in patch.tiles():
+            values = predict(patch.at(tile), days, nodes[tile])
+            np.maximum(values[:, :, wanted], floor, out=result[:, tile[0] : tile[-1] + 1])
+        return result

@@ -1,0 +1,41 @@
+"""Writing to disk without harming what is there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from glst.errors import GlstError
+
+
+def refuse_foreign(folder: Path, marker: str) -> None:
+    """Allow only a new folder, an empty one, or one in which glst has left `marker`."""
+    if not folder.exists() or (folder / marker).exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    raise GlstError(f"{folder} exists and glst did not make it. Move it, or choose another output.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a name to write to; `path` then changes from its old content to the new in one step."""
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(lock_file: Path, what: Path) -> Iterator[None]:
+    """Keep other processes out of `what`. The system drops the lock if this process is killed."""
+    lock = filelock.FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise GlstError(f"Another run is writing {what}. Wait for it, or choose another output.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,91 @@
+"""The one interpolation kernel, and the filling of short gaps in its results."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+_STRIP = 2048  # columns summed at once, so that the running sums stay in cache
+
+
+class Weights(NamedTuple):
+    """Sparse weights from cells to nodes, a row a node.
+
+    Row n is `cells[starts[n]:starts[n + 1]]`. Its entries from `spares[n]` on are used only
+    where the valid cells before them hold no more than `least_share` of the weight.
+    """
+
+    starts: np.ndarray
+    spares: np.ndarray
+    cells: np.ndarray
+    shares: np.ndarray
+    least_share: float = 0.0
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _weighted_mean(
+    cells: np.ndarray, shares: np.ndarray, least: float, values: np.ndarray, first: int, sums: np.ndarray
+) -> int:
+    """Leave the mean over valid cells in `sums[0]`, and count the columns that have none."""
+    total, weight = sums[0], sums[1]
+    sums[:] = 0
+    for cell, share in zip(cells, shares):  # noqa: B905 (numba's zip has no `strict`)
+        row = values[cell, first : first + len(total)]
+        for k in range(len(row)):
+            valid = row[k] == row[k]
+            total[k] += share * row[k] if valid else np.float32(0)
+            weight[k] += share if valid else np.float32(0)
+    missing = 0
+    for k in range(len(total)):
+        total[k] = total[k] / weight[k] if weight[k] > np.float32(least) else np.float32(np.nan)
+        missing += total[k] != total[k]
+    return missing
+
+
+@njit(nogil=True, cache=True)
+def interpolate(weights: Weights, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """`values` (cell, column) at the given nodes, as (node, column), renormalised over cells not NaN."""
+    columns = values.shape[1]
+    result = np.empty((len(nodes), columns), np.float32)
+    for first in range(0, columns, _STRIP):
+        width = min(_STRIP, columns - first)
+        sums = np.empty((2, width), np.float32)
+        for index, node in enumerate(nodes):
+            own = slice(weights.starts[node], weights.spares[node])
+            spare = slice(weights.spares[node], weights.starts[node + 1])
+            out = result[index, first : first + width]
+            missing = _weighted_mean(
+                weights.cells[own], weights.shares[own], weights.least_share, values, first, sums
+            )
+            for k in range(width):
+                out[k] = sums[0, k]
+            if missing and spare.stop > spare.start:
+                _weighted_mean(weights.cells[spare], weights.shares[spare], 0.0, values, first, sums)
+                for k in range(width):
+                    out[k] = out[k] if out[k] == out[k] else sums[0, k]
+    return result
+
+
+@njit(nogil=True, cache=True)
+def fill_gaps(series: np.ndarray) -> np.ndarray:
+    """Fill NaN in `series` (node, day, variable) in place: linearly, and level at the two ends.
+
+    Returns the length of the longest gap, at any node, that each (day, variable) lay in.
+    """
+    nodes, days, variables = series.shape
+    longest = np.zeros((days, variables), np.int32)
+    for node in range(nodes):
+        for variable in range(variables):
+            values = series[node, :, variable]
+            start = 0
+            for stop in range(days + 1):
+                if stop < days and np.isnan(values[stop]):
+                    continue
+                if stop > start:
+                    before = values[start - 1] if start > 0 else values[min(stop, days - 1)]
+                    after = values[stop] if stop < days else before
+                    for day in range(start, stop):
+                        values[day] = before + (after - before) * (day - start + 1) / (stop - start + 1)
+                        longest[day, variable] = max(longest[day, variable], stop - start)
+                start = stop + 1
+    return longest

@@ -1,0 +1,110 @@
+"""A short float32 vector that numba keeps in registers, with one node in each lane.
+
+numba's own vectoriser will not hold a matrix product's accumulators in registers. LLVM lowers this type
+to whatever the processor has: AVX-512, AVX2 or NEON.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.extending import intrinsic, models, overload, register_model
+
+# Two registers a vector: four gates then give the eight independent sums that fill the multiply-add units.
+LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+_IR_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _IR_VECTOR)
+
+
+_vector = _VectorType()
+
+
+def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == _vector:
+        return value
+    scalar = context.cast(builder, value, numba_type, types.float32)
+    first = builder.insert_element(ir.Constant(_IR_VECTOR, None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, _IR_VECTOR.as_pointer()), [arguments[1]])
+
+
+@intrinsic
+def load(_: Any, rows: Any, index: Any) -> Any:
+    """Row `index` of an array from `zero_rows`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, signature, arguments), align=4, typ=_IR_VECTOR)
+
+    return _vector(rows, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _as_vector(context, builder, arguments[2], signature.args[2])
+        builder.store(vector, _row_pointer(context, builder, signature, arguments), align=4)
+
+    return types.none(rows, types.intp, value), generate
+
+
+def _lanewise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    """A two-argument operation on vectors; a number stands for itself in every lane."""
+
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(arguments, signature.args, strict=True)
+            return instruction(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+
+        return _vector(left, right), generate
+
+    return operation
+
+
+def _define_operator(python_operator: Any, name: str) -> None:
+    # "contract" fuses a multiply with an add and allows nothing else, so NaN still spreads.
+    operation = _lanewise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+
+    def apply(left: Any, right: Any) -> Any:
+        return operation(left, right)
+
+    @overload(python_operator, jit_options={"forceinline": True})
+    def _(left: Any, right: Any) -> Any:
+        return apply if _vector in (left, right) else None
+
+
+for _operator, _name in [
+    (operator.add, "fadd"),
+    (operator.iadd, "fadd"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+]:
+    _define_operator(_operator, _name)
+
+at_most = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+at_least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+
+
+@njit
+def zero_rows(count: int) -> np.ndarray:
+    """Zeros of shape (count, LANES) that start on a cache line."""
+    buffer = np.zeros(count * LANES + 16, np.float32)
+    skip = (-np.int64(buffer.ctypes.data) % 64) // 4
+    return buffer[skip : skip + count * LANES].reshape(count, LANES)

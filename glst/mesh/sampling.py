@@ -1,0 +1,100 @@
+"""Read canonical sources at a mesh's nodes, lazily."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.kernels.interpolation import Weights, interpolate
+from glst.mesh.weights import nearest_among, node_weights, select
+from glst.sources import open_depth
+
+_LEAST_DEPTH_COVER = 0.8
+
+
+def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
+    """Each lake's run of nodes."""
+    lakes = mesh.lake.values
+    edges = [0, *(np.flatnonzero(lakes[1:] != lakes[:-1]) + 1).tolist(), len(lakes)]
+    nodes = {str(lakes[start]): slice(start, stop) for start, stop in pairwise(edges)}
+    if len(nodes) < len(edges) - 1:
+        raise GlstError("Each lake's nodes must lie together in the mesh. Sort the nodes by `lake`.")
+    return nodes
+
+
+def node_blocks(mesh: xr.Dataset, size: int) -> Iterator[tuple[str, slice]]:
+    """Runs of nodes that cross neither a lake's edge nor a multiple of `size`."""
+    for lake, nodes in lake_nodes(mesh).items():
+        edges = [nodes.start, *range((nodes.start // size + 1) * size, nodes.stop, size), nodes.stop]
+        yield from ((lake, slice(start, stop)) for start, stop in pairwise(edges))
+
+
+def at_cells(source: xr.Dataset, cells: np.ndarray) -> da.Array:
+    """The numbered cells of a daily source, as (cell, time, variable)."""
+    fields = [field.data.rechunk(dict.fromkeys(range(1, field.ndim), -1)) for field in source.values()]
+    axes = "tyx"[: fields[0].ndim]
+    return da.blockwise(
+        _take_cells,
+        "ctv",
+        dask.delayed(cells, traverse=False),
+        None,
+        *(argument for field in fields for argument in (field, axes)),
+        new_axes={"c": len(cells), "v": len(fields)},
+        concatenate=True,
+        meta=np.empty((0, 0, 0), np.float32),
+        token="take-cells",
+    )
+
+
+def _take_cells(cells: np.ndarray, *fields: np.ndarray) -> np.ndarray:
+    taken = np.empty((len(cells), len(fields[0]), len(fields)), np.float32)
+    for index, field in enumerate(fields):
+        taken[:, :, index] = field.reshape(len(field), -1).take(cells, axis=1).T
+    return taken
+
+
+def interpolate_cells(weights: Weights, cells: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
+    """`cells` (cell, ...) at some nodes, by default all, as (node, ...)."""
+    nodes = np.arange(len(weights.spares)) if nodes is None else nodes
+    columns = np.ascontiguousarray(cells, np.float32).reshape(len(cells), int(np.prod(cells.shape[1:])))
+    return interpolate(weights, columns, nodes).reshape(len(nodes), *cells.shape[1:])
+
+
+def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
+    """The target's `lst` as (node, time); NaN where it has no water in reach."""
+    nodes = mesh.sizes["node"]
+    if "lat" not in target.dims and nodes > len(lake_nodes(mesh)):
+        raise GlstError(
+            "The target has one series a lake, which says nothing of places within it. "
+            "Use `mesh: lake-means`, or a gridded target."
+        )
+    weights, used = select(node_weights(target, mesh), slice(0, nodes))
+    cells = at_cells(target[["lst"]], used)[:, :, 0]
+    values = da.map_blocks(
+        interpolate_cells,
+        dask.delayed(weights, traverse=False),
+        cells,
+        chunks=((nodes,), cells.chunks[1]),
+        meta=np.empty((0, 0), np.float32),
+    )
+    return xr.DataArray(values, {"time": target.time}, ("node", "time"), name="lst")
+
+
+def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
+    """The mesh with `depth` (m) from a bathymetry grid; a lake's mean depth for a lake-means mesh."""
+    grid = open_depth(source)
+    depth = interpolate_cells(node_weights(grid, mesh), grid.depth.values.reshape(-1))
+    for lake, nodes in lake_nodes(mesh).items():
+        known = np.isfinite(depth[nodes])
+        if known.mean() < _LEAST_DEPTH_COVER:
+            raise GlstError(
+                f"The depth source covers only {known.mean():.0%} of the nodes of {lake}. "
+                "Give one that covers the lake, or leave out `depth`."
+            )
+        depth[nodes] = depth[nodes][nearest_among(mesh.isel(node=nodes), known)]
+    return mesh.assign_coords(depth=("node", depth, {"long_name": "water depth", "units": "m"}))

@@ -1,0 +1,208 @@
+"""Training data, held on the cluster in shards of nodes. A model sees it a sample at a time."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+from distributed import Client, Future
+
+from glst.cluster import current_client
+from glst.errors import GlstError
+from glst.fingerprint import fingerprint
+from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
+from glst.period import Period
+from glst.progress import gather
+
+log = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    """Whole series at some nodes of a lake."""
+
+    nodes: np.ndarray  # numbered within the lake
+    forcing: np.ndarray  # (node, day, variable), without gaps
+    target: np.ndarray  # (node, day), NaN where unobserved
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A run of a lake's nodes over the whole training period."""
+
+    first_node: int
+    patch: Patch
+    target: np.ndarray
+
+    @property
+    def nodes(self) -> slice:
+        return slice(self.first_node, self.first_node + len(self.target))
+
+    def sample(self, nodes: np.ndarray) -> Sample:
+        own = nodes - self.first_node
+        return Sample(nodes, self.patch.at(own), self.target[own])
+
+    def samples(self) -> Iterator[Sample]:
+        """Every node, a few at a time."""
+        return (self.sample(nodes + self.first_node) for nodes in self.patch.tiles())
+
+    def __sizeof__(self) -> int:  # Dask spills by this
+        return self.patch.cells.nbytes + self.target.nbytes
+
+
+class _Tally(NamedTuple):
+    fingerprint: str
+    per_node: np.ndarray
+    per_day: np.ndarray
+    sum_per_day: np.ndarray
+
+
+@dataclass(frozen=True)
+class LakeData:
+    """What a method fits to. It lives on the driver, and sends the work to the shards."""
+
+    name: str
+    nodes: xr.Dataset
+    days: pd.DatetimeIndex
+    variables: list[str]
+    count_per_node: np.ndarray
+    count_per_day: np.ndarray
+    sum_per_day: np.ndarray
+    fingerprint: str
+    client: Client
+    shards: list[tuple[slice, Future]]
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        if self.abandoned.is_set():
+            raise InterruptedError(f"Training of {self.name} was abandoned.")
+        return self.client.submit(function, *arguments, pure=False)
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(shard, *arguments)` for every shard, across the cluster."""
+        return self.client.gather([self.submit(function, shard, *arguments) for _, shard in self.shards])
+
+    def draw(self, nodes: np.ndarray) -> Future:
+        """The Sample of these nodes, in rising order, on the cluster."""
+        nodes = np.sort(nodes)
+        wanted = [(shard, nodes[(nodes >= own.start) & (nodes < own.stop)]) for own, shard in self.shards]
+        parts = [self.submit(Shard.sample, shard, mine) for shard, mine in wanted if len(mine)]
+        return self.submit(_join_samples, *parts)
+
+    def whole_years(self) -> np.ndarray:
+        """Years with at least half of the usual number of observations."""
+        counts = pd.Series(self.count_per_day).groupby(self.days.year).sum()
+        return counts.index[counts >= counts[counts > 0].median() / 2].to_numpy()
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    mesh: xr.Dataset
+    period: Period
+    variables: dict[str, str]  # name and units, in the order of the forcing's last axis
+    lakes: list[LakeData]
+    provenance: dict[str, str]
+
+
+def load_training_data(
+    forcing: xr.Dataset, target: xr.Dataset, mesh: xr.Dataset, period: Period
+) -> TrainingData:
+    """Check canonical forcing and target and put them on the cluster. No day outside `period` is read."""
+    observed = _observations(target, mesh, period)
+    prepared = prepare_forcing(forcing, mesh, period)
+    filled = describe_filled(prepared.filled)
+    if filled:
+        log.warning("Filled short gaps in the training forcing (%s).", filled)
+    where = lake_nodes(mesh)
+    positions = dask.delayed(period.days.get_indexer(observed.indexes["time"]))
+    tasks = [
+        dask.delayed(_make_shard)(
+            block.nodes.start - where[block.lake].start,
+            dask.delayed(block.weights, traverse=False),
+            as_task(block.cells),
+            block.has_gaps,
+            as_task(observed.data[block.nodes].rechunk(-1, method="tasks")),
+            positions,
+        )
+        for block in prepared.blocks
+    ]
+    client = current_client()
+    shards = client.compute(tasks)
+    tallies = gather(client.map(_tally, shards), "Reading the target")
+    lakes = []
+    for name, nodes in where.items():
+        mine = [index for index, block in enumerate(prepared.blocks) if block.lake == name]
+        parts = [(shards[index], tallies[index]) for index in mine]
+        lakes.append(_lake_data(name, _node_table(mesh, nodes), period, list(map(str, forcing)), parts))
+    provenance = {
+        "training_forcing": forcing.attrs.get("source", ""),
+        "training_target": target.attrs.get("source", ""),
+        "training_gaps_filled": filled,
+    }
+    units = {str(name): variable.units for name, variable in forcing.items()}
+    return TrainingData(mesh, period, units, lakes, provenance)
+
+
+def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.DataArray:
+    inside = target.sel(time=slice(period.first, period.last))
+    if not inside.sizes["time"]:
+        raise GlstError(
+            f"The target covers {Period.spanning(target.indexes['time'])} and has no day in the "
+            f"training period {period}. Train on days that it has."
+        )
+    return observations_on_nodes(inside, mesh)
+
+
+def _node_table(mesh: xr.Dataset, nodes: slice) -> xr.Dataset:
+    names = [name for name in ("lon", "lat", "area", "shore_distance", "depth") if name in mesh.variables]
+    return xr.Dataset({name: ("node", mesh[name].values[nodes]) for name in names})
+
+
+def _make_shard(
+    first_node: int, weights: Any, cells: np.ndarray, has_gaps: bool, observed: np.ndarray, days: np.ndarray
+) -> Shard:
+    target = np.full((len(observed), cells.shape[1]), np.nan, np.float32)
+    target[:, days] = observed
+    return Shard(first_node, Patch(weights, cells, has_gaps), target)
+
+
+def _tally(shard: Shard) -> _Tally:
+    known = np.isfinite(shard.target)
+    digest = fingerprint(shard.patch, np.where(known, shard.target, np.float32(np.inf)))
+    return _Tally(digest, known.sum(axis=1), known.sum(axis=0), np.nansum(shard.target, axis=0, dtype=float))
+
+
+def _lake_data(
+    name: str, nodes: xr.Dataset, period: Period, variables: list[str], parts: list[tuple[Future, _Tally]]
+) -> LakeData:
+    shards, tallies = zip(*parts, strict=True)
+    per_node = np.concatenate([tally.per_node for tally in tallies])
+    if not per_node.any():
+        raise GlstError(
+            f"The target has no observation of {name} in {period}. "
+            "Give a target that covers the lake, or leave the lake out with `lakes`."
+        )
+    if (unseen := (per_node == 0).mean()) > 0.05:
+        log.warning("The target never observes %.0f%% of the nodes of %s.", 100 * unseen, name)
+    edges = np.cumsum([0, *(len(tally.per_node) for tally in tallies)])
+    return LakeData(
+        name=name,
+        nodes=nodes,
+        days=period.days,
+        variables=variables,
+        count_per_node=per_node,
+        count_per_day=np.sum([tally.per_day for tally in tallies], axis=0),
+        sum_per_day=np.sum([tally.sum_per_day for tally in tallies], axis=0),
+        fingerprint=fingerprint(name, nodes, str(period), variables, [t.fingerprint for t in tallies]),
+        client=shards[0].client,
+        shards=[(slice(edges[index], edges[index + 1]), shard) for index, shard in enumerate(shards)],
+    )
+
+
+def _join_samples(*parts: Sample) -> Sample:
+    return Sample(*map(np.concatenate, zip(*parts, strict=True)))

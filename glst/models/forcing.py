@@ -1,0 +1,196 @@
+"""Forcing, checked and cut into blocks of nodes. It stays on its own cells until a task needs it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.cluster import current_client
+from glst.errors import GlstError
+from glst.fingerprint import fingerprint
+from glst.kernels.interpolation import Weights, fill_gaps
+from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
+from glst.mesh.weights import node_weights, select
+from glst.period import DAY, Period, describe_days
+from glst.progress import gather
+
+log = logging.getLogger(__name__)
+LONGEST_FILLED_GAP = 3
+BLOCK_NODES = 1024
+_TILE_BYTES = 16e6
+_WHOLE_TILE = 32  # a multiple of every kernel's vector width
+
+
+class Patch(NamedTuple):
+    """One block's forcing, in memory."""
+
+    weights: Weights
+    cells: np.ndarray  # (cell, day, variable)
+    has_gaps: bool
+
+    def at(self, nodes: np.ndarray) -> np.ndarray:
+        """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
+        series = interpolate_cells(self.weights, self.cells, nodes)
+        if self.has_gaps:
+            fill_gaps(series)
+        return series
+
+    def tiles(self) -> Iterator[np.ndarray]:
+        """All of the block's nodes, a few at a time, so that little is interpolated at once."""
+        nodes = len(self.weights.spares)
+        size = _WHOLE_TILE * max(1, int(_TILE_BYTES / (_WHOLE_TILE * self.cells[0].nbytes)))
+        return (np.arange(start, min(start + size, nodes)) for start in range(0, nodes, size))
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of one lake's nodes, and the lazy forcing that they read."""
+
+    lake: str
+    nodes: slice
+    weights: Weights
+    cells: da.Array
+    fingerprint: str = ""
+    has_gaps: bool = False
+
+
+@dataclass(frozen=True)
+class NodeForcing:
+    days: pd.DatetimeIndex
+    blocks: list[Block]
+    filled: pd.DataFrame  # by day and variable: whether a gap was filled at any node
+
+
+def block_fingerprint(weights: Weights, cells: np.ndarray) -> str:
+    return fingerprint(weights, cells)
+
+
+def prepare_forcing(
+    forcing: xr.Dataset,
+    mesh: xr.Dataset,
+    period: Period,
+    history: int | None = 0,
+    block_nodes: int = BLOCK_NODES,
+) -> NodeForcing:
+    """Read the forcing once to check that it serves every node on every day of the period.
+
+    The result starts up to `history` days before the period, or with None as early as the forcing allows.
+    """
+    record = Period.spanning(forcing.indexes["time"])
+    _require_period(forcing, record, period)
+    weights = node_weights(forcing, mesh)
+    _require_lakes(forcing, mesh, weights)
+
+    def scan(first: pd.Timestamp, last: pd.Timestamp) -> tuple[list[Block], pd.DataFrame]:
+        days = Period(max(first, record.first), min(last, record.last)).days
+        return _scan(forcing, days, _cut(forcing, days, mesh, weights, block_nodes))
+
+    first, last = record.first if history is None else period.first - history * DAY, period.last
+    blocks, gaps = scan(first, last)
+    # A gap at either end is measured and filled as it would be in a longer run.
+    open_start, open_end = gaps.iloc[0].any() and history != 0, gaps.iloc[-1].any() and history != 0
+    if open_start or open_end:
+        margin = (LONGEST_FILLED_GAP + 1) * DAY
+        blocks, gaps = scan(first - open_start * margin, last + open_end * margin)
+    _refuse_long_gaps(gaps[period.holds(gaps.index)])
+    broken = gaps.index[(gaps > LONGEST_FILLED_GAP).any(axis=1) & (gaps.index < period.first)]
+    if len(broken):
+        blocks, gaps = scan(broken[-1] + DAY, gaps.index[-1])
+    return NodeForcing(pd.DatetimeIndex(gaps.index), blocks, gaps > 0)
+
+
+def describe_filled(filled: pd.DataFrame, most: int = 8) -> str:
+    days = pd.DatetimeIndex(filled.index)
+    return "; ".join(
+        f"{name}: {describe_days(days, flags.to_numpy(), most=most)}"
+        for name, flags in filled.items()
+        if flags.any()
+    )
+
+
+def _require_period(forcing: xr.Dataset, record: Period, period: Period) -> None:
+    outside = ~record.holds(period.days)
+    if outside.any():
+        raise GlstError(
+            f"The forcing ({', '.join(map(str, forcing))}) covers {record} and lacks "
+            f"{describe_days(period.days, outside)}. Shorten the period, or add forcing."
+        )
+
+
+def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> None:
+    rows = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
+    covered = np.bincount(rows, weights.shares, len(weights.spares)) > 0.99
+    lakes = [lake for lake, nodes in lake_nodes(mesh).items() if not covered[nodes].all()]
+    if not lakes:
+        return
+    if "lat" in forcing.dims:
+        lon, lat = forcing.lon.values, forcing.lat.values
+        extent = f"longitudes {lon[0]:.2f} to {lon[-1]:.2f} and latitudes {lat[0]:.2f} to {lat[-1]:.2f}"
+    else:
+        extent = ", ".join(forcing.lake.values)
+    raise GlstError(
+        f"The forcing ({', '.join(map(str, forcing))}) does not cover {', '.join(lakes)}: it has {extent}. "
+        "Give forcing that covers every lake, or choose others with `lakes`."
+    )
+
+
+def _cut(
+    forcing: xr.Dataset, days: pd.DatetimeIndex, mesh: xr.Dataset, weights: Weights, block_nodes: int
+) -> list[Block]:
+    forcing = forcing.sel(time=slice(days[0], days[-1]))
+    if forcing.sizes["time"] < len(days):
+        forcing = forcing.reindex(time=days).chunk()
+    weights, used = select(weights, slice(0, len(weights.spares)))
+    cells = at_cells(forcing, used).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
+    blocks = []
+    for lake, nodes in node_blocks(mesh, block_nodes):
+        own_weights, own = select(weights, nodes)
+        mine = cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
+        blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks")))
+    return blocks
+
+
+def _scan(
+    forcing: xr.Dataset, days: pd.DatetimeIndex, blocks: list[Block]
+) -> tuple[list[Block], pd.DataFrame]:
+    """The blocks with their fingerprints, and the longest gap that each day of each variable lies in."""
+    check = dask.delayed(_check_block)
+    tasks = [check(dask.delayed(block.weights, traverse=False), as_task(block.cells)) for block in blocks]
+    results = gather(current_client().compute(tasks), "Checking the forcing")
+    longest = np.zeros((len(days), len(forcing)), np.int32)
+    for index, (digest, gaps) in enumerate(results):
+        blocks[index] = replace(blocks[index], fingerprint=digest, has_gaps=gaps is not None)
+        longest = longest if gaps is None else np.maximum(longest, gaps)
+    return blocks, pd.DataFrame(longest, days, list(forcing))
+
+
+def as_task(array: da.Array) -> "dask.delayed.Delayed":
+    """An array of one chunk as a task. Unoptimised, it shares its inputs with those of other blocks."""
+    return array.to_delayed(optimize_graph=False).item()
+
+
+def _check_block(weights: Weights, cells: np.ndarray) -> tuple[str, np.ndarray | None]:
+    longest = np.zeros(cells.shape[1:], np.int32)
+    if np.isnan(cells).any():
+        patch = Patch(weights, cells, has_gaps=False)
+        for nodes in patch.tiles():
+            longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
+    # A variable with no value at all cannot be filled, however short the record.
+    longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_FILLED_GAP + 1
+    return block_fingerprint(weights, cells), longest if longest.any() else None
+
+
+def _refuse_long_gaps(gaps: pd.DataFrame) -> None:
+    too_long = gaps > LONGEST_FILLED_GAP
+    if too_long.any(axis=None):
+        raise GlstError(
+            f"The forcing has gaps of more than {LONGEST_FILLED_GAP} days over the lakes "
+            f"({describe_filled(too_long)}). Supply those days, choose a period without them, "
+            "or leave the variable out by listing the others under `variables`."
+        )

@@ -1,0 +1,214 @@
+"""The LSTM of Kayastha et al. (2023): five days of weather at a node give the fifth day's temperature."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import xarray as xr
+from distributed import Future
+from pydantic import PositiveInt
+
+from glst.errors import GlstError
+from glst.kernels import lstm
+from glst.models import batches, networks
+from glst.models.batches import Scaler, Split
+from glst.models.data import LakeData, Sample
+from glst.models.method import Engine, Method, Predictor
+
+WINDOW = 5
+UNITS = (32, 16, 8)
+DROPOUT = 0.2
+LEARNING_RATE = 0.001
+BATCH = 2048
+_NORM_EPSILON = 1e-3
+_ROUND_STEPS = 200  # between two looks at the validation loss
+_ROUND_PASSES = 10  # at most, over a small lake's whole data
+_DRAW_BYTES = 64e6
+_VALIDATION_VALUES = 1e6
+
+
+class Kayastha2023(Method):
+    name: ClassVar[str] = "kayastha2023"
+    history: ClassVar[int | None] = WINDOW - 1
+
+    validation: Literal["years", "random"] = "years"
+    max_steps: PositiveInt = 4000
+    patience: PositiveInt = 5  # rounds without a better validation loss
+    epochs: PositiveInt | None = None  # this many full epochs, in place of the budget and early stopping
+
+    def check(self, lake: LakeData) -> None:
+        if self.validation == "years" and len(lake.whole_years()) < 2:
+            raise GlstError(
+                f"{lake.name} has observations in one training year only, so none can be held out. "
+                "Train on more years, or set `model: {name: kayastha2023, validation: random}`."
+            )
+        if lake.count_per_node.sum() < 100:
+            raise GlstError(f"{lake.name} has under 100 training observations. Train on a longer period.")
+
+    def fit(self, lake: LakeData, seed: int, advance: Callable[[float], None]) -> xr.Dataset:
+        years = lake.whole_years()[::-5][::-1] if self.validation == "years" else np.array([], int)
+        split = Split(np.isin(lake.days.year, years) if len(years) else None, seed)
+        scaler = Scaler.from_moments(np.sum(lake.map(batches.training_moments, split), axis=0))
+        weights, curves = self._optimise(_Trainer(lake, split, scaler, seed), advance)
+        steps, loss, validation_loss = np.transpose(curves)
+        return _parameters(weights, scaler).assign(
+            validation_years=("validation_year", years),
+            step=("round", steps.astype(int)),
+            loss=("round", loss),
+            validation_loss=("round", validation_loss),
+        )
+
+    def _optimise(
+        self, trainer: "_Trainer", advance: Callable[[float], None]
+    ) -> tuple[dict[str, np.ndarray], list[tuple[int, float, float]]]:
+        curves, best, best_loss, stale = [], trainer.state, np.inf, 0
+        for index in count(1):
+            before = trainer.steps
+            loss = trainer.epoch() if self.epochs else trainer.round(self.max_steps - before)
+            curves.append((trainer.steps, loss, trainer.validation_loss()))
+            advance(1 / self.epochs if self.epochs else (trainer.steps - before) / self.max_steps)
+            stale += 1
+            if self.epochs or not curves[-1][2] >= best_loss:
+                best, best_loss, stale = trainer.state, curves[-1][2], 0
+            if index == self.epochs or (
+                not self.epochs and (stale >= self.patience or trainer.steps >= self.max_steps)
+            ):
+                break
+        return best.weights, curves
+
+    def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
+        predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
+        return lambda forcing, days, nodes: predict(forcing)[None]
+
+
+def build_network(keras: Any, variables: int, seed: int) -> Any:
+    layers, initializers = keras.layers, keras.initializers
+    seeds = iter(np.random.default_rng(seed).integers(2**31, size=9).tolist())
+    x = inputs = keras.Input((WINDOW, variables))
+    for index, units in enumerate(UNITS):
+        last = index == len(UNITS) - 1
+        x = layers.LSTM(
+            units,
+            return_sequences=not last,
+            unroll=True,
+            kernel_initializer=initializers.GlorotUniform(next(seeds)),
+            recurrent_initializer=initializers.Orthogonal(seed=next(seeds)),
+            name=f"lstm{index}",
+        )(x)
+        if not last:
+            x = layers.BatchNormalization(epsilon=_NORM_EPSILON, name=f"norm{index}")(x)
+            x = layers.Dropout(DROPOUT, seed=next(seeds))(x)
+    output = layers.Dense(1, kernel_initializer=initializers.GlorotUniform(next(seeds)), name="head")(x)
+    network = keras.Model(inputs, output)
+    network.compile(keras.optimizers.Adam(LEARNING_RATE), "mse")
+    return network
+
+
+def _parameters(weights: dict[str, np.ndarray], scaler: Scaler) -> xr.Dataset:
+    return networks.weights_dataset(weights).assign(mean=("scaled", scaler.mean), spread=("scaled", scaler.spread))
+
+
+def _numba_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarray]:
+    """The scalers and batch normalisations are linear, so they fold into the weights."""
+    mean, spread = parameters["mean"].values, parameters["spread"].values
+    layers = [networks.lstm_layer(parameters, "lstm0", 1 / spread[:-1], -mean[:-1] / spread[:-1])]
+    for index in range(1, len(UNITS)):
+        gamma, beta, centre, variance = (
+            parameters[f"norm{index - 1}_{part}"].values
+            for part in ("gamma", "beta", "moving_mean", "moving_variance")
+        )
+        scale = gamma / np.sqrt(variance + _NORM_EPSILON)
+        layers.append(networks.lstm_layer(parameters, f"lstm{index}", scale, beta - centre * scale))
+    kernel, bias = parameters.head_kernel.values, parameters.head_bias.values
+    network = lstm.pack(layers, kernel * spread[-1], bias * spread[-1] + mean[-1])
+    return lambda forcing: lstm.run_windows(network, forcing, WINDOW)[..., 0]
+
+
+def _keras_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarray]:
+    scaler = Scaler(parameters["mean"].values, parameters["spread"].values)
+    network = networks.build(build_network, len(scaler.mean) - 1, 0)
+    networks.set_named_weights(network, parameters)
+    size = 4 * BATCH
+
+    def predict(forcing: np.ndarray) -> np.ndarray:
+        inputs = batches.windows(scaler.inputs(forcing), WINDOW).reshape(-1, WINDOW, forcing.shape[2])
+        result = np.empty(len(inputs), np.float32)
+        for start in range(0, len(inputs), size):
+            batch = inputs[start : start + size]
+            # Always the same shape, so the network compiles once.
+            full = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0)])
+            result[start : start + size] = network.predict_on_batch(full)[: len(batch), 0]
+        return (result * scaler.spread[-1] + scaler.mean[-1]).reshape(forcing.shape[:2])
+
+    return predict
+
+
+class _Stretch(NamedTuple):
+    state: networks.TrainingState
+    steps: int
+
+
+class _Trainer:
+    """Drives one lake's training as a chain of short tasks, each on a fresh draw of its nodes."""
+
+    def __init__(self, lake: LakeData, split: Split, scaler: Scaler, seed: int) -> None:
+        self._lake, self._split, self._scaler = lake, split, scaler
+        self._rng = np.random.default_rng(seed)
+        self._observed = np.flatnonzero(lake.count_per_node)
+        self._draw_nodes = max(1, int(_DRAW_BYTES / (4 * len(lake.days) * (len(lake.variables) + 1))))
+        self._endless = (nodes for _ in count() for nodes in self._draws())
+        self._validation = self._validation_sample()
+        self.state = lake.submit(networks.initial_state, build_network, len(lake.variables), seed).result()
+        self.steps = 0
+
+    def _validation_sample(self) -> Future:
+        size = max(1, int(_VALIDATION_VALUES / len(self._lake.days)))
+        return self._lake.draw(self._rng.permutation(self._observed)[:size])
+
+    def _draws(self) -> Iterator[np.ndarray]:
+        """Every observed node once, in groups that fit in memory."""
+        groups = -(-len(self._observed) // self._draw_nodes)
+        return iter(np.array_split(self._rng.permutation(self._observed), groups))
+
+    def _train(self, nodes: np.ndarray, passes: int, most_steps: float) -> tuple[float, int]:
+        seed = int(self._rng.integers(2**31))
+        arguments = self._split, self._scaler, passes, most_steps, seed
+        self.state, steps = self._lake.submit(train_round, self.state, self._lake.draw(nodes), *arguments).result()
+        self.steps += steps
+        return self.state.loss, steps
+
+    def round(self, steps_left: int) -> float:
+        return self._train(next(self._endless), _ROUND_PASSES, min(_ROUND_STEPS, steps_left))[0]
+
+    def epoch(self) -> float:
+        losses, steps = zip(*(self._train(nodes, 1, np.inf) for nodes in self._draws()), strict=True)
+        return float(np.average(losses, weights=steps))
+
+    def validation_loss(self) -> float:
+        arguments = self.state.weights, self._validation, self._split, self._scaler
+        return float(self._lake.submit(validation_loss, *arguments).result())
+
+
+def train_round(
+    state: networks.TrainingState,
+    sample: Sample,
+    split: Split,
+    scaler: Scaler,
+    passes: int,
+    most_steps: float,
+    seed: int,
+) -> _Stretch:
+    used = split.trains(sample)
+    steps = int(min(most_steps, -(-passes * used.sum() // BATCH)))
+    if not steps:
+        return _Stretch(state, 0)
+    inputs = batches.windows(scaler.inputs(sample.forcing), WINDOW)
+    rng = np.random.default_rng(seed)
+    shuffled = batches.shuffled_batches(inputs, scaler.target(sample.target), used, BATCH, steps, rng)
+    return _Stretch(networks.train_steps(build_network, inputs.shape[-1], state, shuffled), steps)
+
+
+def validation_loss(weights: dict[str, np.ndarray], sample: Sample, split: Split, scaler: Scaler) -> float:
+    error = _numba_predictor(_parameters(weights, scaler))(sample.forcing) - sample.target
+    return float(np.nanmean(error[split.validates(sample)] ** 2, dtype=float) / scaler.spread[-1] ** 2)

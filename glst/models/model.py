@@ -1,0 +1,47 @@
+"""A trained model: one set of parameters a lake, and what is needed to use them rightly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.models.method import Method
+from glst.period import Period
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    method: Method
+    mesh: xr.Dataset
+    variables: dict[str, str]  # the forcing's names and units, in the order that the parameters expect
+    period: Period
+    lakes: dict[str, xr.Dataset]
+    provenance: dict[str, str]
+
+    @property
+    def loss_curves(self) -> pd.DataFrame:
+        """Training and validation loss against step, by lake. Empty if the method has no network."""
+        columns = ["step", "loss", "validation_loss"]
+        curves = {
+            lake: parameters[columns].to_dataframe().dropna()
+            for lake, parameters in self.lakes.items()
+            if "loss" in parameters
+        }
+        return pd.concat(curves, names=["lake"]) if curves else pd.DataFrame(columns=columns)
+
+    def validation_years(self, lake: str) -> np.ndarray:
+        """The years of the training period that were kept out of this lake's fit."""
+        return validation_years(self.lakes[lake])
+
+    def __repr__(self) -> str:
+        return (
+            f"<glst.Model {self.method.name}>\n"
+            f"  lakes:      {', '.join(self.lakes)} ({self.mesh.sizes['node']:,} nodes)\n"
+            f"  trained on: {self.period}\n"
+            f"  forcing:    {', '.join(self.variables)}"
+        )
+
+
+def validation_years(parameters: xr.Dataset) -> np.ndarray:
+    return np.asarray(parameters.get("validation_years", []), int)

@@ -1,0 +1,108 @@
+"""What all Keras networks share: a late import, weights as plain arrays, and training in short tasks."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from distributed import get_worker
+
+from glst.kernels.lstm import Layer
+
+_BUILDING = threading.RLock()  # Keras keeps global state while it builds
+
+
+def import_keras() -> Any:
+    """Keras, imported only when a task needs it: with TensorFlow that costs seconds and most of a GB."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with contextlib.suppress(ValueError):  # outside a worker, the threads are the user's business
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(get_worker().state.nthreads))
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    with _BUILDING:
+        import keras
+    return keras
+
+
+def build(builder: Callable[..., Any], *arguments: Any) -> Any:
+    with _BUILDING:
+        return builder(import_keras(), *arguments)
+
+
+def named_weights(network: Any) -> dict[str, np.ndarray]:
+    """`{layer}_{weight}` for every weight."""
+    return {
+        f"{layer.name}_{weight.name}": weight.numpy() for layer in network.layers for weight in layer.weights
+    }
+
+
+def set_named_weights(network: Any, weights: xr.Dataset) -> None:
+    for layer in network.layers:
+        for weight in layer.weights:
+            weight.assign(weights[f"{layer.name}_{weight.name}"].values)
+
+
+def weights_dataset(weights: dict[str, np.ndarray]) -> xr.Dataset:
+    return xr.Dataset(
+        {name: ([f"{name}_{axis}" for axis in range(array.ndim)], array) for name, array in weights.items()}
+    )
+
+
+def lstm_layer(weights: xr.Dataset, name: str, scale: Any = 1.0, shift: Any = 0.0) -> Layer:
+    """The named layer, changed to take x where Keras gives it `x * scale + shift`."""
+    kernel, recurrent, bias = (
+        weights[f"{name}_{part}"].values.astype(float) for part in ("kernel", "recurrent_kernel", "bias")
+    )
+    each_input = np.ones(len(kernel))
+    return Layer(kernel * (scale * each_input)[:, None], recurrent, bias + (shift * each_input) @ kernel)
+
+
+class TrainingState(NamedTuple):
+    """All that one task of training hands to the next, which may run on any worker."""
+
+    variables: list[np.ndarray]  # the network's and its random generators', then the optimiser's
+    weights: dict[str, np.ndarray]
+    loss: float
+
+
+def initial_state(builder: Callable[..., Any], shape: Hashable, seed: int) -> TrainingState:
+    """`builder(keras, shape, seed)` must return a compiled network."""
+    return _capture(_with_optimizer(builder, shape, seed), np.nan)
+
+
+def train_steps(
+    builder: Callable[..., Any], shape: Hashable, state: TrainingState, batches: Iterable[tuple[Any, Any]]
+) -> TrainingState:
+    """Take one step for each batch, on a network that each thread compiles once for all lakes."""
+    network = _thread_network(builder, shape, threading.get_ident())
+    for variable, value in zip(_variables(network), state.variables, strict=True):
+        variable.assign(value)
+    losses = []
+    for inputs, targets in batches:
+        network.reset_metrics()
+        losses.append(network.train_on_batch(inputs, targets))
+    return _capture(network, float(np.mean(losses)))
+
+
+def _with_optimizer(builder: Callable[..., Any], shape: Hashable, seed: int) -> Any:
+    with _BUILDING:
+        network = build(builder, shape, seed)
+        network.optimizer.build(network.trainable_variables)
+    return network
+
+
+@lru_cache(maxsize=64)
+def _thread_network(builder: Callable[..., Any], shape: Hashable, thread: int) -> Any:
+    return _with_optimizer(builder, shape, 0)
+
+
+def _variables(network: Any) -> list[Any]:
+    return [*(variable for layer in network.layers for variable in layer.variables), *network.optimizer.variables]
+
+
+def _capture(network: Any, loss: float) -> TrainingState:
+    return TrainingState([variable.numpy() for variable in _variables(network)], named_weights(network), loss)

@@ -1,0 +1,71 @@
+"""Spans of whole days, and days' places in the year."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glst.errors import GlstError
+
+DAY = pd.Timedelta(days=1)
+YEAR_DAYS = 365
+
+
+@dataclass(frozen=True)
+class Period:
+    """The days from `first` to `last`, both included."""
+
+    first: pd.Timestamp
+    last: pd.Timestamp
+
+    @classmethod
+    def parse(cls, given: Any) -> "Period":
+        """Read `first/last`, or one of them alone, as years, months or dates."""
+        if isinstance(given, Period):
+            return given
+        ends = [end.strip() for end in str(given).split("/")]
+        advice = f"Cannot read the period '{given}': write first/last, as 1995/2016 or 1995-06-01/2016-10-31."
+        if len(ends) > 2 or not all(re.fullmatch(r"\d{4}(-\d\d){0,2}", end) for end in ends):
+            raise GlstError(advice)
+        try:
+            first, last = pd.Period(ends[0]).start_time, pd.Period(ends[-1]).end_time.normalize()
+            period = cls(first.as_unit("ns"), last.as_unit("ns"))
+        except (ValueError, OverflowError) as error:
+            raise GlstError(f"{advice} ({error})") from None
+        if first > last:
+            raise GlstError(f"The period '{given}' ends before it starts: write the earlier end first.")
+        return period
+
+    @classmethod
+    def spanning(cls, days: pd.Index) -> "Period":
+        return cls(days[0], days[-1])
+
+    @property
+    def days(self) -> pd.DatetimeIndex:
+        return pd.date_range(self.first, self.last, unit="ns", name="time")
+
+    def holds(self, days: pd.Index) -> np.ndarray:
+        return np.asarray((days >= self.first) & (days <= self.last))
+
+    def __str__(self) -> str:
+        return f"{self.first:%Y-%m-%d}/{self.last:%Y-%m-%d}"
+
+
+def calendar_day(days: pd.DatetimeIndex) -> np.ndarray:
+    """0 to 364. A date has the same number in every year; 29 February shares that of the 28th."""
+    day = days.dayofyear.to_numpy() - 1
+    return day - (days.is_leap_year & (day >= 59))
+
+
+def runs(flags: np.ndarray) -> list[tuple[int, int]]:
+    """First and last index of each run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
+
+
+def describe_days(days: pd.DatetimeIndex, flags: np.ndarray, form: str = "%Y-%m-%d", most: int = 8) -> str:
+    """The flagged days in words: `2001-01-30, 2001-02-09 to 2001-02-11`."""
+    spans = [" to ".join(days[sorted({first, last})].strftime(form)) for first, last in runs(flags)]
+    return ", ".join(spans[:most]) + (f" and {len(spans) - most} more" if len(spans) > most else "")

@@ -1,0 +1,157 @@
+"""The stages of a run, from a run file to its output folder."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import dask
+import pandas as pd
+import xarray as xr
+
+from glst.analysis.scores import daily_error_sums, score_table
+from glst.cluster import connect, current_client
+from glst.config import BUILT_IN_MESHES, RunFile, read_run_file
+from glst.cube import store
+from glst.cube.reconstruction import reconstruct, reconstruct_quietly
+from glst.errors import GlstError
+from glst.folders import exclusive, refuse_foreign, replacing
+from glst.mesh import great_lakes_mesh, lake_means_mesh, mesh_from_outlines
+from glst.mesh.sampling import observations_on_nodes, with_depth
+from glst.models import saving, training
+from glst.models.climatology import Climatology
+from glst.models.data import TrainingData, load_training_data
+from glst.models.forcing import prepare_forcing
+from glst.models.model import Model
+from glst.period import Period
+from glst.progress import gather
+from glst.sources import open_forcing, open_target
+from glst.spreadsheets import write_csv
+
+log = logging.getLogger(__name__)
+_MARKER = ".glst-run"
+_FILES = ("scores.csv", "lst.png")
+
+
+@dataclass(frozen=True)
+class Results:
+    output: Path
+    model: Model
+    cube: xr.Dataset
+    scores: pd.DataFrame
+
+
+def run(run_file: str | PathLike[str], output: str | PathLike[str] | None = None) -> Results:
+    """Train, reconstruct and score as a run file says, on the current Dask cluster."""
+    with open_job(read_run_file(run_file, output)) as job:
+        return job.run()
+
+
+@contextmanager
+def open_job(settings: RunFile, scheduler: str | None = None, workers: int | None = None) -> Iterator["Job"]:
+    """Check all that is quick to check, then hold the output folder and a cluster."""
+    output = settings.output.absolute()
+    _refuse_foreign_files(output)
+    job = Job(settings, output, open_forcing(settings.forcing), open_target(settings.target), _mesh(settings))
+    output.mkdir(parents=True, exist_ok=True)
+    (output / _MARKER).touch()
+    with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
+        yield job
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: RunFile
+    output: Path
+    forcing: xr.Dataset
+    target: xr.Dataset
+    mesh: xr.Dataset
+
+    def run(self) -> Results:
+        # Forcing that cannot give the cube is refused now, and not after hours of training.
+        for period in {self._cube_period, self.settings.test} - {None}:
+            prepare_forcing(self.forcing, self.mesh, Period.parse(period), self.settings.model.history)
+        return self._reconstruct(*self.train())
+
+    def train(self) -> tuple[Model, Model]:
+        """The chosen model, and the baseline that it is scored beside."""
+        data = self._training_data()
+        self._drop_scores()
+        folder = saving.claim(self.output / "models")
+        model = training.fit(data, self.settings.model, self.settings.seed, folder)
+        return model, training.fit(data, Climatology(), 0, saving.claim(folder / "baseline"))
+
+    def reconstruct(self) -> Results:
+        model, baseline = (saving.load_model(self.output / name) for name in ("models", "models/baseline"))
+        data = self._training_data()
+        for saved, method, seed in [(model, self.settings.model, self.settings.seed), (baseline, Climatology(), 0)]:
+            if not training.is_fit_of(saved, data, method, seed):
+                raise GlstError(
+                    f"The model in {self.output / 'models'} was trained on other inputs or settings than "
+                    "the run file now gives. Run `glst train` or `glst run` with it."
+                )
+        del data
+        return self._reconstruct(model, baseline)
+
+    @property
+    def _cube_period(self) -> Period:
+        return self.settings.reconstruct or Period.spanning(self.forcing.indexes["time"])
+
+    def _training_data(self) -> TrainingData:
+        return load_training_data(self.forcing, self.target, self.mesh, self.settings.train)
+
+    def _drop_scores(self) -> None:
+        """Scores and the map are quick to make again, and must not outlive what they describe."""
+        for name in _FILES:
+            (self.output / name).unlink(missing_ok=True)
+
+    def _reconstruct(self, model: Model, baseline: Model) -> Results:
+        lazy = reconstruct(model, self.forcing, self._cube_period, engine=self.settings.engine)
+        self._drop_scores()
+        cube = store.write(lazy, self.output / "lst.zarr")
+        scores = self._score(cube, model, baseline)
+        with replacing(self.output / "scores.csv") as partial:
+            write_csv(scores.round(4), partial)
+        return Results(self.output, model, cube, scores)
+
+    def _score(self, cube: xr.Dataset, model: Model, baseline: Model) -> pd.DataFrame:
+        """The stored cube's errors, and those of any training or test days that lie outside it."""
+        observed = observations_on_nodes(self.target, self.mesh)
+        stored = Period.spanning(cube.indexes["time"])
+        beyond = [p for p in (self.settings.train, self.settings.test) if p and not stored.holds(p.days).all()]
+
+        def sums(scored: Model, period: Period) -> xr.DataArray:
+            is_stored = scored is model and period is stored
+            values = cube if is_stored else reconstruct_quietly(scored, self.forcing, period, self.settings.engine)[0]
+            days = observed.indexes["time"]
+            wanted = period.holds(days) & (period is stored or ~stored.holds(days))
+            return daily_error_sums(values, observed.isel(time=wanted))
+
+        models = [model] if model.method == baseline.method else [model, baseline]
+        lazy = [xr.concat([sums(scored, period) for period in (stored, *beyond)], "time") for scored in models]
+        [computed] = gather([current_client().compute(dask.delayed(lazy))], "Scoring")
+        reference = "synthetic target" if "synthetic" in self.target.attrs else "target"
+        tables = [score_table(*pair, self.settings.test, reference) for pair in zip(computed, models, strict=True)]
+        return pd.concat(tables, ignore_index=True)
+
+
+def _refuse_foreign_files(output: Path) -> None:
+    if output.exists() and not output.is_dir():
+        raise GlstError(f"The output {output} is a file. Name a folder.")
+    refuse_foreign(output / "models", saving.MARKER)
+    refuse_foreign(output / "lst.zarr", store.MARKER)
+    for name in _FILES:
+        if (output / name).exists() and not (output / _MARKER).exists():
+            raise GlstError(f"{output / name} exists and glst did not make it. Move it, or choose another output.")
+
+
+def _mesh(settings: RunFile) -> xr.Dataset:
+    if settings.mesh in BUILT_IN_MESHES:
+        mesh = (great_lakes_mesh if settings.mesh == "great-lakes" else lake_means_mesh)(settings.lakes)
+    elif Path(settings.mesh).exists():
+        mesh = mesh_from_outlines(settings.mesh, settings.lakes)
+    else:
+        raise GlstError(f"There is no mesh {settings.mesh}. Give a GeoJSON file, {' or '.join(BUILT_IN_MESHES)}.")
+    return with_depth(mesh, settings.depth) if settings.depth else mesh
