@@ -1,12 +1,15 @@
 """Find or start the Dask cluster."""
 
 import atexit
+import ctypes
 import logging
+import platform
 import sys
 import types
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -68,6 +71,15 @@ def _attach(scheduler: str, workers: int | None) -> Client:
     log.info("Waiting for workers of %s. Dashboard: %s", scheduler, client.dashboard_link)
     client.wait_for_workers(workers or 1)
     return client
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Dask tells glibc to hand back each freed array, and faulting the pages in again halves our speed."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
 def worker_has_gpu() -> bool:

@@ -9,9 +9,11 @@ import yaml
 from scipy.spatial import KDTree
 
 from glst.cluster import connect
+from glst.errors import GlstError
 from glst.folders import refuse_foreign
 from glst.mesh import great_lakes_mesh
 from glst.mesh.weights import on_sphere
+from glst.models.saving import load_model
 from glst.pipeline import Results, run
 from glst.sources.synthetic import synthetic_lst, synthetic_weather
 
@@ -34,15 +36,20 @@ _MARKER = ".glst-demo"
 def run_demo(output: Path, workers: int | None = None) -> Results:
     """Write synthetic inputs and a run file under `output`, run it, and draw a map."""
     log.info("Demo on SYNTHETIC weather and lake temperatures.")
-    # Made-up data must never take the place of a real run's.
-    refuse_foreign(output, _MARKER)
+    _refuse_real_run(output)
+    refuse_foreign(output / "inputs", _MARKER)
     (output / "inputs").mkdir(parents=True, exist_ok=True)
-    (output / _MARKER).touch()
+    (output / "inputs" / _MARKER).touch()
     run_file = _write_inputs(output / "inputs")
     with connect(workers=workers):
         results = run(run_file, output)
         _draw(results)
     return results
+
+
+def _refuse_real_run(output: Path) -> None:
+    if (output / "models" / "model.json").exists() and "synthetic" not in load_model(output / "models").provenance:
+        raise GlstError(f"{output} holds a run on real data. Give the demo another output.")
 
 
 def synthetic_target(mesh: xr.Dataset, period: str, step: float = _TARGET_STEP) -> xr.Dataset:

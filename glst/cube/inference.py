@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.cluster import worker_has_gpu
+from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights
 from glst.models.forcing import Patch, block_fingerprint
@@ -53,6 +53,7 @@ class BlockInference:
     __name__ = "reconstruct"  # on the dashboard
 
     def __call__(self, nodes: np.ndarray, cells: np.ndarray, boxed: np.ndarray) -> object:
+        reuse_freed_memory()
         model: LakeModel = boxed.item()
         patch = Patch(self.weights, cells.reshape(cells.shape[-3:]), self.has_gaps)
         if block_fingerprint(patch.weights, patch.cells) != self.forcing_fingerprint:

@@ -14,6 +14,7 @@ from glst.cube.inference import BlockInference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
+from glst.models.data import synthetic_label
 from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, describe_filled, prepare_forcing
 from glst.models.method import Engine
 from glst.models.model import Model
@@ -84,6 +85,7 @@ def reconstruct_quietly(
         "model": json.dumps(model.method.settings()),
         "training_period": str(model.period),
         **model.provenance,
+        **synthetic_label(forcing),
         "forcing": forcing.attrs.get("source", ""),
         "forcing_variables": " ".join(model.variables),
         "forcing_gaps_filled": describe_filled(filled, most=len(filled)),

@@ -143,9 +143,15 @@ def load_training_data(
         "training_forcing": forcing.attrs.get("source", ""),
         "training_target": target.attrs.get("source", ""),
         "training_gaps_filled": filled,
+        **synthetic_label(forcing, target),
     }
     units = {str(name): variable.units for name, variable in forcing.items()}
     return TrainingData(mesh, period, units, lakes, provenance)
+
+
+def synthetic_label(*sources: xr.Dataset) -> dict[str, str]:
+    """Whatever is made from synthetic data says so."""
+    return {"synthetic": source.attrs["synthetic"] for source in sources if "synthetic" in source.attrs}
 
 
 def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.DataArray:

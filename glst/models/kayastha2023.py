@@ -109,17 +109,21 @@ def _parameters(weights: dict[str, np.ndarray], scaler: Scaler) -> xr.Dataset:
     return networks.weights_dataset(weights).assign(mean=("scaled", scaler.mean), spread=("scaled", scaler.spread))
 
 
+def folded_layer(parameters: xr.Dataset, index: int) -> lstm.Layer:
+    """An LSTM layer with the batch normalisation before it, which is linear, folded into its weights."""
+    if index == 0:
+        return networks.lstm_layer(parameters, "lstm0")
+    gamma, beta, centre, variance = (
+        parameters[f"norm{index - 1}_{part}"].values for part in ("gamma", "beta", "moving_mean", "moving_variance")
+    )
+    scale = gamma / np.sqrt(variance + _NORM_EPSILON)
+    return networks.lstm_layer(parameters, f"lstm{index}", scale, beta - centre * scale)
+
+
 def _numba_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarray]:
-    """The scalers and batch normalisations are linear, so they fold into the weights."""
     mean, spread = parameters["mean"].values, parameters["spread"].values
     layers = [networks.lstm_layer(parameters, "lstm0", 1 / spread[:-1], -mean[:-1] / spread[:-1])]
-    for index in range(1, len(UNITS)):
-        gamma, beta, centre, variance = (
-            parameters[f"norm{index - 1}_{part}"].values
-            for part in ("gamma", "beta", "moving_mean", "moving_variance")
-        )
-        scale = gamma / np.sqrt(variance + _NORM_EPSILON)
-        layers.append(networks.lstm_layer(parameters, f"lstm{index}", scale, beta - centre * scale))
+    layers += [folded_layer(parameters, index) for index in range(1, len(UNITS))]
     kernel, bias = parameters.head_kernel.values, parameters.head_bias.values
     network = lstm.pack(layers, kernel * spread[-1], bias * spread[-1] + mean[-1])
     return lambda forcing: lstm.run_windows(network, forcing, WINDOW)[..., 0]

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from distributed import get_worker
 
+from glst.cluster import reuse_freed_memory
 from glst.kernels.lstm import Layer
 
 _BUILDING = threading.RLock()  # Keras keeps global state while it builds
@@ -23,6 +24,8 @@ def import_keras() -> Any:
     with contextlib.suppress(ValueError):  # outside a worker, the threads are the user's business
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(get_worker().state.nthreads))
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # no faster at these sizes, and noisy
+        reuse_freed_memory()
     with _BUILDING:
         import keras
     return keras

@@ -56,7 +56,8 @@ def _canonical(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, tabula
     dataset = xr.Dataset(dict(zip(arrays, xr.align(*arrays.values(), join="outer", copy=False), strict=True)))
     if "lake" in dataset.coords:
         dataset["lake"] = pd.Index(dataset["lake"].values, dtype=object)
-    return rechunk_in_time(dataset)
+    labels = [each.attrs["synthetic"] for each in datasets.values() if "synthetic" in each.attrs]
+    return rechunk_in_time(dataset).assign_attrs({"synthetic": labels[0]} if labels else {})
 
 
 def _attributes(name: str, converters: list[Converter]) -> dict[str, str]:
