@@ -56,6 +56,17 @@ def load(_: Any, rows: Any, index: Any) -> Any:
 
 
 @intrinsic
+def spread(_: Any, values: Any, index: Any) -> Any:
+    """One item of a contiguous float32 array, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return _as_vector(context, builder, builder.load(builder.gep(data, [arguments[1]])), types.float32)
+
+    return _vector(values, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _as_vector(context, builder, arguments[2], signature.args[2])

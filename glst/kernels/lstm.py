@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from glst.kernels.lanes import LANES, at_least, at_most, load, store, zero_rows
+from glst.kernels.lanes import LANES, at_least, at_most, load, spread, store, zero_rows
 
 _PAIR = 2  # units whose gates are summed together; a layer is padded to a whole number of pairs
+_GATES = 4 * _PAIR
 
 
 class Layer(NamedTuple):
@@ -64,67 +65,77 @@ def _tanh_ratio(z: Any) -> tuple[Any, Any]:
 
 
 @njit(forceinline=True)
-def _sum_gates(
-    weights: np.ndarray, at: Any, tile: np.ndarray, first: Any, rows: Any, gates: np.ndarray, gate: Any
-) -> None:
-    """The eight gates of a pair of units: bias, then `rows` rows of the tile from `first`."""
-    x, w = load(tile, first), at + np.uintp(8)
-    a, b, c, d = _next_four(weights, w, x, _four(weights, at))
-    e, f, g, h = _next_four(weights, w + np.uintp(4), x, _four(weights, at + np.uintp(4)))
-    for row in range(first + 1, first + rows):
-        x, w = load(tile, row), w + np.uintp(8)
-        a, b, c, d = _next_four(weights, w, x, (a, b, c, d))
-        e, f, g, h = _next_four(weights, w + np.uintp(4), x, (e, f, g, h))
-    _store_four(gates, gate, (a, b, c, d))
-    _store_four(gates, gate + 4, (e, f, g, h))
+def _add_rows(sums: Any, weights: np.ndarray, at: int, tile: np.ndarray, first: int, stop: int) -> Any:
+    """Add rows of the tile, each times its eight weights, to the eight gates of a pair of units."""
+    for row in range(first, stop):
+        x, w = load(tile, row), _eight(weights, at + _GATES * row)
+        a, b, c, d, e, f, g, h = sums
+        a, b, c, d = a + x * w[0], b + x * w[1], c + x * w[2], d + x * w[3]
+        sums = a, b, c, d, e + x * w[4], f + x * w[5], g + x * w[6], h + x * w[7]
+    return sums
 
 
 @njit(forceinline=True)
-def _four(weights: np.ndarray, at: Any) -> Any:
-    # Unsigned indices spare numba's test for negative ones.
-    return weights[at], weights[at + np.uintp(1)], weights[at + np.uintp(2)], weights[at + np.uintp(3)]
+def _eight(weights: np.ndarray, at: int) -> Any:
+    a, b, c, d = spread(weights, at), spread(weights, at + 1), spread(weights, at + 2), spread(weights, at + 3)
+    return a, b, c, d, spread(weights, at + 4), spread(weights, at + 5), spread(weights, at + 6), spread(weights, at + 7)
 
 
 @njit(forceinline=True)
-def _next_four(weights: np.ndarray, at: Any, x: Any, sums: Any) -> Any:
-    w = _four(weights, at)
-    return x * w[0] + sums[0], x * w[1] + sums[1], x * w[2] + sums[2], x * w[3] + sums[3]
+def _load_eight(rows: np.ndarray, at: int) -> Any:
+    a, b, c, d = load(rows, at), load(rows, at + 1), load(rows, at + 2), load(rows, at + 3)
+    return a, b, c, d, load(rows, at + 4), load(rows, at + 5), load(rows, at + 6), load(rows, at + 7)
 
 
 @njit(forceinline=True)
-def _store_four(rows: np.ndarray, at: Any, values: Any) -> None:
-    store(rows, at, values[0])
-    store(rows, at + 1, values[1])
-    store(rows, at + 2, values[2])
-    store(rows, at + 3, values[3])
+def _store_eight(rows: np.ndarray, at: int, values: Any) -> None:
+    for index in range(_GATES):
+        store(rows, at + index, values[index])
 
 
-@njit(nogil=True, cache=True)
-def _step(
-    weights: np.ndarray, edges: np.ndarray, tile: np.ndarray, cells: np.ndarray, gates: np.ndarray, fresh: bool
-) -> None:
+@njit(forceinline=True)
+def _start_gates(network: Network, tile: np.ndarray, inputs: int, started: np.ndarray) -> None:
+    """The first layer's bias and its first `inputs` inputs: the part of its gates that steps can share."""
+    weights, edges = network.weights, network.edges
+    for pair in range((edges[2] - edges[1]) // _PAIR):
+        at = pair * _GATES * (1 + edges[2])
+        _store_eight(started, pair * _GATES, _add_rows(_eight(weights, at), weights, at + _GATES, tile, 0, inputs))
+
+
+@njit(forceinline=True)
+def _step(network: Network, space: Any, started: np.ndarray, inputs: int, fresh: bool) -> None:
     """Advance every layer by a day. A `fresh` state is all zeros, so its half of the work is skipped."""
+    weights, edges = network.weights, network.edges
+    tile, cells, gates = space
     at = 0
     for layer in range(len(edges) - 2):
         first, own, end = edges[layer], edges[layer + 1], edges[layer + 2]
-        for gate in range(0, 4 * (end - own), 4 * _PAIR):
-            _sum_gates(weights, np.uintp(at), tile, first, (own if fresh else end) - first, gates, gate)
-            at += 4 * _PAIR * (1 + end - first)
-        # Short loops, each over all units, let the processor overlap the long chains of arithmetic.
-        for unit in range(end - own):
-            p, q = _tanh_ratio(load(gates, 4 * unit))
-            r, s = _tanh_ratio(load(gates, 4 * unit + 2))
-            store(gates, 4 * unit, (p + q) * r / (q * s))
-        for unit in range(end - own):
-            twice = load(gates, 4 * unit)
-            if not fresh:
-                p, q = _tanh_ratio(load(gates, 4 * unit + 1))
-                twice += (p + q) / q * load(cells, own + unit)
-            store(cells, own + unit, twice * 0.5)
-        for unit in range(end - own):
-            p, q = _tanh_ratio(load(gates, 4 * unit + 3))
-            r, s = _tanh_ratio(load(cells, own + unit))
-            store(tile, own + unit, (p + q) * r / (q * s) * 0.5)
+        for gate in range(0, 4 * (end - own), _GATES):
+            sums = _eight(weights, at) if layer else _load_eight(started, gate)
+            at += _GATES * (1 - first)
+            sums = _add_rows(sums, weights, at, tile, first if layer else inputs, own if fresh else end)
+            _store_eight(gates, gate, sums)
+            at += _GATES * end
+        _activate(gates, cells, tile, own, end - own, fresh)
+
+
+@njit(forceinline=True)
+def _activate(gates: np.ndarray, cells: np.ndarray, tile: np.ndarray, own: int, units: int, fresh: bool) -> None:
+    # Short loops, each over all units, let the processor overlap the long chains of arithmetic.
+    for unit in range(units):
+        p, q = _tanh_ratio(load(gates, 4 * unit))
+        r, s = _tanh_ratio(load(gates, 4 * unit + 2))
+        store(gates, 4 * unit, (p + q) * r / (q * s))
+    for unit in range(units):
+        twice = load(gates, 4 * unit)
+        if not fresh:
+            p, q = _tanh_ratio(load(gates, 4 * unit + 1))
+            twice += (p + q) / q * load(cells, own + unit)
+        store(cells, own + unit, twice * 0.5)
+    for unit in range(units):
+        p, q = _tanh_ratio(load(gates, 4 * unit + 3))
+        r, s = _tanh_ratio(load(cells, own + unit))
+        store(tile, own + unit, (p + q) * r / (q * s) * 0.5)
 
 
 @njit(forceinline=True)
@@ -163,16 +174,16 @@ def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray
     """
     nodes, days, inputs = series.shape
     result = np.empty((nodes, days, len(network.head)), np.float32)
-    tile, cells, gates = _workspace(network)
-    recent = zero_rows(window * inputs)
+    tile, _, gates = space = _workspace(network)
+    # A day lies in several windows; its product with the first layer's weights is taken once.
+    rows = 4 * (network.edges[2] - inputs)
+    recent = zero_rows(window * rows).reshape(window, rows, LANES)
     for start in range(0, nodes, LANES):
         for day in range(days):
-            _read_day(series, start, day, recent, day % window * inputs)
+            _read_day(series, start, day, tile, 0)
+            _start_gates(network, tile, inputs, recent[day % window])
             for age in range(window):
-                slot = max(day - window + 1 + age, 0) % window * inputs
-                for column in range(inputs):
-                    store(tile, column, load(recent, slot + column))
-                _step(network.weights, network.edges, tile, cells, gates, age == 0)
+                _step(network, space, recent[max(day - window + 1 + age, 0) % window], inputs, age == 0)
             _write_day(network, tile, gates, result, start, day)
     return result
 
@@ -181,21 +192,23 @@ def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray
 def run_carried(network: Network, series: np.ndarray, constants: np.ndarray, state: np.ndarray) -> np.ndarray:
     """The output on each day, as (node, day, output), with the state carried from day to day.
 
-    A day's inputs are those of `series` (node, day, input), then `constants` (node, input).
+    A day's inputs are `constants` (node, input), then those of `series` (node, day, input).
     `state` (node, 2, units of all layers), hidden then cell, is advanced in place.
     """
-    nodes, days, inputs = series.shape
+    nodes, days, _ = series.shape
     result = np.empty((nodes, days, len(network.head)), np.float32)
-    tile, cells, gates = _workspace(network)
-    hidden = network.edges[1]
+    tile, cells, gates = space = _workspace(network)
+    started = zero_rows(len(gates))
+    fixed, hidden = constants.shape[1], network.edges[1]
     for start in range(0, nodes, LANES):
         lanes = min(LANES, nodes - start)
         mine = slice(start, start + lanes)
-        tile[inputs:hidden, :lanes] = constants[mine].T
+        tile[:fixed, :lanes] = constants[mine].T
+        _start_gates(network, tile, fixed, started)
         tile[hidden:, :lanes], cells[hidden:, :lanes] = state[mine, 0].T, state[mine, 1].T
         for day in range(days):
-            _read_day(series, start, day, tile, 0)
-            _step(network.weights, network.edges, tile, cells, gates, False)
+            _read_day(series, start, day, tile, fixed)
+            _step(network, space, started, fixed, False)
             _write_day(network, tile, gates, result, start, day)
         state[mine, 0], state[mine, 1] = tile[hidden:, :lanes].T, cells[hidden:, :lanes].T
     return result

@@ -21,13 +21,17 @@ from glst.sources.synthetic import synthetic_weather
 
 PERIOD = "1979/2020"
 SLICE_DAYS = 120
-MODELS = {"kayastha2023": {"max_steps": 20}}
+MODELS = {"kayastha2023": {"max_steps": 400}}
 
 
 def prepare(folder):
     weather = synthetic_weather(PERIOD)
+    rng = np.random.default_rng(0)
     for year in np.unique(weather.time.dt.year):
-        weather.sel(time=str(year)).to_netcdf(folder / f"weather{year}.nc")
+        fields = weather.sel(time=str(year)).load()
+        for field in fields.values():  # smooth fields would compress far better than real ones
+            field += 0.1 * field.values.std() * rng.uniform(-0.5, 1.5, field.shape).astype("f4")
+        fields.to_netcdf(folder / f"weather{year}.nc")
     with connect(workers=CORES):
         for name, settings in MODELS.items():
             glst.save_model(quick_model({"name": name, **settings}), folder / name)

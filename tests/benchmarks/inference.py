@@ -1,7 +1,7 @@
 """The paper's network: our kernel against ONNX Runtime, JAX, TensorFlow XLA and Keras `predict`.
 
 Each runs in a process of its own, one after another, on the same weights and weather. The others get
-their windows ready-made, and the better of two ways to use the cores: their own threads, or a copy a core.
+their windows ready-made, and both ways to use the cores: their own threads, or a copy a core.
 """
 
 import json
@@ -19,8 +19,8 @@ import glst
 from glst.cluster import connect
 from glst.models import batches, kayastha2023, networks
 
-NODES, DAYS = 128, 2048
-BATCH_SIZES = (128, 256, 512, 1024, 2048, 8192, 32768)
+NODES, DAYS = 64, 2048
+BATCH_SIZES = (64, 128, 256, 512, 1024, 2048, 8192, 32768)
 
 
 def keras_network(parameters, unroll=True):
@@ -143,7 +143,8 @@ def main():
         glst.save_model(model, folder)
         rows = [row for name in RIVALS for copies in {1, CORES} for row in rival_rates(name, folder, copies)]
     table = pd.DataFrame(rows, columns=["engine", "processes", "batch", "rate"])
-    table = table.loc[table.groupby("engine").rate.idxmax()]
+    as_in_paper = table.query("engine == 'keras_predict' and processes == 1 and batch == 2048")
+    table = pd.concat([table.loc[table.groupby(["engine", "processes"]).rate.idxmax()], as_in_paper])
     ours = kernel_rate(model)
     print(f"glst on {CORES} cores: {ours / 1e3:,.0f} thousand samples a second")
     print(table.assign(rate=table.rate / 1e3, glst_is_faster_by=ours / table.rate).round(1).to_string(index=False))
