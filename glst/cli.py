@@ -18,9 +18,12 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 RunFile = Annotated[Path, typer.Argument(metavar="RUN.yaml", help="The run file.", show_default=False)]
 Output = Annotated[Path | None, typer.Option(help="The output folder, in place of the run file's.")]
-Scheduler = Annotated[str | None, typer.Option(help="A Dask scheduler's address or file. Default: a local cluster.")]
+Scheduler = Annotated[
+    str | None, typer.Option(help="A Dask scheduler's address or file. Default: a local cluster.")
+]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Local workers (default: one a core), or the scheduler's to wait for.")
+    int | None,
+    typer.Option(min=1, help="Local workers (default: one a core), or the scheduler's to wait for."),
 ]
 
 
@@ -32,7 +35,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def glst(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Reconstruct daily lake surface temperature from weather."""
 
@@ -51,14 +56,18 @@ def demo(
 
 
 @app.command()
-def run(run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None) -> None:
+def run(
+    run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
+) -> None:
     """Train, reconstruct and score. Work that is already done is skipped."""
     with _job(run_file, output, scheduler, workers) as job:
         _summarise(job.run())
 
 
 @app.command()
-def train(run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None) -> None:
+def train(
+    run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
+) -> None:
     """Train one model a lake, and save them in models/."""
     with _job(run_file, output, scheduler, workers) as job:
         typer.echo(f"{job.train()[0]!r}\nModels: {job.output / 'models'}")

@@ -54,7 +54,7 @@ def _start_local(workers: int | None) -> Client:
                 threads_per_worker=1,
                 # Dask's default would show the dashboard to the whole network.
                 dashboard_address="127.0.0.1:8787",
-                silence_logs=logging.ERROR,
+                silence_logs=logging.CRITICAL,  # a task's error reaches the caller; once is enough
             )
     log.info("Local workers: %d. Dashboard: %s", workers, client.dashboard_link)
     return client

@@ -23,7 +23,9 @@ from glst.sources import Source
 
 BUILT_IN_MESHES = ("great-lakes", "lake-means")
 _Period = Annotated[Period, PlainValidator(Period.parse)]
-_Names = Annotated[list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)]
+_Names = Annotated[
+    list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+]
 
 
 class RunFile(BaseModel):

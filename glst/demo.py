@@ -48,20 +48,30 @@ def run_demo(output: Path, workers: int | None = None) -> Results:
 
 
 def _refuse_real_run(output: Path) -> None:
-    if (output / "models" / "model.json").exists() and "synthetic" not in load_model(output / "models").provenance:
+    if (output / "models" / "model.json").exists() and "synthetic" not in load_model(
+        output / "models"
+    ).provenance:
         raise GlstError(f"{output} holds a run on real data. Give the demo another output.")
 
 
 def synthetic_target(mesh: xr.Dataset, period: str, step: float = _TARGET_STEP) -> xr.Dataset:
     """The synthetic response on a grid whose water is where the mesh is."""
-    lon, lat = (np.arange(axis.min() - step, axis.max() + 2 * step, step) for axis in (mesh.lon.values, mesh.lat.values))
+    lon, lat = (
+        np.arange(axis.min() - step, axis.max() + 2 * step, step)
+        for axis in (mesh.lon.values, mesh.lat.values)
+    )
     nodes = KDTree(on_sphere(mesh.lon.values, mesh.lat.values))
     distance_km, nearest = nodes.query(on_sphere(*np.meshgrid(lon, lat)))
-    return synthetic_lst(period, lat, lon, np.where(distance_km < 4, mesh.shore_distance.values[nearest], np.nan))
+    return synthetic_lst(
+        period, lat, lon, np.where(distance_km < 4, mesh.shore_distance.values[nearest], np.nan)
+    )
 
 
 def _write_inputs(folder: Path) -> Path:
-    inputs = {"forcing": synthetic_weather("2011/2020"), "target": synthetic_target(great_lakes_mesh(), "2014/2020")}
+    inputs = {
+        "forcing": synthetic_weather("2011/2020"),
+        "target": synthetic_target(great_lakes_mesh(), "2014/2020"),
+    }
     for key, dataset in inputs.items():
         packed = {"dtype": "int16", "scale_factor": 0.02, "_FillValue": -32768}
         dataset.to_netcdf(folder / str(_RUN[key]), encoding=dict.fromkeys(dataset, packed))

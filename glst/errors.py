@@ -18,7 +18,9 @@ def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
         if problem["type"] == "missing":
             sentences.append(f"`{key}` is missing.")
         elif problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            sentences.append(f"`{key}` is not a known key (known: {', '.join(schema.model_fields) or 'none'}).")
+            sentences.append(
+                f"`{key}` is not a known key (known: {', '.join(schema.model_fields) or 'none'})."
+            )
         else:
             reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
             sentences.append(f"`{key}`: {reason}." if key else f"{reason}.")

@@ -55,7 +55,7 @@ class Period:
 
 def calendar_day(days: pd.DatetimeIndex) -> np.ndarray:
     """0 to 364. A date has the same number in every year; 29 February shares that of the 28th."""
-    day = days.dayofyear.to_numpy() - 1
+    day = days.day_of_year.to_numpy() - 1
     return day - (days.is_leap_year & (day >= 59))
 
 

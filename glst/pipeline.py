@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -77,29 +77,29 @@ class Job:
 
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
-        data = self._training_data()
-        self._drop_scores()
-        folder = saving.claim(self.output / "models")
-        model = training.fit(data, self.settings.model, self.settings.seed, folder)
-        return model, training.fit(data, Climatology(), 0, saving.claim(folder / "baseline"))
+        with self._training_data() as data:
+            self._drop_scores()
+            folder = saving.claim(self.output / "models")
+            model = training.fit(data, self.settings.model, self.settings.seed, folder)
+            return model, training.fit(data, Climatology(), 0, saving.claim(folder / "baseline"))
 
     def reconstruct(self) -> Results:
         model, baseline = (saving.load_model(self.output / name) for name in ("models", "models/baseline"))
-        data = self._training_data()
-        for saved, method, seed in [(model, self.settings.model, self.settings.seed), (baseline, Climatology(), 0)]:
-            if not training.is_fit_of(saved, data, method, seed):
-                raise GlstError(
-                    f"The model in {self.output / 'models'} was trained on other inputs or settings than "
-                    "the run file now gives. Run `glst train` or `glst run` with it."
-                )
-        del data
+        with self._training_data() as data:
+            current = training.is_fit_of(model, data, self.settings.model, self.settings.seed)
+            current = current and training.is_fit_of(baseline, data, Climatology(), 0)
+        if not current:
+            raise GlstError(
+                f"The model in {self.output / 'models'} was trained on other inputs or settings than "
+                "the run file now gives. Run `glst train` or `glst run` with it."
+            )
         return self._reconstruct(model, baseline)
 
     @property
     def _cube_period(self) -> Period:
         return self.settings.reconstruct or Period.spanning(self.forcing.indexes["time"])
 
-    def _training_data(self) -> TrainingData:
+    def _training_data(self) -> AbstractContextManager[TrainingData]:
         return load_training_data(self.forcing, self.target, self.mesh, self.settings.train)
 
     def _drop_scores(self) -> None:
@@ -120,20 +120,30 @@ class Job:
         """The stored cube's errors, and those of any training or test days that lie outside it."""
         observed = observations_on_nodes(self.target, self.mesh)
         stored = Period.spanning(cube.indexes["time"])
-        beyond = [p for p in (self.settings.train, self.settings.test) if p and not stored.holds(p.days).all()]
+        beyond = [
+            p for p in (self.settings.train, self.settings.test) if p and not stored.holds(p.days).all()
+        ]
 
         def sums(scored: Model, period: Period) -> xr.DataArray:
             is_stored = scored is model and period is stored
-            values = cube if is_stored else reconstruct_quietly(scored, self.forcing, period, self.settings.engine)[0]
+            values = (
+                cube
+                if is_stored
+                else reconstruct_quietly(scored, self.forcing, period, self.settings.engine)[0]
+            )
             days = observed.indexes["time"]
             wanted = period.holds(days) & (period is stored or ~stored.holds(days))
             return daily_error_sums(values, observed.isel(time=wanted))
 
         models = [model] if model.method == baseline.method else [model, baseline]
-        lazy = [xr.concat([sums(scored, period) for period in (stored, *beyond)], "time") for scored in models]
+        lazy = [
+            xr.concat([sums(scored, period) for period in (stored, *beyond)], "time") for scored in models
+        ]
         [computed] = gather([current_client().compute(dask.delayed(lazy))], "Scoring")
         reference = "synthetic target" if "synthetic" in self.target.attrs else "target"
-        tables = [score_table(*pair, self.settings.test, reference) for pair in zip(computed, models, strict=True)]
+        tables = [
+            score_table(*pair, self.settings.test, reference) for pair in zip(computed, models, strict=True)
+        ]
         return pd.concat(tables, ignore_index=True)
 
 
@@ -144,7 +154,9 @@ def _refuse_foreign_files(output: Path) -> None:
     refuse_foreign(output / "lst.zarr", store.MARKER)
     for name in _FILES:
         if (output / name).exists() and not (output / _MARKER).exists():
-            raise GlstError(f"{output / name} exists and glst did not make it. Move it, or choose another output.")
+            raise GlstError(
+                f"{output / name} exists and glst did not make it. Move it, or choose another output."
+            )
 
 
 def _mesh(settings: RunFile) -> xr.Dataset:
@@ -153,5 +165,7 @@ def _mesh(settings: RunFile) -> xr.Dataset:
     elif Path(settings.mesh).exists():
         mesh = mesh_from_outlines(settings.mesh, settings.lakes)
     else:
-        raise GlstError(f"There is no mesh {settings.mesh}. Give a GeoJSON file, {' or '.join(BUILT_IN_MESHES)}.")
+        raise GlstError(
+            f"There is no mesh {settings.mesh}. Give a GeoJSON file, {' or '.join(BUILT_IN_MESHES)}."
+        )
     return with_depth(mesh, settings.depth) if settings.depth else mesh

@@ -51,4 +51,6 @@ def gather(futures: Sequence[Future], title: str) -> list[Any]:
     except BaseException:
         futures[0].client.cancel(futures)
         raise
+    for future in futures:
+        future.release()
     return [results[future.key] for future in futures]

@@ -33,7 +33,9 @@ def daily_error_sums(cube: xr.Dataset, observed: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(sums.sum(axis=1), {"time": lst.time.values, "lake": list(lakes), "sum": _SUMS})
 
 
-def _block_sums(lst: np.ndarray, observed: np.ndarray, membership: np.ndarray, area: np.ndarray) -> np.ndarray:
+def _block_sums(
+    lst: np.ndarray, observed: np.ndarray, membership: np.ndarray, area: np.ndarray
+) -> np.ndarray:
     error = lst.astype(float) - observed
     known = np.isfinite(error)
     error[~known] = 0

@@ -76,7 +76,11 @@ def reconstruct_quietly(
     filled = prepared.filled.loc[span.days]
     cube = model.mesh.assign(arrays).assign_coords(
         time=("time", span.days, {"standard_name": "time", "long_name": "UTC day"}),
-        forcing_filled=("time", filled.any(axis=1).to_numpy(), {"long_name": "a gap in the forcing was filled"}),
+        forcing_filled=(
+            "time",
+            filled.any(axis=1).to_numpy(),
+            {"long_name": "a gap in the forcing was filled"},
+        ),
     )
     unknown = _describe_unknown_days(model, span.days)
     cube.attrs |= {
@@ -129,7 +133,9 @@ def _map_blocks(
         regions[block.nodes.start // chunk_nodes].append((block.fingerprint, lakes[block.lake].fingerprint))
     arrays = {
         name: xr.Variable(
-            ("time", "node"), da.concatenate(parts).rechunk({0: chunk_nodes}, method="tasks").T, _attributes(name)
+            ("time", "node"),
+            da.concatenate(parts).rechunk({0: chunk_nodes}, method="tasks").T,
+            _attributes(name),
         )
         for name, parts in zip(model.method.outputs, zip(*pieces, strict=True), strict=True)
     }

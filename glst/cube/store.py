@@ -70,8 +70,14 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
         raise GlstError(f"{path} is unfinished. Repeat the run that wrote it; it will resume.")
     cube = xr.open_zarr(path)
     cube = cube.set_coords([name for name in ("mesh",) if name in cube])
-    cube = cube.assign_coords({name: coordinate.compute().variable for name, coordinate in cube.coords.items()})
+    cube = _with_loaded_coordinates(cube)
     return cube.assign_coords(lake=cube.lake.astype(object).variable) if "lake" in cube.coords else cube
+
+
+def _with_loaded_coordinates(cube: xr.Dataset) -> xr.Dataset:
+    return cube.assign_coords(
+        {name: coordinate.variable.compute() for name, coordinate in cube.coords.items()}
+    )
 
 
 def _local(path: str | PathLike[str]) -> Path:
@@ -122,7 +128,13 @@ def _write_whole(cube: xr.Dataset, path: Path) -> None:
     chunks = {"time": _CHUNK_DAYS, "node": BLOCK_NODES}
     cube = _ugrid_layout(cube.drop_encoding())
     cube.attrs = {**cube.attrs, "glst_format": FORMAT, "complete": True, "altered": "after reconstruction"}
-    cube = cube.chunk({dim: chunks.get(str(dim), -1) for dim in cube.dims})
+    cube = cube.assign(
+        {
+            name: array.variable.chunk({dim: chunks.get(str(dim), -1) for dim in array.dims})
+            for name, array in cube.items()
+        }
+    )
+    cube = _with_loaded_coordinates(cube)
     with _replacement(path) as new:
         gather([current_client().compute(cube.to_zarr(new, compute=False, zarr_format=3))], "Writing")
 
@@ -155,7 +167,10 @@ def _recorded(group: Path) -> object:
 def _write_frame(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
     """The coordinates, and empty arrays for the temperatures."""
     names = list(recipe.array_names)
-    empty = {_UNFINISHED + name: (cube[name].dims, da.empty_like(cube[name].data), cube[name].attrs) for name in names}
+    empty = {
+        _UNFINISHED + name: (cube[name].dims, da.empty_like(cube[name].data), cube[name].attrs)
+        for name in names
+    }
     frame = cube.drop_vars(names).drop_encoding().assign(empty)
     frame.attrs = {"glst_format": FORMAT, "complete": False}
     packed = {
@@ -198,7 +213,9 @@ def _compute_regions(cube: xr.Dataset, recipe: Recipe, path: Path, todo: list[in
     gather(current_client().compute(tasks), "Reconstructing")
 
 
-def _write_region(path: Path, index: int, nodes: slice, made_from: str, values: dict[str, np.ndarray]) -> None:
+def _write_region(
+    path: Path, index: int, nodes: slice, made_from: str, values: dict[str, np.ndarray]
+) -> None:
     for name, block in values.items():
         zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _pack(block)
     zarr.create_group(path / _PROGRESS / str(index), attributes={"fingerprint": made_from}, overwrite=True)

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, njit, types
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = extending.intrinsic  # whose type hints count the typing context as an argument
 
 # Two registers a vector: four gates then give the eight independent sums that fill the multiply-add units.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16

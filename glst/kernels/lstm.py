@@ -77,8 +77,22 @@ def _add_rows(sums: Any, weights: np.ndarray, at: int, tile: np.ndarray, first: 
 
 @njit(forceinline=True)
 def _eight(weights: np.ndarray, at: int) -> Any:
-    a, b, c, d = spread(weights, at), spread(weights, at + 1), spread(weights, at + 2), spread(weights, at + 3)
-    return a, b, c, d, spread(weights, at + 4), spread(weights, at + 5), spread(weights, at + 6), spread(weights, at + 7)
+    a, b, c, d = (
+        spread(weights, at),
+        spread(weights, at + 1),
+        spread(weights, at + 2),
+        spread(weights, at + 3),
+    )
+    return (
+        a,
+        b,
+        c,
+        d,
+        spread(weights, at + 4),
+        spread(weights, at + 5),
+        spread(weights, at + 6),
+        spread(weights, at + 7),
+    )
 
 
 @njit(forceinline=True)
@@ -99,7 +113,9 @@ def _start_gates(network: Network, tile: np.ndarray, inputs: int, started: np.nd
     weights, edges = network.weights, network.edges
     for pair in range((edges[2] - edges[1]) // _PAIR):
         at = pair * _GATES * (1 + edges[2])
-        _store_eight(started, pair * _GATES, _add_rows(_eight(weights, at), weights, at + _GATES, tile, 0, inputs))
+        _store_eight(
+            started, pair * _GATES, _add_rows(_eight(weights, at), weights, at + _GATES, tile, 0, inputs)
+        )
 
 
 @njit(forceinline=True)
@@ -120,7 +136,9 @@ def _step(network: Network, space: Any, started: np.ndarray, inputs: int, fresh:
 
 
 @njit(forceinline=True)
-def _activate(gates: np.ndarray, cells: np.ndarray, tile: np.ndarray, own: int, units: int, fresh: bool) -> None:
+def _activate(
+    gates: np.ndarray, cells: np.ndarray, tile: np.ndarray, own: int, units: int, fresh: bool
+) -> None:
     # Short loops, each over all units, let the processor overlap the long chains of arithmetic.
     for unit in range(units):
         p, q = _tanh_ratio(load(gates, 4 * unit))

@@ -36,19 +36,19 @@ def node_blocks(mesh: xr.Dataset, size: int) -> Iterator[tuple[str, slice]]:
 
 def at_cells(source: xr.Dataset, cells: np.ndarray) -> da.Array:
     """The numbered cells of a daily source, as (cell, time, variable)."""
-    fields = [field.data.rechunk(dict.fromkeys(range(1, field.ndim), -1)) for field in source.values()]
-    axes = "tyx"[: fields[0].ndim]
-    return da.blockwise(
-        _take_cells,
-        "ctv",
-        dask.delayed(cells, traverse=False),
-        None,
-        *(argument for field in fields for argument in (field, axes)),
-        new_axes={"c": len(cells), "v": len(fields)},
+    cells_task = dask.delayed(cells, traverse=False)
+    taken = da.blockwise(
+        *(_take_cells, "ctv", cells_task, None),
+        *(argument for field in source.values() for argument in _whole_grids(field)),
+        new_axes={"c": len(cells), "v": len(source)},
         concatenate=True,
         meta=np.empty((0, 0, 0), np.float32),
-        token="take-cells",
     )
+    return dask.optimize(taken)[0]
+
+
+def _whole_grids(field: xr.DataArray) -> tuple[da.Array, str]:
+    return field.data.rechunk(dict.fromkeys(range(1, field.ndim), -1)), "tyx"[: field.ndim]
 
 
 def _take_cells(cells: np.ndarray, *fields: np.ndarray) -> np.ndarray:
@@ -73,16 +73,27 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
             "The target has one series a lake, which says nothing of places within it. "
             "Use `mesh: lake-means`, or a gridded target."
         )
-    weights, used = select(node_weights(target, mesh), slice(0, nodes))
-    cells = at_cells(target[["lst"]], used)[:, :, 0]
-    values = da.map_blocks(
-        interpolate_cells,
-        dask.delayed(weights, traverse=False),
-        cells,
-        chunks=((nodes,), cells.chunks[1]),
+    # The weights are made on a worker: they are many times larger than the coordinates that they come from.
+    grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
+    weights = dask.delayed(_used_weights)(grid, places.drop_vars("lake") if "lat" in grid.dims else places)
+    field, axes = _whole_grids(target.lst)
+    values = da.blockwise(
+        *(_interpolate_field, "nt", weights, None, field, axes),
+        new_axes={"n": nodes},
+        concatenate=True,
         meta=np.empty((0, 0), np.float32),
     )
+    [values] = dask.optimize(values)
     return xr.DataArray(values, {"time": target.time}, ("node", "time"), name="lst")
+
+
+def _used_weights(grid: xr.Dataset, mesh: xr.Dataset) -> tuple[Weights, np.ndarray]:
+    return select(node_weights(grid, mesh), slice(0, mesh.sizes["node"]))
+
+
+def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarray) -> np.ndarray:
+    weights, used = used_weights
+    return interpolate_cells(weights, _take_cells(used, field)[:, :, 0])
 
 
 def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:

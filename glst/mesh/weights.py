@@ -61,7 +61,9 @@ def _join(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> Weigh
     return Weights(starts, starts[:-1] + np.diff(own.indptr), cells, both.data.astype(np.float32))
 
 
-def _matrix(shares: np.ndarray, rows: np.ndarray, cells: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+def _matrix(
+    shares: np.ndarray, rows: np.ndarray, cells: np.ndarray, shape: tuple[int, int]
+) -> sparse.csr_array:
     shares, rows, cells = np.broadcast_arrays(shares, rows, cells)
     kept = shares > 0
     return sparse.csr_array((shares[kept], (rows[kept], cells[kept])), shape=shape)
@@ -75,7 +77,9 @@ def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
         cells = np.zeros(len(lakes), int)
     else:
         raise GlstError("One series cannot stand for several lakes: add a `lake` column, or choose one lake.")
-    return _matrix(1.0 * (cells >= 0), np.arange(len(lakes)), cells, (len(lakes), source.sizes.get("lake", 1)))
+    return _matrix(
+        1.0 * (cells >= 0), np.arange(len(lakes)), cells, (len(lakes), source.sizes.get("lake", 1))
+    )
 
 
 def _spacing(axis: np.ndarray) -> float:

@@ -62,7 +62,7 @@ def training_moments(shard: Shard, split: Split) -> np.ndarray:
 
 
 def windows(forcing: np.ndarray, window: int) -> np.ndarray:
-    """A view (node, day, window, variable) of the days up to each day. The first stands in for earlier ones."""
+    """The days up to each day, as a view (node, day, window, variable). The first stands for earlier ones."""
     padded = np.pad(forcing, [(0, 0), (window - 1, 0), (0, 0)], mode="edge")
     return sliding_window_view(padded, window, axis=1).swapaxes(2, 3)
 

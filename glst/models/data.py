@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -109,9 +110,10 @@ class TrainingData:
     provenance: dict[str, str]
 
 
+@contextmanager
 def load_training_data(
     forcing: xr.Dataset, target: xr.Dataset, mesh: xr.Dataset, period: Period
-) -> TrainingData:
+) -> Iterator[TrainingData]:
     """Check canonical forcing and target and put them on the cluster. No day outside `period` is read."""
     observed = _observations(target, mesh, period)
     prepared = prepare_forcing(forcing, mesh, period)
@@ -146,12 +148,16 @@ def load_training_data(
         **synthetic_label(forcing, target),
     }
     units = {str(name): variable.units for name, variable in forcing.items()}
-    return TrainingData(mesh, period, units, lakes, provenance)
+    try:
+        yield TrainingData(mesh, period, units, lakes, provenance)
+    finally:
+        for shard in shards:
+            shard.release()
 
 
 def synthetic_label(*sources: xr.Dataset) -> dict[str, str]:
     """Whatever is made from synthetic data says so."""
-    return {"synthetic": source.attrs["synthetic"] for source in sources if "synthetic" in source.attrs}
+    return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
 
 
 def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.DataArray:

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
 
 from glst.cluster import current_client
 from glst.errors import GlstError
@@ -94,10 +95,9 @@ def prepare_forcing(
     first, last = record.first if history is None else period.first - history * DAY, period.last
     blocks, gaps = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
-    open_start, open_end = gaps.iloc[0].any() and history != 0, gaps.iloc[-1].any() and history != 0
-    if open_start or open_end:
-        margin = (LONGEST_FILLED_GAP + 1) * DAY
-        blocks, gaps = scan(first - open_start * margin, last + open_end * margin)
+    before, after = (gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
+    if history != 0 and (before or after):
+        blocks, gaps = scan(first - before * DAY, last + after * DAY)
     _refuse_long_gaps(gaps[period.holds(gaps.index)])
     broken = gaps.index[(gaps > LONGEST_FILLED_GAP).any(axis=1) & (gaps.index < period.first)]
     if len(broken):
@@ -170,7 +170,7 @@ def _scan(
     return blocks, pd.DataFrame(longest, days, list(forcing))
 
 
-def as_task(array: da.Array) -> "dask.delayed.Delayed":
+def as_task(array: da.Array) -> Delayed:
     """An array of one chunk as a task. Unoptimised, it shares its inputs with those of other blocks."""
     return array.to_delayed(optimize_graph=False).item()
 

@@ -25,7 +25,7 @@ _NORM_EPSILON = 1e-3
 _ROUND_STEPS = 200  # between two looks at the validation loss
 _ROUND_PASSES = 10  # at most, over a small lake's whole data
 _DRAW_BYTES = 64e6
-_VALIDATION_VALUES = 1e6
+_VALIDATION_VALUES = 4e5
 
 
 class Kayastha2023(Method):
@@ -106,7 +106,9 @@ def build_network(keras: Any, variables: int, seed: int) -> Any:
 
 
 def _parameters(weights: dict[str, np.ndarray], scaler: Scaler) -> xr.Dataset:
-    return networks.weights_dataset(weights).assign(mean=("scaled", scaler.mean), spread=("scaled", scaler.spread))
+    return networks.weights_dataset(weights).assign(
+        mean=("scaled", scaler.mean), spread=("scaled", scaler.spread)
+    )
 
 
 def folded_layer(parameters: xr.Dataset, index: int) -> lstm.Layer:
@@ -114,7 +116,8 @@ def folded_layer(parameters: xr.Dataset, index: int) -> lstm.Layer:
     if index == 0:
         return networks.lstm_layer(parameters, "lstm0")
     gamma, beta, centre, variance = (
-        parameters[f"norm{index - 1}_{part}"].values for part in ("gamma", "beta", "moving_mean", "moving_variance")
+        parameters[f"norm{index - 1}_{part}"].values
+        for part in ("gamma", "beta", "moving_mean", "moving_variance")
     )
     scale = gamma / np.sqrt(variance + _NORM_EPSILON)
     return networks.lstm_layer(parameters, f"lstm{index}", scale, beta - centre * scale)
@@ -178,7 +181,9 @@ class _Trainer:
     def _train(self, nodes: np.ndarray, passes: int, most_steps: float) -> tuple[float, int]:
         seed = int(self._rng.integers(2**31))
         arguments = self._split, self._scaler, passes, most_steps, seed
-        self.state, steps = self._lake.submit(train_round, self.state, self._lake.draw(nodes), *arguments).result()
+        self.state, steps = self._lake.submit(
+            train_round, self.state, self._lake.draw(nodes), *arguments
+        ).result()
         self.steps += steps
         return self.state.loss, steps
 

@@ -104,7 +104,10 @@ def _thread_network(builder: Callable[..., Any], shape: Hashable, thread: int) -
 
 
 def _variables(network: Any) -> list[Any]:
-    return [*(variable for layer in network.layers for variable in layer.variables), *network.optimizer.variables]
+    return [
+        *(variable for layer in network.layers for variable in layer.variables),
+        *network.optimizer.variables,
+    ]
 
 
 def _capture(network: Any, loss: float) -> TrainingState:

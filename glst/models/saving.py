@@ -88,7 +88,9 @@ def _lake_path(folder: Path, lake: str, made_from: str) -> Path:
 
 def _write(dataset: xr.Dataset, path: Path) -> str:
     with replacing(path) as partial:
-        dataset.drop_encoding().assign_attrs(checksum=fingerprint(dataset)).to_netcdf(partial, engine="netcdf4")
+        dataset.drop_encoding().assign_attrs(checksum=fingerprint(dataset)).to_netcdf(
+            partial, engine="netcdf4"
+        )
     return path.name
 
 

@@ -47,8 +47,8 @@ def train(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     store = None if folder is None else saving.claim(folder)
-    data = load_training_data(open_forcing(forcing), open_target(target), mesh, span)
-    return fit(data, method, int(seed), store)
+    with load_training_data(open_forcing(forcing), open_target(target), mesh, span) as data:
+        return fit(data, method, int(seed), store)
 
 
 def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> Model:
@@ -59,7 +59,9 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
             fitted[name] = found
     if fitted:
         log.info("%s is already trained for %s.", method.name, ", ".join(fitted))
-    for lake, parameters in _fit_lakes([lake for lake in data.lakes if lake.name not in fitted], method, seed):
+    for lake, parameters in _fit_lakes(
+        [lake for lake in data.lakes if lake.name not in fitted], method, seed
+    ):
         parameters["known_days"] = ("calendar_day", _known_days(lake, parameters))
         fitted[lake.name] = parameters.assign_attrs(made_from=recipes[lake.name])
         if folder:
@@ -105,7 +107,9 @@ def _fit_lakes(lakes: list[LakeData], method: Method, seed: int) -> Iterator[tup
             return lake, parameters
 
         try:
-            yield from (done.result() for done in as_completed([drivers.submit(fit_one, lake) for lake in lakes]))
+            yield from (
+                done.result() for done in as_completed([drivers.submit(fit_one, lake) for lake in lakes])
+            )
         except BaseException:
             for lake in lakes:
                 lake.abandoned.set()
@@ -114,11 +118,15 @@ def _fit_lakes(lakes: list[LakeData], method: Method, seed: int) -> Iterator[tup
 
 def _require_finite(lake: LakeData, parameters: xr.Dataset) -> None:
     if not all(np.isfinite(array).all() for array in parameters.values() if "round" not in array.dims):
-        raise GlstError(f"The fit of {lake.name} diverged. Check the inputs for wild values, or try another seed.")
+        raise GlstError(
+            f"The fit of {lake.name} diverged. Check the inputs for wild values, or try another seed."
+        )
 
 
 def _known_days(lake: LakeData, parameters: xr.Dataset) -> np.ndarray:
     """Calendar days near one that the fit saw observed. The model knows nothing of the rest."""
     fitted = (lake.count_per_day > 0) & ~np.isin(lake.days.year, validation_years(parameters))
     seen = np.isin(np.arange(YEAR_DAYS), calendar_day(lake.days)[fitted])
-    return np.any([np.roll(seen, shift) for shift in range(-SEASON_MARGIN_DAYS, SEASON_MARGIN_DAYS + 1)], axis=0)
+    return np.any(
+        [np.roll(seen, shift) for shift in range(-SEASON_MARGIN_DAYS, SEASON_MARGIN_DAYS + 1)], axis=0
+    )

@@ -5,7 +5,7 @@ from importlib.resources import files
 from intake.catalog.local import YAMLFileCatalog
 
 # Also `intake.cat.glst`, through an entry point.
-builtin = YAMLFileCatalog(str(files("glst.catalogs") / "glst.yaml"), name="glst")
+builtin = YAMLFileCatalog(str(files("glst.catalogs") / "glst.yaml"), name="glst", ttl=None)
 
 
 def catalog() -> YAMLFileCatalog:

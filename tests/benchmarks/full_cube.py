@@ -45,7 +45,10 @@ def ours(folder, name):
         cube = glst.write(cube, folder / f"{name}.zarr")
         seconds = time.perf_counter() - start
     disk = sum(path.stat().st_size for path in (folder / f"{name}.zarr").rglob("*"))
-    print(f"{name}: {cube.lst.shape} in {seconds:.1f} s; {peak[0] / 1e9:.2f} GB of memory; {disk / 1e9:.2f} GB on disk")
+    print(
+        f"{name}: {cube.lst.shape} in {seconds:.1f} s; "
+        f"{peak[0] / 1e9:.2f} GB of memory; {disk / 1e9:.2f} GB on disk"
+    )
     for what, where in {"one day's map": {"time": 9000}, "one node's series": {"node": 20000}}.items():
         start = time.perf_counter()
         assert np.isfinite(cube.lst.isel(where).values).all()
@@ -75,7 +78,10 @@ def plain(folder):
     cube = glst.open_cube(folder / "kayastha2023.zarr").lst
     assert np.abs(cube[:SLICE_DAYS].values - lst.T).max() < 0.01
     rate = cube.size / float((folder / "kayastha2023.seconds").read_text())
-    print(f"plain, from {SLICE_DAYS} days: {cube.size / plain_rate:.0f} s; glst is {rate / plain_rate:.1f}x faster")
+    print(
+        f"plain, from {SLICE_DAYS} days: {cube.size / plain_rate:.0f} s; "
+        f"glst is {rate / plain_rate:.1f}x faster"
+    )
     print(f"glst runs at {rate / kernel_rate(model):.0%} of the kernel's own rate")
 
 

@@ -67,7 +67,11 @@ def onnx_runtime(parameters, threads):
         i, f, g, o = np.split(matrix, 4, axis=-1)
         return np.concatenate([i, o, f, g], axis=-1).T[None]
 
-    constants = {"one": np.array([1]), "head": parameters.head_kernel.values, "bias": parameters.head_bias.values}
+    constants = {
+        "one": np.array([1]),
+        "head": parameters.head_kernel.values,
+        "bias": parameters.head_bias.values,
+    }
     nodes = [helper.make_node("Transpose", ["x"], ["in0"], perm=[1, 0, 2])]
     for index, units in enumerate(kayastha2023.UNITS):
         layer = kayastha2023.folded_layer(parameters, index)
@@ -79,7 +83,10 @@ def onnx_runtime(parameters, threads):
         nodes.append(helper.make_node("LSTM", inputs, outputs, hidden_size=units))
         if index < 2:
             nodes.append(helper.make_node("Squeeze", [f"all{index}", "one"], [f"in{index + 1}"]))
-    nodes += [helper.make_node("MatMul", ["last", "head"], ["sum"]), helper.make_node("Add", ["sum", "bias"], ["y"])]
+    nodes += [
+        helper.make_node("MatMul", ["last", "head"], ["sum"]),
+        helper.make_node("Add", ["sum", "bias"], ["y"]),
+    ]
     graph = helper.make_graph(
         nodes,
         "lstm",
@@ -131,7 +138,10 @@ def rival_rates(name, folder, copies):
 
 def kernel_rate(model):
     parameters = next(iter(model.lakes.values()))
-    predict, weather = model.method.predictor(parameters, "numba"), random_weather(parameters, 4 * NODES, DAYS)
+    predict, weather = (
+        model.method.predictor(parameters, "numba"),
+        random_weather(parameters, 4 * NODES, DAYS),
+    )
     return best_rate(lambda: on_all_cores(lambda: predict(weather, None, None)), CORES * weather[..., 0].size)
 
 
@@ -147,7 +157,11 @@ def main():
     table = pd.concat([table.loc[table.groupby(["engine", "processes"]).rate.idxmax()], as_in_paper])
     ours = kernel_rate(model)
     print(f"glst on {CORES} cores: {ours / 1e3:,.0f} thousand samples a second")
-    print(table.assign(rate=table.rate / 1e3, glst_is_faster_by=ours / table.rate).round(1).to_string(index=False))
+    print(
+        table.assign(rate=table.rate / 1e3, glst_is_faster_by=ours / table.rate)
+        .round(1)
+        .to_string(index=False)
+    )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,161 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import ponds
+import pytest
+import xarray as xr
+
+import glst
+from glst.config import read_run_file
+from glst.period import Period
+
+pytestmark = pytest.mark.usefixtures("client")
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "glst", *map(str, arguments)]
+
+
+def fails_cleanly(*arguments):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+def lake_files(output):
+    return {path.name for path in (output / "models").glob("*th-*.nc")}
+
+
+def test_scores_match_a_calculation_by_hand(tmp_path):
+    model = {"name": "kayastha2023", "max_steps": 5}
+    results = glst.run(ponds.write_run(tmp_path, model=model, test=2005, reconstruct="2003/2006"))
+    scores = pd.read_csv(tmp_path / "out/scores.csv").set_index(["lake", "period", "model"])
+    south = results.cube.isel(node=results.cube.lake.values == "south")
+    error = south.lst - ponds.target().lst.interp(lon=south.lon, lat=south.lat)
+    for period, year in {"validation": "2004", "test": "2005", "other": "2006"}.items():
+        row, mine = scores.loc["south", period, "kayastha2023"], error.sel(time=year)
+        assert row.n == mine.size
+        assert row.bias == pytest.approx(mine.weighted(south.area).mean().values, abs=2e-4)
+        assert row.rmse == pytest.approx((mine**2).weighted(south.area).mean().values ** 0.5, abs=2e-4)
+    assert scores.n["south", "train", "kayastha2023"] == 3 * 365 * south.sizes["node"]
+    assert scores.n["south", "test", "climatology"] == 365 * south.sizes["node"]
+
+
+def test_added_days_keep_the_model_and_changed_days_do_not(tmp_path):
+    run_file = ponds.write_run(tmp_path)
+    glst.run(run_file)
+    first = lake_files(tmp_path / "out")
+    ponds.weather("1999/2008").to_netcdf(tmp_path / "longer.nc")
+    assert (
+        glst.run(ponds.write_run(tmp_path, forcing="longer.nc", reconstruct="1999/2008")).cube.sizes["time"]
+        == 3653
+    )
+    assert lake_files(tmp_path / "out") == first
+
+    target = ponds.target()
+    target.lst.loc["2002-07-01", :44.5] += 1
+    target.to_netcdf(tmp_path / "revised.nc")
+    glst.run(ponds.write_run(tmp_path, target="revised.nc"))
+    assert [name[:5] for name in lake_files(tmp_path / "out") ^ first] == ["south", "south"]
+
+
+def test_forcing_with_a_long_gap_is_refused_before_training(tmp_path, client):
+    ponds.weather().drop_sel(time=pd.date_range("2000-03-01", "2000-03-09")).to_netcdf(tmp_path / "gappy.nc")
+    message = fails_cleanly(
+        "run", ponds.write_run(tmp_path, forcing="gappy.nc"), "--scheduler", client.scheduler.address
+    )
+    assert "air_temperature: 2000-03-01 to 2000-03-09" in message
+    assert not (tmp_path / "out/models").exists()
+
+
+def test_an_impossible_value_met_on_a_worker_gives_no_traceback(tmp_path):
+    weather = ponds.weather()
+    weather.air_temperature[900] = -999
+    weather.to_netcdf(tmp_path / "coded.nc")
+    assert "-999" in fails_cleanly("run", ponds.write_run(tmp_path, forcing="coded.nc"), "--workers", 1)
+
+
+def test_the_stages_run_apart_and_never_use_a_stale_model(tmp_path, client):
+    run_file, cluster = ponds.write_run(tmp_path), ("--scheduler", client.scheduler.address)
+    assert "Train one first" in fails_cleanly("reconstruct", run_file, *cluster)
+    for stage in ("train", "reconstruct"):
+        subprocess.run(command(stage, run_file, *cluster), check=True)
+    assert glst.open_cube(tmp_path / "out/lst.zarr").sizes["time"] == 2557
+    assert "other inputs or settings" in fails_cleanly(
+        "reconstruct", ponds.write_run(tmp_path, train="2001/2003"), *cluster
+    )
+
+
+def test_a_run_killed_in_training_and_in_writing_ends_as_an_unbroken_one(tmp_path):
+    ponds.weather("1950/2006").to_netcdf(tmp_path / "long.nc")
+    run_file = ponds.write_run(
+        tmp_path, model={"name": "kayastha2023", "max_steps": 30}, forcing="long.nc", reconstruct="1950/2006"
+    )
+    unbroken = glst.run(run_file, tmp_path / "unbroken")
+    out, kept = tmp_path / "out", {}
+    for sign_of_progress in ("models/*th-*.nc", "lst.zarr/glst_progress/*/zarr.json"):
+        process = subprocess.Popen(command("run", run_file, "--workers", 1), start_new_session=True)
+        while not any(out.glob(sign_of_progress)):
+            assert process.poll() is None
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    kept = {path: path.stat().st_mtime_ns for path in out.glob(sign_of_progress)}
+    assert "lst" not in xr.open_zarr(out / "lst.zarr")
+    resumed = glst.run(run_file)
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    xr.testing.assert_identical(resumed.cube, unbroken.cube)
+    pd.testing.assert_frame_equal(resumed.scores, unbroken.scores)
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "models/mine.h5", "lst.zarr/zarr.json"])
+def test_the_users_own_files_in_the_output_are_safe(tmp_path, name):
+    mine = tmp_path / "out" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(glst.GlstError, match="glst did not make it"):
+        glst.run(ponds.write_run(tmp_path))
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian: 2001/2002", "`trian` is not a known key"),
+        ("train: 2001/2002", "`train` is given again on line 4"),
+        ("test: 2004/2006", "overlaps"),
+        ("test: 2009/2007", "ends before it starts"),
+        ("reconstruct: 01/02/2003", "write first/last"),
+        ("model: {name: kayastha2023, max_steps: 0}", "max_steps"),
+        ("lakes: [erie", "not valid YAML"),
+    ],
+)
+def test_a_bad_run_file_names_its_fault(tmp_path, line, message):
+    (tmp_path / "run.yaml").write_text(f"forcing: w.nc\ntarget: t.nc\ntrain: 2001/2004\n{line}\n")
+    with pytest.raises(glst.GlstError, match=message):
+        read_run_file(tmp_path / "run.yaml")
+
+
+@pytest.mark.parametrize(
+    ("given", "days"), [(2004, 366), ("2001 / 2002", 730), ("2001-02/2001-03", 59), ("2001-12-31/2002", 366)]
+)
+def test_periods_include_both_ends(given, days):
+    assert len(Period.parse(given).days) == days
+
+
+def test_a_lakes_name_stays_text_in_scores(tmp_path):
+    run_file = ponds.write_run(tmp_path)
+    outlines = tmp_path / "ponds.geojson"
+    outlines.write_text(outlines.read_text().replace("north", "=1+1/../x"))
+    assert glst.run(run_file).cube.lake.values[0] == "=1+1/../x"
+    assert set(pd.read_csv(tmp_path / "out/scores.csv").lake) == {"'=1+1/../x", "south"}
+
+
+def test_import_and_help_load_nothing_heavy():
+    code = "import sys, glst.cli; print({'tensorflow', 'matplotlib', 'xarray', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
