@@ -1,0 +1,1 @@
+"""Air2water on plain arrays: running it, its bounds, and its calibration."""

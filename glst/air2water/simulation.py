@@ -1,0 +1,45 @@
+"""Run Air2water, with its warm-up year."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from glst.errors import GlstError
+from glst.kernels import air2water as kernel
+from glst.period import YEAR_DAYS
+
+Scheme = Literal["crank-nicolson", "euler", "rk2", "rk4"]  # in the kernel's order
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Air temperature made ready for many runs."""
+
+    air: np.ndarray  # (day, column), the warm-up year first
+    tau: np.ndarray
+    scheme: Scheme = "crank-nicolson"
+    ice: float = 0.0
+    first_water: float = kernel.DENSEST
+    deep: float = kernel.DENSEST
+
+    @classmethod
+    def of(cls, air: np.ndarray, days: pd.DatetimeIndex, **settings: object) -> "Simulation":
+        """For `air` (column, day). The first 365 days run twice: once as the warm-up."""
+        if len(days) < YEAR_DAYS:
+            raise GlstError(f"Air2water warms up for a year, so it needs 365 days of air temperature, not {len(days)}.")
+        day = days.day_of_year.to_numpy()
+        tau = np.concatenate([day[:YEAR_DAYS] / YEAR_DAYS, day / (YEAR_DAYS + days.is_leap_year)])
+        columns = np.empty((len(tau), len(air)))
+        columns[YEAR_DAYS:] = air.T
+        columns[:YEAR_DAYS] = columns[YEAR_DAYS : 2 * YEAR_DAYS]
+        return cls(columns, tau, **settings)  # type: ignore[arg-type]
+
+    def run(self, parameters: np.ndarray) -> np.ndarray:
+        """Water temperature (day, column) after the warm-up, for `parameters` (column, 8)."""
+        water = np.empty_like(self.air)
+        water[0] = self.first_water
+        a, scheme = np.ascontiguousarray(parameters.T, float), get_args(Scheme).index(self.scheme)
+        kernel.integrate(a, self.air, self.tau, water, float(self.deep), scheme, float(self.ice))
+        return water[YEAR_DAYS:]
