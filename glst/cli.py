@@ -51,7 +51,7 @@ def demo(
     from glst.demo import run_demo
 
     _summarise(run_demo(output, workers))
-    typer.echo(f"Map:    {output.absolute() / 'lst.png'}")
+    typer.echo(f"Map:    {output.absolute() / 'synthetic-map.png'}")
     typer.echo("These data are SYNTHETIC. The scores say nothing of accuracy on real lakes.")
 
 

@@ -2,19 +2,24 @@
 
 import atexit
 import ctypes
+import json
 import logging
 import platform
+import signal
 import sys
+import threading
 import types
 import warnings
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from dask.system import CPU_COUNT
-from distributed import Client, get_client, get_worker
+from distributed import Client, Future, get_client, get_worker
 from distributed.system import MEMORY_LIMIT
 
 from glst.errors import GlstError
@@ -56,6 +61,7 @@ def _start_local(workers: int | None) -> Client:
                 dashboard_address="127.0.0.1:8787",
                 silence_logs=logging.CRITICAL,  # a task's error reaches the caller; once is enough
             )
+    client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver to handle
     log.info("Local workers: %d. Dashboard: %s", workers, client.dashboard_link)
     return client
 
@@ -65,12 +71,36 @@ def _attach(scheduler: str, workers: int | None) -> Client:
     if not is_file and ":" not in scheduler:
         raise GlstError(f"'{scheduler}' is neither a scheduler file nor an address such as tcp://host:8786.")
     try:
-        client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
-    except (OSError, ValueError) as error:
-        raise GlstError(f"Cannot reach the scheduler {scheduler}: {error}. Check that it runs.") from None
+        client = Client(json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise GlstError(
+            f"Cannot reach the scheduler {scheduler}: {error}. Check the name, and that it runs."
+        ) from None
     log.info("Waiting for workers of %s. Dashboard: %s", scheduler, client.dashboard_link)
     client.wait_for_workers(workers or 1)
     return client
+
+
+class Tasks:
+    """Submits for several threads of the driver, and can stop them all."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._lock, self._abandoned = client, threading.Lock(), False
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        with self._lock:
+            if self._abandoned:
+                raise InterruptedError("The work was abandoned.")
+            future = self._client.submit(function, *arguments, pure=False)
+            self._futures.add(future)
+        return future
+
+    def abandon(self) -> None:
+        """Threads that wait for a result, or submit again, get an exception."""
+        with self._lock:
+            self._abandoned = True
+            self._client.cancel(list(self._futures))
 
 
 @cache

@@ -87,4 +87,4 @@ def _draw(results: Results) -> None:
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     ax = figure.add_subplot(title=f"SYNTHETIC demo: reconstruction for {_MAP_DAY}")
     plot_map(results.cube.lst.sel(time=_MAP_DAY), results.cube, ax)
-    figure.savefig(results.output / "lst.png", dpi=130)
+    figure.savefig(results.output / "synthetic-map.png", dpi=130)

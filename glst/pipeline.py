@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -32,7 +32,7 @@ from glst.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
 _MARKER = ".glst-run"
-_FILES = ("scores.csv", "lst.png")
+_SCORES = "scores.csv"
 
 
 @dataclass(frozen=True)
@@ -71,23 +71,27 @@ class Job:
 
     def run(self) -> Results:
         # Forcing that cannot give the cube is refused now, and not after hours of training.
-        for period in {self._cube_period, self.settings.test} - {None}:
-            prepare_forcing(self.forcing, self.mesh, Period.parse(period), self.settings.model.history)
+        for period in (self._cube_period, *self._periods_beyond_cube):
+            prepare_forcing(self.forcing, self.mesh, period, self.settings.model.history)
         return self._reconstruct(*self.train())
 
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
         with self._training_data() as data:
-            self._drop_scores()
             folder = saving.claim(self.output / "models")
+            self._retire_results(data)
             model = training.fit(data, self.settings.model, self.settings.seed, folder)
-            return model, training.fit(data, Climatology(), 0, saving.claim(folder / "baseline"))
+            return model, training.fit(
+                training.baseline_data(data, model), Climatology(), 0, saving.claim(folder / "baseline")
+            )
 
     def reconstruct(self) -> Results:
         model, baseline = (saving.load_model(self.output / name) for name in ("models", "models/baseline"))
         with self._training_data() as data:
             current = training.is_fit_of(model, data, self.settings.model, self.settings.seed)
-            current = current and training.is_fit_of(baseline, data, Climatology(), 0)
+            current = current and training.is_fit_of(
+                baseline, training.baseline_data(data, model), Climatology(), 0
+            )
         if not current:
             raise GlstError(
                 f"The model in {self.output / 'models'} was trained on other inputs or settings than "
@@ -102,17 +106,28 @@ class Job:
     def _training_data(self) -> AbstractContextManager[TrainingData]:
         return load_training_data(self.forcing, self.target, self.mesh, self.settings.train)
 
-    def _drop_scores(self) -> None:
-        """Scores and the map are quick to make again, and must not outlive what they describe."""
-        for name in _FILES:
-            (self.output / name).unlink(missing_ok=True)
+    def _retire_results(self, data: TrainingData) -> None:
+        """Before a model is replaced, drop its scores and say that its cube is the old model's."""
+        with suppress(GlstError):
+            if training.is_fit_of(
+                saving.load_model(self.output / "models"), data, self.settings.model, self.settings.seed
+            ):
+                return
+        (self.output / _SCORES).unlink(missing_ok=True)
+        if (self.output / "lst.zarr").exists():
+            log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
+
+    @property
+    def _periods_beyond_cube(self) -> list[Period]:
+        periods = (self.settings.train, self.settings.test)
+        return [period for period in periods if period and not self._cube_period.holds(period.days).all()]
 
     def _reconstruct(self, model: Model, baseline: Model) -> Results:
         lazy = reconstruct(model, self.forcing, self._cube_period, engine=self.settings.engine)
-        self._drop_scores()
+        (self.output / _SCORES).unlink(missing_ok=True)  # they must not outlive the cube that they describe
         cube = store.write(lazy, self.output / "lst.zarr")
         scores = self._score(cube, model, baseline)
-        with replacing(self.output / "scores.csv") as partial:
+        with replacing(self.output / _SCORES) as partial:
             write_csv(scores.round(4), partial)
         return Results(self.output, model, cube, scores)
 
@@ -120,9 +135,6 @@ class Job:
         """The stored cube's errors, and those of any training or test days that lie outside it."""
         observed = observations_on_nodes(self.target, self.mesh)
         stored = Period.spanning(cube.indexes["time"])
-        beyond = [
-            p for p in (self.settings.train, self.settings.test) if p and not stored.holds(p.days).all()
-        ]
 
         def sums(scored: Model, period: Period) -> xr.DataArray:
             is_stored = scored is model and period is stored
@@ -137,13 +149,16 @@ class Job:
 
         models = [model] if model.method == baseline.method else [model, baseline]
         lazy = [
-            xr.concat([sums(scored, period) for period in (stored, *beyond)], "time") for scored in models
+            xr.concat([sums(scored, period) for period in (stored, *self._periods_beyond_cube)], "time")
+            for scored in models
         ]
         [computed] = gather([current_client().compute(dask.delayed(lazy))], "Scoring")
         reference = "synthetic target" if "synthetic" in self.target.attrs else "target"
         tables = [
             score_table(*pair, self.settings.test, reference) for pair in zip(computed, models, strict=True)
         ]
+        if self.settings.test and "test" not in set(tables[0].period):
+            log.warning("The target has nothing to score in the test period, %s.", self.settings.test)
         return pd.concat(tables, ignore_index=True)
 
 
@@ -152,11 +167,10 @@ def _refuse_foreign_files(output: Path) -> None:
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
     refuse_foreign(output / "lst.zarr", store.MARKER)
-    for name in _FILES:
-        if (output / name).exists() and not (output / _MARKER).exists():
-            raise GlstError(
-                f"{output / name} exists and glst did not make it. Move it, or choose another output."
-            )
+    if (output / _SCORES).exists() and not (output / _MARKER).exists():
+        raise GlstError(
+            f"{output / _SCORES} exists and glst did not make it. Move it, or choose another output."
+        )
 
 
 def _mesh(settings: RunFile) -> xr.Dataset:

@@ -42,15 +42,19 @@ class Progress:
 
 def gather(futures: Sequence[Future], title: str) -> list[Any]:
     """The futures' results, in order. The first failure, or an interrupt, cancels the rest."""
-    results = {}
+    done = {}
     try:
         with Progress(title, len(futures)) as progress:
             for future in as_completed(futures):
-                results[future.key] = future.result()
+                done[future.key] = future.result()
                 progress.advance()
     except BaseException:
         futures[0].client.cancel(futures)
         raise
     for future in futures:
         future.release()
-    return [results[future.key] for future in futures]
+    return [done[future.key] for future in futures]
+
+
+def results(futures: Sequence[Future]) -> list[Any]:
+    return [future.result() for future in futures]

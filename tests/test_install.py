@@ -41,4 +41,4 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert cube.lst[-1].notnull().all()
     scores = pd.read_csv(tmp_path / "glst-demo/scores.csv")
     assert scores.query("period == 'test'").lake.nunique() == 5
-    assert matplotlib.image.imread(tmp_path / "glst-demo/lst.png").std() > 0.1
+    assert matplotlib.image.imread(tmp_path / "glst-demo/synthetic-map.png").std() > 0.1

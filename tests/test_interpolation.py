@@ -86,3 +86,16 @@ def test_depth_that_misses_a_lake_is_refused(mesh):
     depth = xr.DataArray(np.ones((2, 2)), {"lat": [45, 45.2], "lon": [-84.3, -84]}, attrs={"units": "m"})
     with pytest.raises(glst.GlstError, match="0% of the nodes of south"):
         glst.with_depth(mesh, depth)
+
+
+def test_reordered_lake_means_keep_their_lakes():
+    mesh = glst.lake_means_mesh(outlines=ponds.OUTLINES).isel(node=[1, 0])
+    assert on_nodes(
+        [[3, 3], [3, 3], [9, 9], [9, 9]], [-85, -83], [44, 44.5, 45, 45.5], mesh
+    ) == pytest.approx([3, 9])
+
+
+def test_a_hole_between_two_cut_outs_is_outside_the_grid():
+    mesh = ponds.bare_mesh(["a"] * 3, [-90.7, -84, -77.2], [43] * 3)
+    result = on_nodes(np.full((2, 4), 7), [-91, -90.5, -77.5, -77], [42, 44], mesh)
+    np.testing.assert_allclose(result, [7, np.nan, 7], rtol=1e-6)

@@ -43,7 +43,7 @@ def test_scores_match_a_calculation_by_hand(tmp_path):
         assert row.bias == pytest.approx(mine.weighted(south.area).mean().values, abs=2e-4)
         assert row.rmse == pytest.approx((mine**2).weighted(south.area).mean().values ** 0.5, abs=2e-4)
     assert scores.n["south", "train", "kayastha2023"] == 3 * 365 * south.sizes["node"]
-    assert scores.n["south", "test", "climatology"] == 365 * south.sizes["node"]
+    pd.testing.assert_series_equal(scores.n[:, :, "climatology"], scores.n[:, :, "kayastha2023"])
 
 
 def test_added_days_keep_the_model_and_changed_days_do_not(tmp_path):
@@ -159,3 +159,34 @@ def test_a_lakes_name_stays_text_in_scores(tmp_path):
 def test_import_and_help_load_nothing_heavy():
     code = "import sys, glst.cli; print({'tensorflow', 'matplotlib', 'xarray', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_ctrl_c_ends_training_promptly(tmp_path):
+    run_file = ponds.write_run(tmp_path, model={"name": "kayastha2023", "epochs": 500})
+    process = subprocess.Popen(
+        command("run", run_file, "--workers", 1),
+        start_new_session=True,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        text=True,
+    )
+    try:
+        while not (tmp_path / "out/models").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        time.sleep(2)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+        assert process.returncode == 130
+    finally:
+        process.kill()
+
+
+def test_a_damaged_input_file_is_named(tmp_path):
+    ponds.write_run(tmp_path)
+    ponds.target().to_netcdf(tmp_path / "lst.nc", encoding={"lst": {"zlib": True}})
+    with (tmp_path / "lst.nc").open("r+b") as file:
+        file.seek(200_000)
+        file.write(bytes(5000))
+    with pytest.raises(glst.GlstError, match=r"lst\.nc cannot be read"):
+        glst.run(tmp_path / "run.yaml")

@@ -131,3 +131,22 @@ def test_a_store_that_glst_did_not_make_is_never_overwritten(cube, tmp_path):
 def test_two_writers_do_not_share_a_store(cube, tmp_path):
     with FileLock(tmp_path / ".c.zarr.glst-lock"), pytest.raises(glst.GlstError, match="Another run"):
         glst.write(cube, tmp_path / "c.zarr")
+
+
+def test_lost_and_cut_off_chunks_are_written_again(cube, tmp_path):
+    glst.write(cube, tmp_path / "c.zarr")
+    (tmp_path / "c.zarr/lst/c/1/0").unlink()
+    (tmp_path / "c.zarr/lst/c/0/2").write_bytes(b"")
+    glst.write(cube, tmp_path / "c.zarr")
+    assert_holds(tmp_path / "c.zarr", cube)
+
+
+def test_an_open_cube_never_reads_its_successors_values(cube, paper_model, tmp_path):
+    first = glst.write(cube, tmp_path / "c.zarr")
+    glst.write(cube, tmp_path / "c.zarr")
+    assert first.lst[0].notnull().all()
+    glst.write(
+        glst.reconstruct(paper_model, ponds.weather(), "2003-07/2005-06", chunk_nodes=32), tmp_path / "c.zarr"
+    )
+    with pytest.raises(glst.GlstError, match="rewritten"):
+        first.lst[0].compute()

@@ -136,7 +136,9 @@ def test_the_ice_code_is_trained_on_as_cold_water(mesh):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"period": 2002}, "one training year only"),
+        ({"period": 2002}, "no training year to hold out"),
+        ({"period": "2001-07/2002-06"}, "no training year to hold out"),
+        ({"forcing": ponds.weather().drop_sel(time=pd.date_range("2000-11", "2001-01-02"))}, "to 2001-01-02"),
         ({"period": 2000}, "no day in the training period"),
         ({"period": "2004/2008"}, "lacks 2007-01-01 to 2008-12-31"),
         ({"period": "2004-2008"}, "write first/last"),

@@ -27,6 +27,7 @@ class Problem:
     observed: np.ndarray  # (day, column), NaN where missing
     version: Version = 6
     objective: Objective = "rmse"
+    coldest: float = -np.inf  # colder simulated water is compared as this: see `Simulation.ice`
 
 
 def kge_terms(simulated: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -44,8 +45,8 @@ def calibrate(problem: Problem, bounds: np.ndarray, seed: int) -> np.ndarray:
     search = _Search(problem, bounds[:, None])
     trials = _trial_sets(bounds, seed)
     costs = [search.cost(search.encode(batch)) for batch in trials.reshape(-1, _COLUMNS, 8)]
-    points, costs = search.descend(search.encode(trials[np.argsort(np.ravel(costs))[:_COLUMNS]]), 40)
-    return search.decode(points)[np.argmin(costs)]
+    points, polished = search.descend(search.encode(trials[np.argsort(np.ravel(costs))[:_COLUMNS]]), 40)
+    return search.decode(points)[np.argmin(polished)]
 
 
 def polish(
@@ -81,7 +82,10 @@ class _Search:
 
     def encode(self, a: np.ndarray) -> np.ndarray:
         point = np.where(_LOGARITHMIC, np.log(np.maximum(a, _LEAST_SCALE)), a)
-        point[:, 4], point[:, 5] = a[:, 4] * np.cos(2 * np.pi * a[:, 5]), a[:, 4] * np.sin(2 * np.pi * a[:, 5])
+        point[:, 4], point[:, 5] = (
+            a[:, 4] * np.cos(2 * np.pi * a[:, 5]),
+            a[:, 4] * np.sin(2 * np.pi * a[:, 5]),
+        )
         return np.clip(point[:, : self._free], self._lower, self._upper)
 
     def decode(self, point: np.ndarray) -> np.ndarray:
@@ -94,6 +98,8 @@ class _Search:
     def _residuals(self, point: np.ndarray) -> np.ndarray:
         """(row, column), whose sum of squares falls as the objective improves. NSE falls with RMSE."""
         water = self._problem.simulation.run(self.decode(point)).take(self._rows, axis=0)
+        if np.isfinite(self._problem.coldest):
+            np.maximum(water, self._problem.coldest, out=water)
         if self._problem.objective == "kge":
             return kge_terms(water, self._observed)
         water -= self._observed
@@ -113,11 +119,15 @@ class _Search:
         for _ in range(rounds):
             terms[-1] = residuals
             for index in range(self._free):
-                np.subtract(self._residuals(point + 1e-6 * size * identity[index]), residuals, out=terms[index])
+                np.subtract(
+                    self._residuals(point + 1e-6 * size * identity[index]), residuals, out=terms[index]
+                )
             sums = np.nan_to_num(products(terms), posinf=0, neginf=0)
             curvature = 1e12 * sums[:, :-1, :-1] + pull * identity
             gradient = 1e6 * sums[:, -1, :-1] + pull * (point - start) / size
-            trial = np.clip(point + size * self._step(point, curvature, gradient, damping), self._lower, self._upper)
+            trial = np.clip(
+                point + size * self._step(point, curvature, gradient, damping), self._lower, self._upper
+            )
             trial_residuals = self._residuals(trial)
             trial_cost = _squares(trial_residuals) + pull * (((trial - start) / size) ** 2).sum(axis=1)
             better = trial_cost < cost

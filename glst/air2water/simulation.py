@@ -20,7 +20,7 @@ class Simulation:
     air: np.ndarray  # (day, column), the warm-up year first
     tau: np.ndarray
     scheme: Scheme = "crank-nicolson"
-    ice: float = 0.0
+    ice: float = 0.0  # the floor. Set far below 0, the water runs up a heat debt that stands for ice.
     first_water: float = kernel.DENSEST
     deep: float = kernel.DENSEST
 
@@ -28,7 +28,9 @@ class Simulation:
     def of(cls, air: np.ndarray, days: pd.DatetimeIndex, **settings: object) -> "Simulation":
         """For `air` (column, day). The first 365 days run twice: once as the warm-up."""
         if len(days) < YEAR_DAYS:
-            raise GlstError(f"Air2water warms up for a year, so it needs 365 days of air temperature, not {len(days)}.")
+            raise GlstError(
+                f"Air2water warms up for a year, so it needs 365 days of air temperature, not {len(days)}."
+            )
         day = days.day_of_year.to_numpy()
         tau = np.concatenate([day[:YEAR_DAYS] / YEAR_DAYS, day / (YEAR_DAYS + days.is_leap_year)])
         columns = np.empty((len(tau), len(air)))

@@ -4,8 +4,10 @@ Until the last region is in, `complete` is false and `lst` is called `unfinished
 ignores attributes cannot take half a cube for a whole one.
 """
 
+import json
 import logging
 import shutil
+import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,7 +73,19 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
     cube = xr.open_zarr(path)
     cube = cube.set_coords([name for name in ("mesh",) if name in cube])
     cube = _with_loaded_coordinates(cube)
+    for array in cube.values():
+        if array.chunks:
+            array.data = array.data.map_blocks(
+                _unless_rewritten, path, cube.attrs["glst_edition"], meta=array.data
+            )
     return cube.assign_coords(lake=cube.lake.astype(object).variable) if "lake" in cube.coords else cube
+
+
+def _unless_rewritten(block: np.ndarray, path: Path, edition: str) -> np.ndarray:
+    """An open cube keeps its old coordinates, which must not label a later cube's values."""
+    if json.loads((path / "zarr.json").read_bytes())["attributes"].get("glst_edition") != edition:
+        raise GlstError(f"{path} has been rewritten since it was opened. Open it again.")
+    return block
 
 
 def _with_loaded_coordinates(cube: xr.Dataset) -> xr.Dataset:
@@ -99,7 +113,8 @@ def _quiet_zarr() -> Iterator[None]:
 
 def _is_unaltered(cube: xr.Dataset) -> bool:
     names = {name: getattr(array.data, "name", None) for name, array in cube.items()}
-    return "recipe" in cube.encoding and names == cube.encoding["recipe"].array_names
+    same_axes = all(array.dims == ("time", "node") for array in cube.values())
+    return same_axes and "recipe" in cube.encoding and names == cube.encoding["recipe"].array_names
 
 
 @contextmanager
@@ -127,7 +142,13 @@ def _ugrid_layout(cube: xr.Dataset) -> xr.Dataset:
 def _write_whole(cube: xr.Dataset, path: Path) -> None:
     chunks = {"time": _CHUNK_DAYS, "node": BLOCK_NODES}
     cube = _ugrid_layout(cube.drop_encoding())
-    cube.attrs = {**cube.attrs, "glst_format": FORMAT, "complete": True, "altered": "after reconstruction"}
+    cube.attrs = {
+        **cube.attrs,
+        "glst_format": FORMAT,
+        "complete": True,
+        "altered": "after reconstruction",
+        "glst_edition": uuid.uuid4().hex,
+    }
     cube = cube.assign(
         {
             name: array.variable.chunk({dim: chunks.get(str(dim), -1) for dim in array.dims})
@@ -144,24 +165,34 @@ def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
     frame = cube.drop_vars(names)
     details = {name: (variable.dims, variable.attrs) for name, variable in cube.variables.items()}
     layout = fingerprint(FORMAT, frame, details, recipe.region_nodes)
-    if _recorded(path / _PROGRESS) != layout:
+    if _recorded(path / _PROGRESS).get("fingerprint") != layout:
         with _replacement(path, fingerprint=layout) as new:
             _write_frame(cube, recipe, new)
-    done = [_recorded(path / _PROGRESS / str(index)) == wanted for index, wanted in enumerate(recipe.regions)]
+    done = [
+        _recorded(path / _PROGRESS / str(index)) == _record(path, names, index, wanted)
+        for index, wanted in enumerate(recipe.regions)
+    ]
     todo = [index for index, finished in enumerate(done) if not finished]
     if any(done):
         log.info("%d of %d regions of %s are already written.", sum(done), len(done), path.name)
     if todo:
         _publish(path, names, cube.attrs, complete=False)
         _compute_regions(cube, recipe, path, todo)
-    _publish(path, names, cube.attrs, complete=True)
+    _publish(path, names, {**cube.attrs, "glst_edition": fingerprint(layout, recipe.regions)}, complete=True)
 
 
-def _recorded(group: Path) -> object:
+def _record(path: Path, names: list[str], index: int, made_from: str) -> dict[str, Any]:
+    """What a region was made from, and its files' size, so that one lost or cut short is written again."""
+    folders = [path / (prefix + name) for name in names for prefix in ("", _UNFINISHED)]
+    size = sum(chunk.stat().st_size for folder in folders for chunk in folder.glob(f"c/*/{index}"))
+    return {"fingerprint": made_from, "bytes": size}
+
+
+def _recorded(group: Path) -> dict[str, Any]:
     try:
-        return zarr.open_group(group, mode="r").attrs.get("fingerprint")
+        return dict(zarr.open_group(group, mode="r").attrs)
     except (FileNotFoundError, ValueError):
-        return None
+        return {}
 
 
 def _write_frame(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
@@ -218,7 +249,11 @@ def _write_region(
 ) -> None:
     for name, block in values.items():
         zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _pack(block)
-    zarr.create_group(path / _PROGRESS / str(index), attributes={"fingerprint": made_from}, overwrite=True)
+    zarr.create_group(
+        path / _PROGRESS / str(index),
+        attributes=_record(path, list(values), index, made_from),
+        overwrite=True,
+    )
 
 
 def _pack(block: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ A column is a node, or one of many trial parameter sets. Columns are the inner l
 lanes; a single series would wait on each day's exponential and division.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -17,12 +19,13 @@ DENSEST = 4.0
 _COURANT = 0.9
 _MOST_SUBSTEPS = 100
 _DAY_ANGLE = 2 * np.pi / 365
-_FAST = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
+_FAST: dict[str, Any] = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
+_UNCOUNTED: dict[str, Any] = {"_nrt": False, **_FAST}
 
 
 @njit(forceinline=True, **_FAST)
 def _exp(x: float) -> float:
-    """exp(x / 64) by its series, to the 64th power. Unlike libm's it vectorises; within 1e-12 for |x| < 20."""
+    """exp(x / 64) by its series, to the 64th power. It vectorises, and is within 1e-12 for |x| < 20."""
     r = max(-64.0, min(x, 64.0)) * (1 / 64)
     r2 = r * r
     r4 = r2 * r2
@@ -55,7 +58,7 @@ def _season(angle: float) -> tuple[float, float]:
     return np.cos(angle), np.sin(angle)
 
 
-@njit(_nrt=False, **_FAST)
+@njit(**_UNCOUNTED)
 def _crank_nicolson_day(
     p: np.ndarray, air: np.ndarray, water: np.ndarray, deep: np.ndarray, day: int, season: tuple, winter: bool
 ) -> None:
@@ -72,7 +75,7 @@ def _crank_nicolson_day(
         tomorrow[k] = ((tomorrow[k] - half_loss) * today[k] + gain) / (tomorrow[k] + half_loss)
 
 
-@njit(_nrt=False, **_FAST)
+@njit(**_UNCOUNTED)
 def _end_day(today: np.ndarray, deep: np.ndarray, ice: float) -> None:
     for k in range(len(deep)):
         water = ice if today[k] < ice else today[k]
@@ -82,7 +85,15 @@ def _end_day(today: np.ndarray, deep: np.ndarray, ice: float) -> None:
 
 @njit(**_FAST)
 def _explicit_day(
-    p: np.ndarray, k: int, air: tuple, water: float, deep: float, angle: float, scheme: int, ice: float, winter: bool
+    p: np.ndarray,
+    k: int,
+    air: tuple,
+    water: float,
+    deep: float,
+    angle: float,
+    scheme: int,
+    ice: float,
+    winter: bool,
 ) -> float:
     def slope(air_at: float, water_at: float, season_at: float) -> float:
         gain = _gain(p, k, air[0] + air_at * (air[1] - air[0]), _season(angle + season_at * _DAY_ANGLE))
@@ -128,13 +139,15 @@ def integrate(
         else:
             for k in range(len(deeps)):
                 ends = air[day, k], air[day + 1, k]
-                water[day + 1, k] = _explicit_day(p, k, ends, water[day, k], deeps[k], angle, scheme, ice, winter)
+                water[day + 1, k] = _explicit_day(
+                    p, k, ends, water[day, k], deeps[k], angle, scheme, ice, winter
+                )
         _end_day(water[day + 1], deeps, ice)
 
 
 @njit(nogil=True, cache=True, **_FAST)
 def products(series: np.ndarray) -> np.ndarray:
-    """For `series` (term, row, column), the sums over rows of each pair's product, as (column, term, term)."""
+    """For `series` (term, row, column), each pair's product summed over rows, as (column, term, term)."""
     terms, rows, columns = series.shape
     sums = np.zeros((terms, terms, columns))
     for row in range(rows):

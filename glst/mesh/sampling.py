@@ -27,10 +27,11 @@ def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
     return nodes
 
 
-def node_blocks(mesh: xr.Dataset, size: int) -> Iterator[tuple[str, slice]]:
-    """Runs of nodes that cross neither a lake's edge nor a multiple of `size`."""
+def node_blocks(mesh: xr.Dataset, size: int, aligned: bool) -> Iterator[tuple[str, slice]]:
+    """Runs of up to `size` nodes of one lake; if `aligned`, they cross no multiple of `size`."""
     for lake, nodes in lake_nodes(mesh).items():
-        edges = [nodes.start, *range((nodes.start // size + 1) * size, nodes.stop, size), nodes.stop]
+        first_cut = nodes.start + size - aligned * nodes.start % size
+        edges = [nodes.start, *range(first_cut, nodes.stop, size), nodes.stop]
         yield from ((lake, slice(start, stop)) for start, stop in pairwise(edges))
 
 

@@ -96,6 +96,10 @@ def _bracket(axis: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarr
     position = np.interp(points, axis, np.arange(len(axis)))
     below = position.astype(int)
     inside = np.abs(points - np.clip(points, axis[0], axis[-1])) <= _spacing(axis) / 2
+    # A step several times its neighbours' is a hole between two cut-outs, and no cell.
+    steps = np.pad(np.diff(axis), 1)
+    holes = steps[1:] > 3 * np.maximum(steps[:-1], np.roll(steps, -1)[1:])
+    inside &= ~(holes[below] & (position > below)) | (len(axis) < 3)
     cells = np.stack([below, np.minimum(below + 1, len(axis) - 1)], -1)
     return cells, np.stack([1 - (position - below), position - below], -1) * inside[:, None]
 
@@ -139,6 +143,10 @@ def _nearby(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray, shore_km: np.n
 def _over_footprint(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
     """Each lake's area-weighted mean."""
     points = _bilinear(source, mesh.footprint_lon.values, mesh.footprint_lat.values)
-    node, area = mesh.footprint_node.values, mesh.footprint_area.values
-    share = area / np.bincount(node, area)[node]
-    return _matrix(share, node, np.arange(len(node)), (mesh.sizes["node"], len(node))) @ points
+    owner, area = mesh.footprint_node.values, mesh.footprint_area.values
+    means = _matrix(
+        area / np.bincount(owner, area)[owner], owner, np.arange(len(owner)), (owner.max() + 1, len(owner))
+    )
+    # A node is a point of its own footprint. That finds it even after the nodes are reordered or thinned.
+    places = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
+    return means[owner[places.query(on_sphere(mesh.lon.values, mesh.lat.values))[1]]] @ points

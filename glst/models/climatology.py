@@ -1,6 +1,5 @@
 """The baseline: each node's smooth seasonal cycle, a periodic cubic spline through the year."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import ClassVar
 
@@ -11,22 +10,24 @@ from scipy.interpolate import BSpline
 
 from glst.mesh.weights import nearest_among
 from glst.models.data import LakeData, Shard
-from glst.models.method import Engine, Method, Predictor
+from glst.models.method import Advance, Engine, LakeMethod, Predictor
 from glst.period import YEAR_DAYS, calendar_day
+from glst.progress import results
 
 KNOTS = 24
 # Penalties, in observations' worth: on the bends of the lake's curve, and on the slope of a node's
-# departure from it. They decide only where observations are few.
-_BEND_PENALTY = 0.5
-_SLOPE_PENALTY = 0.5
+# departure from it. They matter most where observations are few.
+_BEND_PENALTY = 20
+_SLOPE_PENALTY = 20
 
 
-class Climatology(Method):
+class Climatology(LakeMethod):
     name: ClassVar[str] = "climatology"
     history: ClassVar[int | None] = 0
 
-    def fit(self, lake: LakeData, seed: int, advance: Callable[[float], None]) -> xr.Dataset:
-        return xr.Dataset({"cycle": (("node", "knot"), fit_cycles(lake))})
+    def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
+        hidden = ("validation_year", np.array(lake.hidden_years, int))
+        return xr.Dataset({"cycle": (("node", "knot"), fit_cycles(lake)), "validation_years": hidden})
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         cycles = parameters.cycle.values
@@ -48,20 +49,16 @@ def evaluate_cycles(cycles: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
 
 def fit_cycles(lake: LakeData) -> np.ndarray:
     """Coefficients (node, knot). A node that is seldom observed takes those of the nearest that is not."""
-    seen = lake.count_per_day > 0
-    mean = np.where(seen, lake.sum_per_day / np.maximum(lake.count_per_day, 1), np.nan)
-    lake_cycle = _fit_splines(mean[None], lake.days, _BEND_PENALTY * _roughness(2))
-    cycles = np.concatenate(lake.map(_fit_shard, lake.days, lake_cycle))
-    return cycles[nearest_among(lake.nodes, well_observed(lake))].astype(np.float32)
+    lake_cycle = fit_splines(lake.mean_per_day[None], lake.days, _BEND_PENALTY * _roughness(2))
+    cycles = np.concatenate(results(lake.map(_fit_shard, lake.days, lake.hidden_days, lake_cycle)))
+    return cycles[nearest_among(lake.nodes, lake.well_observed)].astype(np.float32)
 
 
-def well_observed(lake: LakeData) -> np.ndarray:
-    return lake.count_per_node >= np.median(lake.count_per_node[lake.count_per_node > 0]) / 4
-
-
-def _fit_shard(shard: Shard, days: pd.DatetimeIndex, lake_cycle: np.ndarray) -> np.ndarray:
-    departure = shard.target - evaluate_cycles(lake_cycle, days)
-    return lake_cycle + _fit_splines(departure, days, _SLOPE_PENALTY * _roughness(1))
+def _fit_shard(
+    shard: Shard, days: pd.DatetimeIndex, hidden: np.ndarray, lake_cycle: np.ndarray
+) -> np.ndarray:
+    departure = shard.target[:, ~hidden] - evaluate_cycles(lake_cycle, days[~hidden])
+    return lake_cycle + fit_splines(departure, days[~hidden], _SLOPE_PENALTY * _roughness(1))
 
 
 def _roughness(order: int) -> np.ndarray:
@@ -69,7 +66,7 @@ def _roughness(order: int) -> np.ndarray:
     return difference.T @ difference
 
 
-def _fit_splines(series: np.ndarray, days: pd.DatetimeIndex, penalty: np.ndarray) -> np.ndarray:
+def fit_splines(series: np.ndarray, days: pd.DatetimeIndex, penalty: np.ndarray) -> np.ndarray:
     """Penalised least squares for each of `series` (node, day), skipping NaN."""
     by_day = pd.DataFrame(series.T).groupby(calendar_day(days))
     counts, sums = by_day.count(), by_day.sum()

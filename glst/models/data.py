@@ -1,27 +1,30 @@
 """Training data, held on the cluster in shards of nodes. A model sees it a sample at a time."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from distributed import Client, Future
+from distributed import Future
+from scipy.ndimage import maximum_filter1d
 
-from glst.cluster import current_client
+from glst.cluster import Tasks, current_client
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
 from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
-from glst.period import Period
+from glst.period import YEAR_DAYS, Period, calendar_day
 from glst.progress import gather
 
 log = logging.getLogger(__name__)
+SEASON_MARGIN_DAYS = 7
+_STRAY_SHARE = 0.01  # of a lake's nodes
+_SPARED_DAYS = 14
 
 
 class Sample(NamedTuple):
@@ -75,18 +78,44 @@ class LakeData:
     count_per_day: np.ndarray
     sum_per_day: np.ndarray
     fingerprint: str
-    client: Client
+    tasks: Tasks
     shards: list[tuple[slice, Future]]
-    abandoned: threading.Event = field(default_factory=threading.Event)
+    hidden_years: tuple[int, ...] = ()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        if self.abandoned.is_set():
-            raise InterruptedError(f"Training of {self.name} was abandoned.")
-        return self.client.submit(function, *arguments, pure=False)
+        return self.tasks.submit(function, *arguments)
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def map(self, function: Callable[..., Any], *arguments: Any) -> list[Future]:
         """`function(shard, *arguments)` for every shard, across the cluster."""
-        return self.client.gather([self.submit(function, shard, *arguments) for _, shard in self.shards])
+        return [self.submit(function, shard, *arguments) for _, shard in self.shards]
+
+    def without(self, years: Iterable[int]) -> "LakeData":
+        """The same lake with these years' observations hidden. Shards still hold them: see `hidden_days`."""
+        lake = replace(self, hidden_years=tuple(map(int, years)))
+        return replace(
+            lake,
+            count_per_day=self.count_per_day * ~lake.hidden_days,
+            sum_per_day=self.sum_per_day * ~lake.hidden_days,
+            fingerprint=fingerprint(self.fingerprint, lake.hidden_years),
+        )
+
+    @property
+    def hidden_days(self) -> np.ndarray:
+        return np.isin(self.days.year, self.hidden_years)
+
+    @property
+    def mean_per_day(self) -> np.ndarray:
+        return np.where(self.count_per_day > 0, self.sum_per_day / np.maximum(self.count_per_day, 1), np.nan)
+
+    @property
+    def well_observed(self) -> np.ndarray:
+        return self.count_per_node >= np.median(self.count_per_node[self.count_per_node > 0]) / 4
+
+    def known_days(self, held_out: Iterable[int] = ()) -> np.ndarray:
+        """Calendar days near one observed outside the `held_out` years. A stray pixel does not count."""
+        counts = np.bincount(calendar_day(self.days), self.without(held_out).count_per_day, YEAR_DAYS)
+        seen = counts > _STRAY_SHARE * np.count_nonzero(self.count_per_node)
+        return maximum_filter1d(seen, 2 * SEASON_MARGIN_DAYS + 1, mode="wrap")
 
     def draw(self, nodes: np.ndarray) -> Future:
         """The Sample of these nodes, in rising order, on the cluster."""
@@ -95,10 +124,15 @@ class LakeData:
         parts = [self.submit(Shard.sample, shard, mine) for shard, mine in wanted if len(mine)]
         return self.submit(_join_samples, *parts)
 
-    def whole_years(self) -> np.ndarray:
-        """Years with at least half of the usual number of observations."""
+    def spare_years(self) -> list[int]:
+        """Years that can validate, latest first: well observed, and in no season that other years lack."""
         counts = pd.Series(self.count_per_day).groupby(self.days.year).sum()
-        return counts.index[counts >= counts[counts > 0].median() / 2].to_numpy()
+        whole = counts.index[counts >= counts[counts > 0].median() / 2]
+        return [int(year) for year in whole[::-1] if self.can_spare([year])]
+
+    def can_spare(self, years: Iterable[int]) -> bool:
+        """Whether the other years know nearly all of the seasons that these do."""
+        return bool(self.known_days(years).sum() >= max(1, self.known_days().sum() - _SPARED_DAYS))
 
 
 @dataclass(frozen=True)
@@ -116,7 +150,7 @@ def load_training_data(
 ) -> Iterator[TrainingData]:
     """Check canonical forcing and target and put them on the cluster. No day outside `period` is read."""
     observed = _observations(target, mesh, period)
-    prepared = prepare_forcing(forcing, mesh, period)
+    prepared = prepare_forcing(forcing, mesh, period, for_training=True)
     filled = describe_filled(prepared.filled)
     if filled:
         log.warning("Filled short gaps in the training forcing (%s).", filled)
@@ -136,11 +170,13 @@ def load_training_data(
     client = current_client()
     shards = client.compute(tasks)
     tallies = gather(client.map(_tally, shards), "Reading the target")
-    lakes = []
+    lakes, submitter = [], Tasks(client)
     for name, nodes in where.items():
         mine = [index for index, block in enumerate(prepared.blocks) if block.lake == name]
         parts = [(shards[index], tallies[index]) for index in mine]
-        lakes.append(_lake_data(name, _node_table(mesh, nodes), period, list(map(str, forcing)), parts))
+        lakes.append(
+            _lake_data(name, _node_table(mesh, nodes), period, list(map(str, forcing)), parts, submitter)
+        )
     provenance = {
         "training_forcing": forcing.attrs.get("source", ""),
         "training_target": target.attrs.get("source", ""),
@@ -190,7 +226,12 @@ def _tally(shard: Shard) -> _Tally:
 
 
 def _lake_data(
-    name: str, nodes: xr.Dataset, period: Period, variables: list[str], parts: list[tuple[Future, _Tally]]
+    name: str,
+    nodes: xr.Dataset,
+    period: Period,
+    variables: list[str],
+    parts: list[tuple[Future, _Tally]],
+    tasks: Tasks,
 ) -> LakeData:
     shards, tallies = zip(*parts, strict=True)
     per_node = np.concatenate([tally.per_node for tally in tallies])
@@ -211,7 +252,7 @@ def _lake_data(
         count_per_day=np.sum([tally.per_day for tally in tallies], axis=0),
         sum_per_day=np.sum([tally.sum_per_day for tally in tallies], axis=0),
         fingerprint=fingerprint(name, nodes, str(period), variables, [t.fingerprint for t in tallies]),
-        client=shards[0].client,
+        tasks=tasks,
         shards=[(slice(edges[index], edges[index + 1]), shard) for index, shard in enumerate(shards)],
     )
 

@@ -78,10 +78,12 @@ def prepare_forcing(
     period: Period,
     history: int | None = 0,
     block_nodes: int = BLOCK_NODES,
+    for_training: bool = False,
 ) -> NodeForcing:
     """Read the forcing once to check that it serves every node on every day of the period.
 
     The result starts up to `history` days before the period, or with None as early as the forcing allows.
+    `for_training`, it depends on no day outside the period, and no lake's blocks depend on another lake.
     """
     record = Period.spanning(forcing.indexes["time"])
     _require_period(forcing, record, period)
@@ -90,15 +92,18 @@ def prepare_forcing(
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> tuple[list[Block], pd.DataFrame]:
         days = Period(max(first, record.first), min(last, record.last)).days
-        return _scan(forcing, days, _cut(forcing, days, mesh, weights, block_nodes))
+        return _scan(
+            forcing, days, _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
+        )
 
     first, last = record.first if history is None else period.first - history * DAY, period.last
     blocks, gaps = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
     before, after = (gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
-    if history != 0 and (before or after):
-        blocks, gaps = scan(first - before * DAY, last + after * DAY)
-    _refuse_long_gaps(gaps[period.holds(gaps.index)])
+    wider = scan(first - before * DAY, last + after * DAY) if before or after else (blocks, gaps)
+    _refuse_long_gaps(wider[1], period)
+    if not for_training:
+        blocks, gaps = wider
     broken = gaps.index[(gaps > LONGEST_FILLED_GAP).any(axis=1) & (gaps.index < period.first)]
     if len(broken):
         blocks, gaps = scan(broken[-1] + DAY, gaps.index[-1])
@@ -141,7 +146,7 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
 
 
 def _cut(
-    forcing: xr.Dataset, days: pd.DatetimeIndex, mesh: xr.Dataset, weights: Weights, block_nodes: int
+    forcing: xr.Dataset, days: pd.DatetimeIndex, weights: Weights, runs: Iterator[tuple[str, slice]]
 ) -> list[Block]:
     forcing = forcing.sel(time=slice(days[0], days[-1]))
     if forcing.sizes["time"] < len(days):
@@ -149,7 +154,7 @@ def _cut(
     weights, used = select(weights, slice(0, len(weights.spares)))
     cells = at_cells(forcing, used).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
     blocks = []
-    for lake, nodes in node_blocks(mesh, block_nodes):
+    for lake, nodes in runs:
         own_weights, own = select(weights, nodes)
         mine = cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
         blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks")))
@@ -186,9 +191,9 @@ def _check_block(weights: Weights, cells: np.ndarray) -> tuple[str, np.ndarray |
     return block_fingerprint(weights, cells), longest if longest.any() else None
 
 
-def _refuse_long_gaps(gaps: pd.DataFrame) -> None:
+def _refuse_long_gaps(gaps: pd.DataFrame, period: Period) -> None:
     too_long = gaps > LONGEST_FILLED_GAP
-    if too_long.any(axis=None):
+    if too_long[period.holds(gaps.index)].any(axis=None):
         raise GlstError(
             f"The forcing has gaps of more than {LONGEST_FILLED_GAP} days over the lakes "
             f"({describe_filled(too_long)}). Supply those days, choose a period without them, "

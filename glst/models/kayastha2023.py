@@ -14,7 +14,8 @@ from glst.kernels import lstm
 from glst.models import batches, networks
 from glst.models.batches import Scaler, Split
 from glst.models.data import LakeData, Sample
-from glst.models.method import Engine, Method, Predictor
+from glst.models.method import Advance, Engine, LakeMethod, Predictor
+from glst.progress import results
 
 WINDOW = 5
 UNITS = (32, 16, 8)
@@ -28,7 +29,7 @@ _DRAW_BYTES = 64e6
 _VALIDATION_VALUES = 4e5
 
 
-class Kayastha2023(Method):
+class Kayastha2023(LakeMethod):
     name: ClassVar[str] = "kayastha2023"
     history: ClassVar[int | None] = WINDOW - 1
 
@@ -38,18 +39,18 @@ class Kayastha2023(Method):
     epochs: PositiveInt | None = None  # this many full epochs, in place of the budget and early stopping
 
     def check(self, lake: LakeData) -> None:
-        if self.validation == "years" and len(lake.whole_years()) < 2:
+        if self.validation == "years" and not lake.spare_years():
             raise GlstError(
-                f"{lake.name} has observations in one training year only, so none can be held out. "
+                f"{lake.name} has no training year to hold out: no other has the same seasons. "
                 "Train on more years, or set `model: {name: kayastha2023, validation: random}`."
             )
         if lake.count_per_node.sum() < 100:
             raise GlstError(f"{lake.name} has under 100 training observations. Train on a longer period.")
 
-    def fit(self, lake: LakeData, seed: int, advance: Callable[[float], None]) -> xr.Dataset:
-        years = lake.whole_years()[::-5][::-1] if self.validation == "years" else np.array([], int)
+    def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
+        years = _validation_years(lake) if self.validation == "years" else np.array([], int)
         split = Split(np.isin(lake.days.year, years) if len(years) else None, seed)
-        scaler = Scaler.from_moments(np.sum(lake.map(batches.training_moments, split), axis=0))
+        scaler = Scaler.from_moments(np.sum(results(lake.map(batches.training_moments, split)), axis=0))
         weights, curves = self._optimise(_Trainer(lake, split, scaler, seed), advance)
         steps, loss, validation_loss = np.transpose(curves)
         return _parameters(weights, scaler).assign(
@@ -60,12 +61,12 @@ class Kayastha2023(Method):
         )
 
     def _optimise(
-        self, trainer: "_Trainer", advance: Callable[[float], None]
+        self, trainer: "_Trainer", advance: Advance
     ) -> tuple[dict[str, np.ndarray], list[tuple[int, float, float]]]:
         curves, best, best_loss, stale = [], trainer.state, np.inf, 0
         for index in count(1):
             before = trainer.steps
-            loss = trainer.epoch() if self.epochs else trainer.round(self.max_steps - before)
+            loss = trainer.epoch() if self.epochs else trainer.round(self.max_steps)
             curves.append((trainer.steps, loss, trainer.validation_loss()))
             advance(1 / self.epochs if self.epochs else (trainer.steps - before) / self.max_steps)
             stale += 1
@@ -80,6 +81,14 @@ class Kayastha2023(Method):
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
         return lambda forcing, days, nodes: predict(forcing)[None]
+
+
+def _validation_years(lake: LakeData) -> np.ndarray:
+    """Every fifth year, counting back."""
+    years: list[int] = []
+    for year in lake.spare_years()[::5]:
+        years += [year] * lake.can_spare([*years, year])
+    return np.sort(years)
 
 
 def build_network(keras: Any, variables: int, seed: int) -> Any:
@@ -163,7 +172,8 @@ class _Trainer:
         self._lake, self._split, self._scaler = lake, split, scaler
         self._rng = np.random.default_rng(seed)
         self._observed = np.flatnonzero(lake.count_per_node)
-        self._draw_nodes = max(1, int(_DRAW_BYTES / (4 * len(lake.days) * (len(lake.variables) + 1))))
+        node_bytes = 4 * len(lake.days) * (len(lake.variables) + 1)
+        self._groups = min(len(self._observed), int(np.ceil(len(self._observed) * node_bytes / _DRAW_BYTES)))
         self._endless = (nodes for _ in count() for nodes in self._draws())
         self._validation = self._validation_sample()
         self.state = lake.submit(networks.initial_state, build_network, len(lake.variables), seed).result()
@@ -175,8 +185,7 @@ class _Trainer:
 
     def _draws(self) -> Iterator[np.ndarray]:
         """Every observed node once, in groups that fit in memory."""
-        groups = -(-len(self._observed) // self._draw_nodes)
-        return iter(np.array_split(self._rng.permutation(self._observed), groups))
+        return iter(np.array_split(self._rng.permutation(self._observed), self._groups))
 
     def _train(self, nodes: np.ndarray, passes: int, most_steps: float) -> tuple[float, int]:
         seed = int(self._rng.integers(2**31))
@@ -187,16 +196,27 @@ class _Trainer:
         self.steps += steps
         return self.state.loss, steps
 
-    def round(self, steps_left: int) -> float:
-        return self._train(next(self._endless), _ROUND_PASSES, min(_ROUND_STEPS, steps_left))[0]
+    def round(self, budget: int) -> float:
+        """In as many draws as it takes for the whole budget to reach every node."""
+        steps = min(_ROUND_STEPS, budget - self.steps)
+        draws = min(steps, -(-self._groups * _ROUND_STEPS // budget))
+        shares = np.diff(np.linspace(0, steps, draws + 1).astype(int))
+        return _mean_loss([self._train(next(self._endless), _ROUND_PASSES, share) for share in shares])
 
     def epoch(self) -> float:
-        losses, steps = zip(*(self._train(nodes, 1, np.inf) for nodes in self._draws()), strict=True)
-        return float(np.average(losses, weights=steps))
+        return _mean_loss([self._train(nodes, 1, np.inf) for nodes in self._draws()])
 
     def validation_loss(self) -> float:
         arguments = self.state.weights, self._validation, self._split, self._scaler
         return float(self._lake.submit(validation_loss, *arguments).result())
+
+
+def _mean_loss(stretches: list[tuple[float, int]]) -> float:
+    total, steps = (
+        sum(loss * steps for loss, steps in stretches if steps),
+        sum(steps for _, steps in stretches),
+    )
+    return total / steps if steps else np.nan
 
 
 def train_round(

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from glst.models.data import LakeData
 
 Engine = Literal["numba", "keras"]
+Advance = Callable[[float], None]
 
 # Takes forcing (node, day, variable), its days, and the nodes' numbers within the lake.
 # Gives (output, node, day) in degC. The first day given is the first that the model knows of.
@@ -32,11 +33,11 @@ class Method(BaseModel):
         """Refuse data that cannot be fitted, before any lake trains."""
 
     @abstractmethod
-    def fit(self, lake: LakeData, seed: int, advance: Callable[[float], None]) -> xr.Dataset:
-        """Fit one lake, and return its parameters as plain arrays.
+    def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        """Fit the lakes together, and return each one's parameters as plain arrays.
 
-        This runs on the driver, a thread a lake, and submits its work through `lake`. It passes `advance`
-        each share of the work as it is done. Years that it keeps out of the fit go in `validation_years`.
+        This runs on the driver and submits its work through the lakes. It passes `advance` each share of
+        the work as it is done. Years that it keeps out of the fit go in `validation_years`.
         """
 
     @abstractmethod
@@ -45,3 +46,13 @@ class Method(BaseModel):
 
     def settings(self) -> dict[str, object]:
         return {"name": self.name, **self.model_dump(mode="json")}
+
+
+class LakeMethod(Method):
+    """A method whose lakes learn nothing from each other: each is fitted, saved and redone alone."""
+
+    @abstractmethod
+    def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset: ...
+
+    def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        return [self.fit_lake(lake, seed, advance) for lake in lakes]

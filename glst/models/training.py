@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +16,15 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.models import saving
 from glst.models.data import LakeData, TrainingData, load_training_data
-from glst.models.method import Method
+from glst.models.method import LakeMethod, Method
 from glst.models.model import Model, validation_years
 from glst.models.registry import choose_method
-from glst.period import YEAR_DAYS, Period, calendar_day
+from glst.period import Period
 from glst.progress import Progress
 from glst.sources import open_forcing, open_target
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
-SEASON_MARGIN_DAYS = 7
 _MOST_LAKES_AT_ONCE = 64
 
 
@@ -52,17 +53,15 @@ def train(
 
 
 def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> Model:
-    recipes = {lake.name: made_from(data, lake, method, seed) for lake in data.lakes}
-    fitted = {}
-    for name, recipe in recipes.items():
-        if folder and (found := saving.find_lake(folder, name, recipe)) is not None:
-            fitted[name] = found
+    recipes = _recipes(data, method, seed)
+    saved = {name: saving.find_lake(folder, name, recipes[name]) for name in recipes} if folder else {}
+    fitted = {name: parameters for name, parameters in saved.items() if parameters is not None}
     if fitted:
         log.info("%s is already trained for %s.", method.name, ", ".join(fitted))
-    for lake, parameters in _fit_lakes(
-        [lake for lake in data.lakes if lake.name not in fitted], method, seed
-    ):
-        parameters["known_days"] = ("calendar_day", _known_days(lake, parameters))
+    groups = [group for group in _groups(data, method) if any(lake.name not in fitted for lake in group)]
+    for lake, parameters in _fit_groups(groups, method, seed):
+        _require_finite(lake, parameters)
+        parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
         fitted[lake.name] = parameters.assign_attrs(made_from=recipes[lake.name])
         if folder:
             saving.save_lake(folder, lake.name, fitted[lake.name])
@@ -74,45 +73,58 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     return model
 
 
+def baseline_data(data: TrainingData, model: Model) -> TrainingData:
+    """The observations that `model` was fitted to, so that its baseline is judged on the same terms."""
+    return replace(data, lakes=[lake.without(model.validation_years(lake.name)) for lake in data.lakes])
+
+
 def is_fit_of(model: Model, data: TrainingData, method: Method, seed: int) -> bool:
-    wanted = {lake.name: made_from(data, lake, method, seed) for lake in data.lakes}
-    return wanted == {lake: parameters.attrs["made_from"] for lake, parameters in model.lakes.items()}
+    made_from = {lake: parameters.attrs["made_from"] for lake, parameters in model.lakes.items()}
+    return made_from == _recipes(data, method, seed)
 
 
-def made_from(data: TrainingData, lake: LakeData, method: Method, seed: int) -> str:
-    """A fingerprint of everything that a lake's fit depends on."""
-    return fingerprint(lake.fingerprint, data.variables, method.settings(), method.revision, seed)
+def _groups(data: TrainingData, method: Method) -> list[list[LakeData]]:
+    return [[lake] for lake in data.lakes] if isinstance(method, LakeMethod) else [data.lakes]
 
 
-def _fit_lakes(lakes: list[LakeData], method: Method, seed: int) -> Iterator[tuple[LakeData, xr.Dataset]]:
-    if not lakes:
+def _recipes(data: TrainingData, method: Method, seed: int) -> dict[str, str]:
+    """For each lake, a fingerprint of everything that its fit depends on."""
+    common = data.variables, method.settings(), method.revision, seed
+    return {
+        lake.name: fingerprint(lake.name, [each.fingerprint for each in group], common)
+        for group in _groups(data, method)
+        for lake in group
+    }
+
+
+def _fit_groups(
+    groups: list[list[LakeData]], method: Method, seed: int
+) -> Iterator[tuple[LakeData, xr.Dataset]]:
+    if not groups:
         return
-    for lake in lakes:
+    for lake in chain(*groups):
         method.check(lake)
     with (
-        Progress(f"Training {method.name}", len(lakes)) as progress,
+        Progress(f"Training {method.name}", len(groups)) as progress,
         ThreadPoolExecutor(_MOST_LAKES_AT_ONCE) as drivers,
     ):
 
-        def fit_one(lake: LakeData) -> tuple[LakeData, xr.Dataset]:
+        def fit_group(lakes: list[LakeData]) -> Iterator[tuple[LakeData, xr.Dataset]]:
             shares: list[float] = []
 
             def advance(share: float) -> None:
                 shares.append(share)
                 progress.advance(share)
 
-            parameters = method.fit(lake, seed, advance)
+            parameters = method.fit(lakes, seed, advance)
             progress.advance(1 - sum(shares))
-            _require_finite(lake, parameters)
-            return lake, parameters
+            return zip(lakes, parameters, strict=True)
 
         try:
-            yield from (
-                done.result() for done in as_completed([drivers.submit(fit_one, lake) for lake in lakes])
-            )
+            for done in as_completed([drivers.submit(fit_group, group) for group in groups]):
+                yield from done.result()
         except BaseException:
-            for lake in lakes:
-                lake.abandoned.set()
+            groups[0][0].tasks.abandon()
             raise
 
 
@@ -121,12 +133,3 @@ def _require_finite(lake: LakeData, parameters: xr.Dataset) -> None:
         raise GlstError(
             f"The fit of {lake.name} diverged. Check the inputs for wild values, or try another seed."
         )
-
-
-def _known_days(lake: LakeData, parameters: xr.Dataset) -> np.ndarray:
-    """Calendar days near one that the fit saw observed. The model knows nothing of the rest."""
-    fitted = (lake.count_per_day > 0) & ~np.isin(lake.days.year, validation_years(parameters))
-    seen = np.isin(np.arange(YEAR_DAYS), calendar_day(lake.days)[fitted])
-    return np.any(
-        [np.roll(seen, shift) for shift in range(-SEASON_MARGIN_DAYS, SEASON_MARGIN_DAYS + 1)], axis=0
-    )

@@ -5,7 +5,8 @@ from importlib.resources import files
 from intake.catalog.local import YAMLFileCatalog
 
 # Also `intake.cat.glst`, through an entry point.
-builtin = YAMLFileCatalog(str(files("glst.catalogs") / "glst.yaml"), name="glst", ttl=None)
+builtin = YAMLFileCatalog(str(files("glst.catalogs") / "glst.yaml"), name="glst", ttl=float("inf"))
+builtin.force_reload()
 
 
 def catalog() -> YAMLFileCatalog:

@@ -1,8 +1,9 @@
 """Fields from files or xarray objects, joined into one lazy daily dataset."""
 
 from collections.abc import Iterable
+from functools import partial
 from math import ceil, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -122,8 +123,20 @@ def _chunked(piece: Piece) -> da.Array:
     # A file is known by its version: hashing it would differ at every opening.
     version = stored.encoding.get("version")
     token = version and f"{version} {piece.convert.name_in_file}"
-    chunked = xr.Dataset({"stored": stored}).chunk(chunks, token=token)["stored"]
+    named_errors = {"getitem": partial(_read_chunk, piece.origin)} if version else None
+    chunked = xr.Dataset({"stored": stored}).chunk(chunks, token=token, from_array_kwargs=named_errors)[
+        "stored"
+    ]
     return chunked.transpose(*(axis.dim for axis in piece.axes.values())).data
+
+
+def _read_chunk(origin: str, *arguments: Any, **options: Any) -> np.ndarray:
+    try:
+        return da.core.getter(*arguments, **options)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise GlstError(
+            f"{origin} cannot be read ({error}). If it is damaged, copy or download it again."
+        ) from None
 
 
 def _reduce_to_days(samples: da.Array, days: Days) -> da.Array:
