@@ -61,9 +61,13 @@ def _start_local(workers: int | None) -> Client:
                 dashboard_address="127.0.0.1:8787",
                 silence_logs=logging.CRITICAL,  # a task's error reaches the caller; once is enough
             )
-    client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver to handle
+    client.run(_leave_interrupts_to_the_driver)
     log.info("Local workers: %d. Dashboard: %s", workers, client.dashboard_link)
     return client
+
+
+def _leave_interrupts_to_the_driver() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _attach(scheduler: str, workers: int | None) -> Client:

@@ -23,7 +23,7 @@ _RUN = {
     "mesh": "great-lakes",
     "forcing": "synthetic-weather.nc",
     "target": "synthetic-lst.nc",
-    "model": {"name": "kayastha2023", "max_steps": 600},
+    "model": {"name": "hybrid", "folds": 2, "steps": 150},
     "train": "2014/2018",
     "test": "2019/2020",
     "reconstruct": "2011/2020",

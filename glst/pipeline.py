@@ -155,7 +155,8 @@ class Job:
         [computed] = gather([current_client().compute(dask.delayed(lazy))], "Scoring")
         reference = "synthetic target" if "synthetic" in self.target.attrs else "target"
         tables = [
-            score_table(*pair, self.settings.test, reference) for pair in zip(computed, models, strict=True)
+            score_table(*pair, self.settings.test, reference, all(each.has_interval for each in models))
+            for pair in zip(computed, models, strict=True)
         ]
         if self.settings.test and "test" not in set(tables[0].period):
             log.warning("The target has nothing to score in the test period, %s.", self.settings.test)

@@ -12,6 +12,7 @@ from glst.errors import GlstError
 from glst.kernels.interpolation import Weights
 from glst.models.forcing import Patch, block_fingerprint
 from glst.models.method import Engine, Method, Predictor
+from glst.models.seasons import evaluate_cycles
 from glst.period import Period, calendar_day
 
 _MOST_LOADED = 32
@@ -49,6 +50,7 @@ class BlockInference:
     forcing_period: Period
     period: Period
     engine: Engine | None
+    outputs: int  # lst alone, or with its lower and upper bounds
 
     __name__ = "reconstruct"  # on the dashboard
 
@@ -64,12 +66,16 @@ class BlockInference:
     def _infer(self, model: LakeModel, patch: Patch, nodes: np.ndarray) -> np.ndarray:
         days: pd.DatetimeIndex = self.forcing_period.days
         wanted = slice(days.get_loc(self.period.first), days.get_loc(self.period.last) + 1)
-        result = np.empty((len(model.method.outputs), len(nodes), len(days[wanted])), np.float32)
+        result = np.empty((self.outputs, len(nodes), len(days[wanted])), np.float32)
         predict = model.predictor(self.engine)
         # The floor is 0 C; on days outside the trained season it is NaN, which `maximum` passes on.
         known = model.parameters.known_days.values[calendar_day(days[wanted])]
         floor = np.where(known, 0, np.nan).astype(np.float32)
         for tile in patch.tiles():
-            values = predict(patch.at(tile), days, nodes[tile])
-            np.maximum(values[:, :, wanted], floor, out=result[:, tile[0] : tile[-1] + 1])
+            mine = result[:, tile[0] : tile[-1] + 1]
+            np.maximum(predict(patch.at(tile), days, nodes[tile])[:, wanted], floor, out=mine[0])
+            if self.outputs > 1:
+                margin = evaluate_cycles(model.parameters.margin.values[nodes[tile]], days[wanted])
+                np.maximum(mine[0] - margin, 0, out=mine[1])
+                np.add(mine[0], margin, out=mine[2])
         return result

@@ -1,24 +1,22 @@
 """A lazy cube from a model and forcing."""
 
-import json
 import logging
 from collections import defaultdict
 from typing import Any, NamedTuple, get_args
 
 import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from glst.cube.description import describe
 from glst.cube.inference import BlockInference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
-from glst.models.data import synthetic_label
-from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, describe_filled, prepare_forcing
+from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, prepare_forcing
 from glst.models.method import Engine
 from glst.models.model import Model
-from glst.period import Period, calendar_day, describe_days
+from glst.period import Period
 from glst.sources import open_forcing
 from glst.version import __version__
 
@@ -73,32 +71,8 @@ def reconstruct_quietly(
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
     prepared = prepare_forcing(forcing, model.mesh, span, model.method.history, chunk_nodes)
     arrays, regions = _map_blocks(model, prepared, span, engine, chunk_nodes)
-    filled = prepared.filled.loc[span.days]
-    cube = model.mesh.assign(arrays).assign_coords(
-        time=("time", span.days, {"standard_name": "time", "long_name": "UTC day"}),
-        forcing_filled=(
-            "time",
-            filled.any(axis=1).to_numpy(),
-            {"long_name": "a gap in the forcing was filled"},
-        ),
-    )
-    unknown = _describe_unknown_days(model, span.days)
-    cube.attrs |= {
-        "title": "Daily lake surface temperature, reconstructed from weather",
-        "source": f"glst {__version__}",
-        "model": json.dumps(model.method.settings()),
-        "training_period": str(model.period),
-        **model.provenance,
-        **synthetic_label(forcing),
-        "forcing": forcing.attrs.get("source", ""),
-        "forcing_variables": " ".join(model.variables),
-        "forcing_gaps_filled": describe_filled(filled, most=len(filled)),
-        "days_left_missing": unknown,
-    }
+    cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span)
     cube.encoding["recipe"] = Recipe({name: cube[name].data.name for name in arrays}, chunk_nodes, regions)
-    notes = [f"Training observed no such season, so these days are left missing: {unknown}."] * bool(unknown)
-    if filled.any(axis=None):
-        notes.append(f"Filled short gaps in the forcing ({describe_filled(filled)}).")
     return cube, notes
 
 
@@ -124,12 +98,15 @@ def _map_blocks(
     }
     boxes = {name: _boxed(lake) for name, lake in lakes.items()}
     first_nodes = {name: nodes.start for name, nodes in lake_nodes(model.mesh).items()}
+    outputs = list(_LONG_NAMES) if model.has_interval else ["lst"]
     read = Period.spanning(forcing.days)
     pieces, regions = [], defaultdict(list)
     for block in forcing.blocks:
-        task = BlockInference(block.weights, block.has_gaps, block.fingerprint, read, period, engine)
+        task = BlockInference(
+            block.weights, block.has_gaps, block.fingerprint, read, period, engine, len(outputs)
+        )
         nodes = np.arange(block.nodes.start, block.nodes.stop) - first_nodes[block.lake]
-        pieces.append(_apply(task, block, nodes, boxes[block.lake], len(model.method.outputs)))
+        pieces.append(_apply(task, block, nodes, boxes[block.lake]))
         regions[block.nodes.start // chunk_nodes].append((block.fingerprint, lakes[block.lake].fingerprint))
     arrays = {
         name: xr.Variable(
@@ -137,9 +114,9 @@ def _map_blocks(
             da.concatenate(parts).rechunk({0: chunk_nodes}, method="tasks").T,
             _attributes(name),
         )
-        for name, parts in zip(model.method.outputs, zip(*pieces, strict=True), strict=True)
+        for name, parts in zip(outputs, zip(*pieces, strict=True), strict=True)
     }
-    common = __version__, str(read), str(period), engine
+    common = __version__, outputs, str(read), str(period), engine
     return arrays, [fingerprint(common, parts) for parts in regions.values()]
 
 
@@ -150,9 +127,8 @@ def _boxed(lake: LakeModel) -> xr.DataArray:
     return xr.DataArray(da.from_array(box, chunks=(), name=f"model-{lake.fingerprint}"))
 
 
-def _apply(
-    task: BlockInference, block: Block, nodes: np.ndarray, model: xr.DataArray, outputs: int
-) -> list[da.Array]:
+def _apply(task: BlockInference, block: Block, nodes: np.ndarray, model: xr.DataArray) -> list[da.Array]:
+    outputs = task.outputs
     results = xr.apply_ufunc(
         task,
         xr.DataArray(da.from_array(nodes, chunks=-1), dims="node"),
@@ -173,13 +149,3 @@ def _attributes(name: str) -> dict[str, str]:
         attributes["standard_name"] = "surface_temperature"
         attributes["cell_methods"] = "area: mean where lake_and_inland_sea time: mean"
     return attributes
-
-
-def _describe_unknown_days(model: Model, days: pd.DatetimeIndex) -> str:
-    year = Period.parse(2001).days
-    lakes = defaultdict(list)
-    for lake, parameters in model.lakes.items():
-        unknown = ~parameters.known_days.values
-        if unknown[calendar_day(days)].any():
-            lakes[describe_days(year, unknown, "%d %b")].append(lake)
-    return "; ".join(f"{spans} ({', '.join(names)})" for spans, names in lakes.items())

@@ -53,6 +53,15 @@ def nearest_among(nodes: xr.Dataset, usable: np.ndarray) -> np.ndarray:
     return np.where(usable, np.arange(len(usable)), nearest)
 
 
+def neighbour_weights(nodes: xr.Dataset, sources: np.ndarray) -> Weights:
+    """From some of a lake's nodes to all of them, preferring those about as far from the shore."""
+    offshore = np.minimum(nodes.get("shore_distance", 0 * nodes.lon).values, 10)
+    points = np.column_stack([on_sphere(nodes.lon.values, nodes.lat.values), 3 * offshore])
+    distance, nearest = KDTree(points[sources]).query(points, range(1, 1 + min(4, len(sources))))
+    shape = len(points), len(sources)
+    return _join(_matrix(1 / (distance + 1e-3) ** 2, np.arange(len(points))[:, None], nearest, shape))
+
+
 def _join(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> Weights:
     both = own if spare is None else sparse.hstack([own, spare], format="csr")
     both.sort_indices()

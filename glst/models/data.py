@@ -16,6 +16,7 @@ from scipy.ndimage import maximum_filter1d
 from glst.cluster import Tasks, current_client
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
+from glst.mesh import MEAN_DEPTH_M
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
 from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
 from glst.period import YEAR_DAYS, Period, calendar_day
@@ -74,6 +75,7 @@ class LakeData:
     nodes: xr.Dataset
     days: pd.DatetimeIndex
     variables: list[str]
+    mean_forcing: np.ndarray  # (day, variable), over the lake
     count_per_node: np.ndarray
     count_per_day: np.ndarray
     sum_per_day: np.ndarray
@@ -91,7 +93,7 @@ class LakeData:
 
     def without(self, years: Iterable[int]) -> "LakeData":
         """The same lake with these years' observations hidden. Shards still hold them: see `hidden_days`."""
-        lake = replace(self, hidden_years=tuple(map(int, years)))
+        lake = replace(self, hidden_years=tuple(sorted({*self.hidden_years, *map(int, years)})))
         return replace(
             lake,
             count_per_day=self.count_per_day * ~lake.hidden_days,
@@ -101,7 +103,20 @@ class LakeData:
 
     @property
     def hidden_days(self) -> np.ndarray:
-        return np.isin(self.days.year, self.hidden_years)
+        return self.days_of(self.hidden_years)
+
+    def days_of(self, years: Iterable[int]) -> np.ndarray:
+        return np.isin(self.days.year, list(years))
+
+    @property
+    def depths(self) -> np.ndarray | None:
+        return self.nodes.depth.values if "depth" in self.nodes else None
+
+    @property
+    def mean_depth(self) -> float | None:
+        if self.depths is None:
+            return MEAN_DEPTH_M.get(self.name)
+        return float(np.average(self.depths, weights=self.nodes.area))
 
     @property
     def mean_per_day(self) -> np.ndarray:
@@ -129,6 +144,13 @@ class LakeData:
         counts = pd.Series(self.count_per_day).groupby(self.days.year).sum()
         whole = counts.index[counts >= counts[counts > 0].median() / 2]
         return [int(year) for year in whole[::-1] if self.can_spare([year])]
+
+    def spared(self, years: Iterable[int]) -> list[int]:
+        """As many of these years as can be held out together."""
+        chosen: list[int] = []
+        for year in years:
+            chosen += [year] * self.can_spare([*chosen, year])
+        return sorted(chosen)
 
     def can_spare(self, years: Iterable[int]) -> bool:
         """Whether the other years know nearly all of the seasons that these do."""
@@ -174,9 +196,7 @@ def load_training_data(
     for name, nodes in where.items():
         mine = [index for index, block in enumerate(prepared.blocks) if block.lake == name]
         parts = [(shards[index], tallies[index]) for index in mine]
-        lakes.append(
-            _lake_data(name, _node_table(mesh, nodes), period, list(map(str, forcing)), parts, submitter)
-        )
+        lakes.append(_lake_data(name, _node_table(mesh, nodes), prepared.lake_means[name], parts, submitter))
     provenance = {
         "training_forcing": forcing.attrs.get("source", ""),
         "training_target": target.attrs.get("source", ""),
@@ -228,8 +248,7 @@ def _tally(shard: Shard) -> _Tally:
 def _lake_data(
     name: str,
     nodes: xr.Dataset,
-    period: Period,
-    variables: list[str],
+    forcing: pd.DataFrame,
     parts: list[tuple[Future, _Tally]],
     tasks: Tasks,
 ) -> LakeData:
@@ -237,7 +256,7 @@ def _lake_data(
     per_node = np.concatenate([tally.per_node for tally in tallies])
     if not per_node.any():
         raise GlstError(
-            f"The target has no observation of {name} in {period}. "
+            f"The target has no observation of {name} in the training period. "
             "Give a target that covers the lake, or leave the lake out with `lakes`."
         )
     if (unseen := (per_node == 0).mean()) > 0.05:
@@ -246,12 +265,15 @@ def _lake_data(
     return LakeData(
         name=name,
         nodes=nodes,
-        days=period.days,
-        variables=variables,
+        days=pd.DatetimeIndex(forcing.index),
+        variables=list(forcing),
+        mean_forcing=forcing.to_numpy(),
         count_per_node=per_node,
         count_per_day=np.sum([tally.per_day for tally in tallies], axis=0),
         sum_per_day=np.sum([tally.sum_per_day for tally in tallies], axis=0),
-        fingerprint=fingerprint(name, nodes, str(period), variables, [t.fingerprint for t in tallies]),
+        fingerprint=fingerprint(
+            name, nodes, str(forcing.index[0]), list(forcing), [t.fingerprint for t in tallies]
+        ),
         tasks=tasks,
         shards=[(slice(edges[index], edges[index + 1]), shard) for index, shard in enumerate(shards)],
     )

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 LONGEST_FILLED_GAP = 3
 BLOCK_NODES = 1024
 _TILE_BYTES = 16e6
+_MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
 _WHOLE_TILE = 32  # a multiple of every kernel's vector width
 
 
@@ -66,6 +67,7 @@ class NodeForcing:
     days: pd.DatetimeIndex
     blocks: list[Block]
     filled: pd.DataFrame  # by day and variable: whether a gap was filled at any node
+    lake_means: dict[str, pd.DataFrame]  # by day and variable
 
 
 def block_fingerprint(weights: Weights, cells: np.ndarray) -> str:
@@ -90,24 +92,25 @@ def prepare_forcing(
     weights = node_weights(forcing, mesh)
     _require_lakes(forcing, mesh, weights)
 
-    def scan(first: pd.Timestamp, last: pd.Timestamp) -> tuple[list[Block], pd.DataFrame]:
+    shares = _mean_shares(mesh)
+
+    def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
-        return _scan(
-            forcing, days, _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
-        )
+        blocks = _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
+        return _scan(blocks, shares, days, list(map(str, forcing)))
 
     first, last = record.first if history is None else period.first - history * DAY, period.last
-    blocks, gaps = scan(first, last)
+    found = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
-    before, after = (gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
-    wider = scan(first - before * DAY, last + after * DAY) if before or after else (blocks, gaps)
-    _refuse_long_gaps(wider[1], period)
-    if not for_training:
-        blocks, gaps = wider
-    broken = gaps.index[(gaps > LONGEST_FILLED_GAP).any(axis=1) & (gaps.index < period.first)]
+    before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
+    wider = scan(first - before * DAY, last + after * DAY) if before or after else found
+    _refuse_long_gaps(wider.gaps, period)
+    found = found if for_training else wider
+    days = found.gaps.index
+    broken = days[(found.gaps > LONGEST_FILLED_GAP).any(axis=1) & (days < period.first)]
     if len(broken):
-        blocks, gaps = scan(broken[-1] + DAY, gaps.index[-1])
-    return NodeForcing(pd.DatetimeIndex(gaps.index), blocks, gaps > 0)
+        found = scan(broken[-1] + DAY, days[-1])
+    return NodeForcing(pd.DatetimeIndex(found.gaps.index), found.blocks, found.gaps > 0, found.lake_means)
 
 
 def describe_filled(filled: pd.DataFrame, most: int = 8) -> str:
@@ -161,18 +164,36 @@ def _cut(
     return blocks
 
 
-def _scan(
-    forcing: xr.Dataset, days: pd.DatetimeIndex, blocks: list[Block]
-) -> tuple[list[Block], pd.DataFrame]:
-    """The blocks with their fingerprints, and the longest gap that each day of each variable lies in."""
+class _Scan(NamedTuple):
+    blocks: list[Block]  # with their fingerprints
+    gaps: pd.DataFrame  # the longest that each day of each variable lies in
+    lake_means: dict[str, pd.DataFrame]
+
+
+def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
+    shares = np.zeros(mesh.sizes["node"])
+    for nodes in lake_nodes(mesh).values():
+        some = slice(nodes.start, nodes.stop, max(1, (nodes.stop - nodes.start) // _MEAN_NODES))
+        shares[some] = mesh.area.values[some] / mesh.area.values[some].sum()
+    return shares
+
+
+def _scan(blocks: list[Block], shares: np.ndarray, days: pd.DatetimeIndex, variables: list[str]) -> _Scan:
     check = dask.delayed(_check_block)
-    tasks = [check(dask.delayed(block.weights, traverse=False), as_task(block.cells)) for block in blocks]
-    results = gather(current_client().compute(tasks), "Checking the forcing")
-    longest = np.zeros((len(days), len(forcing)), np.int32)
-    for index, (digest, gaps) in enumerate(results):
+    tasks = [
+        check(dask.delayed(block.weights, traverse=False), as_task(block.cells), shares[block.nodes])
+        for block in blocks
+    ]
+    longest = np.zeros((len(days), len(variables)), np.int32)
+    means = {block.lake: np.zeros(longest.shape) for block in blocks}
+    for index, (digest, gaps, part) in enumerate(
+        gather(current_client().compute(tasks), "Checking the forcing")
+    ):
         blocks[index] = replace(blocks[index], fingerprint=digest, has_gaps=gaps is not None)
         longest = longest if gaps is None else np.maximum(longest, gaps)
-    return blocks, pd.DataFrame(longest, days, list(forcing))
+        means[blocks[index].lake] += part
+    tables = {lake: pd.DataFrame(mean, days, variables) for lake, mean in means.items()}
+    return _Scan(blocks, pd.DataFrame(longest, days, variables), tables)
 
 
 def as_task(array: da.Array) -> Delayed:
@@ -180,7 +201,9 @@ def as_task(array: da.Array) -> Delayed:
     return array.to_delayed(optimize_graph=False).item()
 
 
-def _check_block(weights: Weights, cells: np.ndarray) -> tuple[str, np.ndarray | None]:
+def _check_block(
+    weights: Weights, cells: np.ndarray, shares: np.ndarray
+) -> tuple[str, np.ndarray | None, np.ndarray]:
     longest = np.zeros(cells.shape[1:], np.int32)
     if np.isnan(cells).any():
         patch = Patch(weights, cells, has_gaps=False)
@@ -188,7 +211,10 @@ def _check_block(weights: Weights, cells: np.ndarray) -> tuple[str, np.ndarray |
             longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
     # A variable with no value at all cannot be filled, however short the record.
     longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_FILLED_GAP + 1
-    return block_fingerprint(weights, cells), longest if longest.any() else None
+    patch, mean = Patch(weights, cells, bool(longest.any())), np.zeros(longest.shape, np.float32)
+    for node in np.flatnonzero(shares):
+        mean += np.float32(shares[node]) * patch.at(np.array([node]))[0]
+    return block_fingerprint(weights, cells), longest if patch.has_gaps else None, mean
 
 
 def _refuse_long_gaps(gaps: pd.DataFrame, period: Period) -> None:

@@ -48,8 +48,8 @@ class Kayastha2023(LakeMethod):
             raise GlstError(f"{lake.name} has under 100 training observations. Train on a longer period.")
 
     def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
-        years = _validation_years(lake) if self.validation == "years" else np.array([], int)
-        split = Split(np.isin(lake.days.year, years) if len(years) else None, seed)
+        years = np.array(lake.spared(lake.spare_years()[::5]) if self.validation == "years" else [], int)
+        split = Split(lake.days_of(years) if len(years) else None, seed)
         scaler = Scaler.from_moments(np.sum(results(lake.map(batches.training_moments, split)), axis=0))
         weights, curves = self._optimise(_Trainer(lake, split, scaler, seed), advance)
         steps, loss, validation_loss = np.transpose(curves)
@@ -80,15 +80,7 @@ class Kayastha2023(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
-        return lambda forcing, days, nodes: predict(forcing)[None]
-
-
-def _validation_years(lake: LakeData) -> np.ndarray:
-    """Every fifth year, counting back."""
-    years: list[int] = []
-    for year in lake.spare_years()[::5]:
-        years += [year] * lake.can_spare([*years, year])
-    return np.sort(years)
+        return lambda forcing, days, nodes: predict(forcing)
 
 
 def build_network(keras: Any, variables: int, seed: int) -> Any:

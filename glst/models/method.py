@@ -15,7 +15,7 @@ Engine = Literal["numba", "keras"]
 Advance = Callable[[float], None]
 
 # Takes forcing (node, day, variable), its days, and the nodes' numbers within the lake.
-# Gives (output, node, day) in degC. The first day given is the first that the model knows of.
+# Gives (node, day) in degC. The first day given is the first that the model knows of.
 Predictor = Callable[[np.ndarray, pd.DatetimeIndex, np.ndarray], np.ndarray]
 
 
@@ -26,7 +26,6 @@ class Method(BaseModel):
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1  # raise it when the same inputs would now give another fit
-    outputs: ClassVar[tuple[str, ...]] = ("lst",)
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
 
     def check(self, lake: LakeData) -> None:
@@ -37,7 +36,8 @@ class Method(BaseModel):
         """Fit the lakes together, and return each one's parameters as plain arrays.
 
         This runs on the driver and submits its work through the lakes. It passes `advance` each share of
-        the work as it is done. Years that it keeps out of the fit go in `validation_years`.
+        the work as it is done. Years that it keeps out of the fit go in `validation_years`, and
+        an interval in the arrays of `intervals.calibrate`.
         """
 
     @abstractmethod

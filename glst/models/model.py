@@ -30,6 +30,10 @@ class Model:
         }
         return pd.concat(curves, names=["lake"]) if curves else pd.DataFrame(columns=columns)
 
+    @property
+    def has_interval(self) -> bool:
+        return all("margin" in parameters for parameters in self.lakes.values())
+
     def validation_years(self, lake: str) -> np.ndarray:
         """The years of the training period that were kept out of this lake's fit."""
         return validation_years(self.lakes[lake])

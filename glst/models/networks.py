@@ -78,16 +78,16 @@ def initial_state(builder: Callable[..., Any], shape: Hashable, seed: int) -> Tr
 
 
 def train_steps(
-    builder: Callable[..., Any], shape: Hashable, state: TrainingState, batches: Iterable[tuple[Any, Any]]
+    builder: Callable[..., Any], shape: Hashable, state: TrainingState, batches: Iterable[tuple[Any, ...]]
 ) -> TrainingState:
     """Take one step for each batch, on a network that each thread compiles once for all lakes."""
     network = _thread_network(builder, shape, threading.get_ident())
     for variable, value in zip(_variables(network), state.variables, strict=True):
         variable.assign(value)
     losses = []
-    for inputs, targets in batches:
+    for batch in batches:
         network.reset_metrics()
-        losses.append(network.train_on_batch(inputs, targets))
+        losses.append(network.train_on_batch(*batch))
     return _capture(network, float(np.mean(losses)))
 
 

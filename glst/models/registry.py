@@ -6,12 +6,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from glst.errors import GlstError, explain_invalid
+from glst.models.air2water import Air2water
 from glst.models.climatology import Climatology
+from glst.models.hybrid import Hybrid
 from glst.models.kayastha2023 import Kayastha2023
 from glst.models.method import Method
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Kayastha2023, Climatology)}
-DEFAULT = Kayastha2023.name
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (Hybrid, Kayastha2023, Air2water, Climatology)
+}
+DEFAULT = Hybrid.name
 
 
 def choose_method(given: Method | str | Mapping[str, Any] | None) -> Method:

@@ -16,6 +16,7 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.models import saving
 from glst.models.data import LakeData, TrainingData, load_training_data
+from glst.models.familiarity import training_ranges
 from glst.models.method import LakeMethod, Method
 from glst.models.model import Model, validation_years
 from glst.models.registry import choose_method
@@ -62,6 +63,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
         parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
+        parameters = parameters.assign(training_ranges(lake.mean_forcing, lake.days))
         fitted[lake.name] = parameters.assign_attrs(made_from=recipes[lake.name])
         if folder:
             saving.save_lake(folder, lake.name, fitted[lake.name])

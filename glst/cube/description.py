@@ -1,0 +1,98 @@
+"""What a cube says of itself: how it was made, and where not to trust it."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.mesh.sampling import lake_nodes
+from glst.models.data import synthetic_label
+from glst.models.familiarity import unfamiliar
+from glst.models.forcing import NodeForcing, describe_filled
+from glst.models.model import Model
+from glst.models.seasons import evaluate_cycles
+from glst.period import Period, calendar_day, describe_days
+from glst.version import __version__
+
+_MOST_SHOWN = 6
+
+
+def describe(
+    cube: xr.Dataset, model: Model, forcing: xr.Dataset, prepared: NodeForcing, period: Period
+) -> tuple[xr.Dataset, list[str]]:
+    """The cube with its days, flags and provenance; and what its user should be told."""
+    filled = prepared.filled.loc[period.days]
+    unknown = _unknown_days(model, period.days)
+    flags, strange = _unfamiliar_forcing(model, prepared, period)
+    cube = cube.assign_coords(
+        time=("time", period.days, {"standard_name": "time", "long_name": "UTC day"}),
+        forcing_filled=(
+            "time",
+            filled.any(axis=1).to_numpy(),
+            {"long_name": "a gap in the forcing was filled"},
+        ),
+        forcing_unfamiliar=(
+            ("time", "basin"),
+            flags,
+            {"long_name": "forcing is well outside that of training"},
+        ),
+    ).assign_coords(_lake_coordinates(model, period.days))
+    cube.attrs |= {
+        "title": "Daily lake surface temperature, reconstructed from weather",
+        "source": f"glst {__version__}",
+        "model": json.dumps(model.method.settings()),
+        "training_period": str(model.period),
+        **model.provenance,
+        **synthetic_label(forcing),
+        "forcing": forcing.attrs.get("source", ""),
+        "forcing_variables": " ".join(model.variables),
+        "forcing_gaps_filled": describe_filled(filled, most=len(filled)),
+        "forcing_outside_training": "\n".join(strange),
+        "days_left_missing": unknown,
+    }
+    notes = []
+    if unknown:
+        notes.append(f"Training observed no such season, so these days are left missing: {unknown}.")
+    if filled.any(axis=None):
+        notes.append(f"Filled short gaps in the forcing ({describe_filled(filled)}).")
+    if strange:
+        shown = [*strange[:_MOST_SHOWN], "and more, in the cube's attribute `forcing_outside_training`"][
+            : len(strange)
+        ]
+        heading = f"On {flags.mean():.1%} of lake-days the forcing is well outside what training saw:"
+        notes.append("\n  ".join([heading, *shown]))
+    return cube, notes
+
+
+def _lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
+    areas = [model.mesh.area.values[nodes].sum() for nodes in lake_nodes(model.mesh).values()]
+    coordinates: dict[str, tuple] = {
+        "basin": ("basin", np.array(list(model.lakes), object), {"long_name": "name of the lake"}),
+        "basin_area": ("basin", areas, {"long_name": "area of the lake", "units": "km2"}),
+    }
+    if model.has_interval:
+        margins = evaluate_cycles(np.stack([lake.lake_margin.values for lake in model.lakes.values()]), days)
+        attributes = {"long_name": "half-width of the 90% interval of the lake's mean", "units": "K"}
+        coordinates["lake_mean_margin"] = ("time", "basin"), margins.T, attributes
+    return coordinates
+
+
+def _unfamiliar_forcing(model: Model, prepared: NodeForcing, period: Period) -> tuple[np.ndarray, list[str]]:
+    found = {
+        lake: unfamiliar(parameters, model.variables, prepared.lake_means[lake], period)
+        for lake, parameters in model.lakes.items()
+    }
+    sentences = [f"{lake}: {sentence}" for lake, (_, own) in found.items() for sentence in own]
+    return np.column_stack([flags for flags, _ in found.values()]), sentences
+
+
+def _unknown_days(model: Model, days: pd.DatetimeIndex) -> str:
+    year = Period.parse(2001).days
+    lakes = defaultdict(list)
+    for lake, parameters in model.lakes.items():
+        unknown = ~parameters.known_days.values
+        if unknown[calendar_day(days)].any():
+            lakes[describe_days(year, unknown, "%d %b")].append(lake)
+    return "; ".join(f"{spans} ({', '.join(names)})" for spans, names in lakes.items())

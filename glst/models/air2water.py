@@ -1,0 +1,99 @@
+"""Air2water, calibrated for the lake as a whole and then polished at each node."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.air2water.bounds import depth_bounds, lake_bounds, widest
+from glst.air2water.calibration import Objective, Problem, Version, calibrate, polish
+from glst.air2water.simulation import Scheme, Simulation
+from glst.errors import GlstError
+from glst.mesh.weights import nearest_among
+from glst.models.data import LakeData, Sample, Shard
+from glst.models.method import Advance, Engine, LakeMethod, Predictor
+from glst.period import YEAR_DAYS
+
+AIR = "air_temperature"
+_COLUMNS = 64
+_ROUNDS = 15
+_PULL = 30  # towards the lake's parameters, in squared degrees; it decides what a short season cannot
+
+
+class Air2water(LakeMethod):
+    name: ClassVar[str] = "air2water"
+    history: ClassVar[int | None] = None
+
+    version: Version = 6
+    scheme: Scheme = "crank-nicolson"
+    objective: Objective = "rmse"
+
+    def check(self, lake: LakeData) -> None:
+        if AIR not in lake.variables:
+            raise GlstError(f"Air2water needs {AIR}; the forcing has {', '.join(lake.variables)}. Add it.")
+        if len(lake.days) < YEAR_DAYS or np.count_nonzero(lake.count_per_day) < 30:
+            raise GlstError(f"Air2water needs a training year or more, with 30 observed days of {lake.name}.")
+
+    def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
+        column = lake.variables.index(AIR)
+        fitter = NodeFitter(self, lake.days, lake_bounds(lake.mean_depth), lake.depths)
+        started = lake.submit(fitter.started, lake.mean_forcing[:, column], lake.mean_per_day, seed)
+        parts = []
+        for part in lake.map(_fit_shard, started, column):
+            parts.append(part.result())
+            advance(1 / len(lake.shards))
+        parameters = np.concatenate(parts)[nearest_among(lake.nodes, lake.well_observed)]
+        return xr.Dataset({"a": (("node", "parameter"), parameters), "air_column": column})
+
+    def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
+        a, column = parameters.a.values, int(parameters.air_column)
+        return lambda forcing, days, nodes: (
+            Simulation.of(forcing[..., column], days, scheme=self.scheme).run(a[nodes]).T
+        )
+
+
+@dataclass(frozen=True)
+class NodeFitter:
+    """Fits one lake's nodes, once `started` from the fit to the lake's mean."""
+
+    settings: Air2water
+    days: pd.DatetimeIndex
+    bounds: np.ndarray
+    depths: np.ndarray | None
+    ice: float = 0.0
+    start: np.ndarray | None = None
+
+    def started(self, air: np.ndarray, observed: np.ndarray, seed: int) -> "NodeFitter":
+        return replace(self, start=calibrate(self._problem(air[None], observed[None]), self.bounds, seed))
+
+    def fit(self, nodes: np.ndarray, air: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """Parameters (node, 8), for `air` and `observed` as (node, day)."""
+        assert self.start is not None
+        parameters = np.tile(self.start, (len(nodes), 1))
+        bounds = np.repeat(self.bounds[:, None], len(nodes), axis=1)
+        if self.depths is not None:
+            # Shallow water beside deep water can behave like either.
+            bounds = widest(bounds, depth_bounds(self.depths[nodes]))
+        pull = 0 if self.settings.objective == "kge" else _PULL
+        seen = np.flatnonzero(np.isfinite(observed).sum(axis=1) > 2)
+        for first in range(0, len(seen), _COLUMNS):
+            some = seen[first : first + _COLUMNS]
+            problem = self._problem(air[some], observed[some])
+            parameters[some] = polish(problem, parameters[some], bounds[:, some], _ROUNDS, pull)
+        return parameters
+
+    def _problem(self, air: np.ndarray, observed: np.ndarray) -> Problem:
+        simulation = Simulation.of(air, self.days, scheme=self.settings.scheme, ice=self.ice)
+        coldest = 0 if self.ice < 0 else -np.inf
+        return Problem(
+            simulation, np.maximum(observed, 0).T, self.settings.version, self.settings.objective, coldest
+        )
+
+
+def _fit_shard(shard: Shard, fitter: NodeFitter, column: int) -> np.ndarray:
+    def fit(sample: Sample) -> np.ndarray:
+        return fitter.fit(sample.nodes, sample.forcing[..., column], sample.target)
+
+    return np.concatenate([fit(sample) for sample in shard.samples()])

@@ -1,0 +1,154 @@
+"""The hybrid model's two first guesses at each node, and the inputs from which networks correct them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from distributed import Future
+
+from glst.air2water.bounds import lake_bounds
+from glst.air2water.simulation import Simulation
+from glst.kernels.inputs import assemble
+from glst.models.air2water import AIR, Air2water, NodeFitter
+from glst.models.data import LakeData, Sample
+from glst.models.seasons import (
+    KNOTS,
+    evaluate_cycles,
+    fit_lake_cycle,
+    fit_node_cycles,
+    seasonal_basis,
+    whole_year,
+)
+from glst.period import DAY, YEAR_DAYS, calendar_day
+
+SPIN_UP = YEAR_DAYS
+WEATHER_KNOTS = 6
+_HEAT_DEBT = -30.0  # Air2water cools below 0 here, so that a hard winter delays the spring
+_OTHER_YEARS_WEIGHT = 0.02
+
+
+class Places(NamedTuple):
+    """What is fitted at each node. The cycles are spline coefficients."""
+
+    cycle: np.ndarray
+    air2water: np.ndarray
+    air2water_cycle: np.ndarray
+    weather_cycle: np.ndarray  # (node, variable, knot)
+
+    def at(self, nodes: np.ndarray) -> "Places":
+        return Places(*(array[nodes] for array in self))
+
+
+class Weather(NamedTuple):
+    """How to read the forcing's last axis."""
+
+    air_column: int  # -1 if there is no air temperature; the seasonal cycle then stands in for Air2water
+    spread: np.ndarray  # of each variable's anomalies
+
+
+class Inputs(NamedTuple):
+    series: np.ndarray  # (node, SPIN_UP + day, input)
+    guesses: tuple[np.ndarray, np.ndarray]  # Air2water and the seasonal cycle, as (node, day)
+
+
+def weather_of(lakes: list[LakeData]) -> Weather:
+    days, names = lakes[0].days, lakes[0].variables
+    series = np.stack([lake.mean_forcing.T for lake in lakes])
+    anomaly = series - evaluate_cycles(series @ _projection(days, WEATHER_KNOTS, np.ones(len(days))), days)
+    spread = anomaly.std(axis=(0, 2))
+    # A variable without weather in it must not have its rounding errors blown up.
+    spread = np.maximum(spread, 1e-3 * np.abs(series).mean(axis=(0, 2)) + 1e-12)
+    return Weather(names.index(AIR) if AIR in names else -1, spread.astype(np.float32))
+
+
+def build_inputs(places: Places, weather: Weather, forcing: np.ndarray, days: pd.DatetimeIndex) -> Inputs:
+    """A year of the nodes' normal weather comes first, so that no real day is spent spinning up."""
+    all_days = with_spin_up(days)
+    calendar = calendar_day(all_days)
+    normal = np.ascontiguousarray(whole_year(places.weather_cycle).swapaxes(1, 2))
+    normal_water = whole_year(places.cycle)
+    water = cycle = normal_water.take(calendar, axis=1)
+    if weather.air_column >= 0:
+        water = _run_air2water(
+            places.air2water, _air(normal, forcing, weather.air_column, all_days), all_days
+        )
+        normal_water = whole_year(places.air2water_cycle)
+    series = assemble(forcing, normal, weather.spread, calendar, water, normal_water)
+    return Inputs(series, (np.maximum(water[:, SPIN_UP:], 0), cycle[:, SPIN_UP:]))
+
+
+def with_spin_up(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    return pd.date_range(days[0] - SPIN_UP * DAY, days[-1])
+
+
+def _air(normal: np.ndarray, forcing: np.ndarray, column: int, all_days: pd.DatetimeIndex) -> np.ndarray:
+    return np.concatenate([normal[:, calendar_day(all_days[:SPIN_UP]), column], forcing[..., column]], axis=1)
+
+
+def _run_air2water(parameters: np.ndarray, air: np.ndarray, all_days: pd.DatetimeIndex) -> np.ndarray:
+    return np.ascontiguousarray(Simulation.of(air, all_days, ice=_HEAT_DEBT).run(parameters).T, np.float32)
+
+
+def _projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.ndarray:
+    """`series @` this gives a gap-free series' spline coefficients."""
+    root = np.sqrt(weights)[:, None]
+    return (np.linalg.pinv(seasonal_basis(knots)[calendar_day(days)] * root).T * root).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class PlaceFitter:
+    """Fits any of a lake's nodes, to the years that the lake does not hide."""
+
+    days: pd.DatetimeIndex
+    hidden: np.ndarray
+    lake_cycle: np.ndarray
+    air_column: int
+    weather_projection: np.ndarray
+    water_projection: np.ndarray
+    air2water: NodeFitter | None
+
+    def fit(self, sample: Sample) -> Places:
+        observed = np.where(self.hidden, np.float32(np.nan), sample.target)
+        cycle = fit_node_cycles(observed, self.days, self.lake_cycle)
+        weather_cycle = sample.forcing.swapaxes(1, 2) @ self.weather_projection
+        if self.air2water is None:
+            return Places(cycle, np.zeros((len(cycle), 0)), np.zeros((len(cycle), 0)), weather_cycle)
+        all_days = self.air2water.days
+        air = _air(whole_year(weather_cycle).swapaxes(1, 2), sample.forcing, self.air_column, all_days)
+        parameters = self.air2water.fit(sample.nodes, air, _after_spin_up(observed)).astype(np.float32)
+        water_cycle = _run_air2water(parameters, air, all_days)[:, SPIN_UP:] @ self.water_projection
+        return Places(cycle, parameters, water_cycle, weather_cycle)
+
+
+def place_fitter(lake: LakeData, air_column: int, seed: int) -> Future:
+    # Normals of the weather are those of the observed years, like the cycle that their anomalies correct.
+    observed_years = np.isin(lake.days.year, lake.days.year[lake.count_per_day > 0])
+    weights = np.where(observed_years, 1, _OTHER_YEARS_WEIGHT)
+    nodes = NodeFitter(
+        Air2water(), with_spin_up(lake.days), lake_bounds(lake.mean_depth), lake.depths, _HEAT_DEBT
+    )
+    arguments = lake.days, lake.hidden_days, lake.mean_per_day, lake.mean_forcing, weights
+    return lake.submit(_start_fitter, *arguments, air_column, nodes, seed)
+
+
+def _start_fitter(
+    days: pd.DatetimeIndex,
+    hidden: np.ndarray,
+    observed: np.ndarray,
+    forcing: np.ndarray,
+    weights: np.ndarray,
+    air_column: int,
+    nodes: NodeFitter,
+    seed: int,
+) -> PlaceFitter:
+    projections = _projection(days, WEATHER_KNOTS, weights), _projection(days, KNOTS, weights)
+    started = None
+    if air_column >= 0:
+        air = _air(whole_year(forcing.T @ projections[0]).T[None], forcing[None], air_column, nodes.days)
+        started = nodes.started(air[0], _after_spin_up(observed[None])[0], seed)
+    return PlaceFitter(days, hidden, fit_lake_cycle(observed, days), air_column, *projections, started)
+
+
+def _after_spin_up(observed: np.ndarray) -> np.ndarray:
+    return np.pad(observed, [(0, 0), (SPIN_UP, 0)], constant_values=np.nan)

@@ -1,0 +1,209 @@
+"""The default model: Air2water and the seasonal cycle, each corrected by LSTMs that all lakes share.
+
+Each fold of years trains one network for each first guess, without those years. Their errors there set the
+interval; the reconstruction is the mean over all networks.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from distributed import Future, as_completed
+from pydantic import Field, PositiveInt
+
+from glst.errors import GlstError
+from glst.mesh.weights import nearest_among
+from glst.models import correctors, intervals
+from glst.models.correctors import GUESSES, Corrector, Examples
+from glst.models.data import LakeData, Sample, Shard
+from glst.models.guesses import (
+    SPIN_UP,
+    Inputs,
+    PlaceFitter,
+    Places,
+    Weather,
+    build_inputs,
+    place_fitter,
+    weather_of,
+)
+from glst.models.method import Advance, Engine, Method, Predictor
+from glst.progress import results
+
+_EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
+_PLACE_DIMS = {
+    "cycle": ("node", "knot"),
+    "air2water": ("node", "parameter"),
+    "air2water_cycle": ("node", "water_knot"),
+    "weather_cycle": ("node", "variable", "weather_knot"),
+}
+_CURVES = ["step", "loss", "validation_loss"]
+
+
+class Hybrid(Method):
+    name: ClassVar[str] = "hybrid"
+    history: ClassVar[int | None] = None
+
+    folds: int = Field(intervals.FOLDS, ge=2)
+    units: int = Field(16, ge=1, le=512)
+    steps: PositiveInt = 250
+
+    def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        folds = intervals.year_folds(lakes, self.folds)
+        for lake, own_folds in zip(lakes, folds, strict=True):
+            _require_years(lake, own_folds)
+        weather, constants = weather_of(lakes), _constants(lakes)
+        samples = [lake.draw(intervals.calibration_nodes(lake)) for lake in lakes]
+        networks, held_out = [], []
+        for index, years in enumerate(zip(*folds, strict=True)):
+            hiding = [lake.without(own) for lake, own in zip(lakes, years, strict=True)]
+            pair, predictions = self._fit_fold(hiding, samples, weather, constants, [seed, index])
+            networks += pair
+            held_out.append(predictions)
+        margins = [
+            intervals.calibrate(lake, sample, own, predictions)
+            for lake, sample, own, predictions in zip(
+                lakes, samples, folds, zip(*held_out, strict=True), strict=True
+            )
+        ]
+        places = [lake.map(_fit_shard, place_fitter(lake, weather.air_column, seed)) for lake in lakes]
+        del samples, held_out, predictions
+        work = [*networks, *(shard for lake in places for shard in lake)]
+        for done in as_completed(work):
+            done.result()
+            advance(1 / len(work))
+        shared = _stack(results(networks)).assign(
+            air_column=weather.air_column, spread=("variable", weather.spread)
+        )
+        return [
+            shared.assign(_node_parameters(lake, results(own), fixed)).assign(margin.result())
+            for lake, own, fixed, margin in zip(lakes, places, constants, margins, strict=True)
+        ]
+
+    def _fit_fold(
+        self,
+        lakes: list[LakeData],
+        samples: list[Future],
+        weather: Weather,
+        constants: list[np.ndarray],
+        seed: list[int],
+    ) -> tuple[list[Future], list[Future]]:
+        """The fold's networks, and each lake's predictions for the years that it hides."""
+        submit, days = lakes[0].submit, lakes[0].days
+        most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 8) * len(lakes))))
+        terms = []
+        for lake, sample, fixed in zip(lakes, samples, constants, strict=True):
+            places = submit(PlaceFitter.fit, place_fitter(lake, weather.air_column, seed[0]), sample)
+            terms.append((sample, places, weather, days, fixed, lake.hidden_days))
+        examples = [
+            submit(_examples, *own, lake.nodes.area.values, most)
+            for lake, own in zip(lakes, terms, strict=True)
+        ]
+        seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
+        pair = [
+            submit(correctors.train, examples, guess, self.units, self.steps, own)
+            for guess, own in enumerate(seeds)
+        ]
+        return pair, [submit(_predict_held_out, *own, pair) for own in terms]
+
+    def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
+        places = Places(*(parameters[name].values for name in Places._fields))
+        weather = Weather(int(parameters.air_column), parameters.spread.values)
+        constants = parameters.constants.values
+        networks = [
+            correctors.corrector(parameters.isel(network=index), engine)
+            for index in range(parameters.sizes["network"])
+        ]
+
+        def predict(forcing: np.ndarray, days: pd.DatetimeIndex, nodes: np.ndarray) -> np.ndarray:
+            return _corrected(
+                build_inputs(places.at(nodes), weather, forcing, days), constants[nodes], networks
+            )
+
+        return predict
+
+
+def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
+    if sum(map(len, folds)) < 2 or len(lake.days) < SPIN_UP:
+        raise GlstError(
+            f"The hybrid model holds out each year in turn, so it needs the same season of {lake.name} "
+            "observed in two training years or more. Train on more years, or choose `model: air2water`."
+        )
+
+
+def _corrected(inputs: Inputs, constants: np.ndarray, networks: Sequence[Corrector]) -> np.ndarray:
+    """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
+    total = networks[0](inputs.series, constants)
+    for correct in networks[1:]:
+        total += correct(inputs.series, constants)
+    return total[:, SPIN_UP:] / len(networks) + sum(inputs.guesses) / len(GUESSES)
+
+
+def _constants(lakes: list[LakeData]) -> list[np.ndarray]:
+    """Each node's distance to shore, and its depth if every lake has one, as standardised logarithms."""
+    with_depth = all(lake.mean_depth is not None for lake in lakes)
+    columns = []
+    for lake in lakes:
+        count = lake.nodes.sizes["node"]
+        shore = lake.nodes.get("shore_distance", np.zeros(count))
+        depth = np.zeros(count)
+        if with_depth:
+            depth[:] = lake.mean_depth if lake.depths is None else lake.depths
+        columns.append(np.log(np.column_stack([shore + 2, depth + 3])))
+    pooled = np.concatenate(columns)
+    return [
+        ((own - pooled.mean(axis=0)) / np.maximum(pooled.std(axis=0), 0.3)).astype(np.float32)
+        for own in columns
+    ]
+
+
+def _examples(
+    sample: Sample,
+    places: Places,
+    weather: Weather,
+    days: pd.DatetimeIndex,
+    constants: np.ndarray,
+    held_out: np.ndarray,
+    area: np.ndarray,
+    most: int,
+) -> Examples:
+    some = np.unique(np.linspace(0, len(sample.nodes) - 1, most).astype(int))
+    inputs = build_inputs(places.at(some), weather, sample.forcing[some], days)
+    return Examples(
+        inputs, constants[sample.nodes[some]], sample.target[some], held_out, area[sample.nodes[some]]
+    )
+
+
+def _predict_held_out(
+    sample: Sample,
+    places: Places,
+    weather: Weather,
+    days: pd.DatetimeIndex,
+    constants: np.ndarray,
+    held_out: np.ndarray,
+    pair: list[xr.Dataset],
+) -> np.ndarray:
+    networks = [correctors.corrector(weights, "numba") for weights in pair]
+    inputs = build_inputs(places, weather, sample.forcing, days)
+    return _corrected(inputs, constants[sample.nodes], networks)[:, held_out]
+
+
+def _fit_shard(shard: Shard, fitter: PlaceFitter) -> Places:
+    return _joined([fitter.fit(sample) for sample in shard.samples()])
+
+
+def _joined(parts: list[Places]) -> Places:
+    return Places(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _node_parameters(lake: LakeData, shards: list[Places], constants: np.ndarray) -> xr.Dataset:
+    """A node that is seldom observed takes the fits of the nearest that is not."""
+    places = _joined(shards).at(nearest_among(lake.nodes, lake.well_observed))
+    arrays = {name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()}
+    return xr.Dataset(arrays).assign(constants=(("node", "constant"), constants))
+
+
+def _stack(networks: list[xr.Dataset]) -> xr.Dataset:
+    stacked = xr.concat(networks, "network")
+    return stacked.assign(stacked[_CURVES].mean("network")).assign(step=networks[0].step)

@@ -1,0 +1,128 @@
+"""90% intervals that follow place and season, from the errors on years that a fit did not see."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from distributed import Future
+
+from glst.mesh.sampling import interpolate_cells
+from glst.mesh.weights import neighbour_weights
+from glst.models.data import LakeData, Sample
+from glst.models.seasons import evaluate_cycles, seasonal_basis
+from glst.period import calendar_day
+
+COVERAGE = 0.9
+FOLDS = 6
+ERROR_SUMS = ["n", "area", "error", "absolute", "squared"]
+_KNOTS = 16
+_PRIOR_DAYS = 60  # the weight of the lake's seasonal pattern in a node's
+_LEAST_ERROR = 0.03
+_MOST_NODES = 512
+_MOST_SAMPLE_BYTES = 100e6
+
+
+def year_folds(lakes: list[LakeData], most: int = FOLDS) -> list[list[list[int]]]:
+    """For each lake and fold, the years that it holds out. Lakes share folds, since they share weather."""
+    spare = [lake.spare_years() for lake in lakes]
+    years = sorted(set().union(*spare))
+    folds = [years[first::most] for first in range(min(most, len(years)))]
+    return [
+        [lake.spared([year for year in fold if year in own]) for fold in folds]
+        for lake, own in zip(lakes, spare, strict=True)
+    ]
+
+
+def calibration_nodes(lake: LakeData) -> np.ndarray:
+    """Well-observed nodes, spread as the mesh is."""
+    usable = np.flatnonzero(lake.well_observed)
+    affordable = int(_MOST_SAMPLE_BYTES / (4 * len(lake.days) * (len(lake.variables) + 1)))
+    count = max(1, min(len(usable), _MOST_NODES, affordable))
+    return usable[((np.arange(count) + 0.5) * len(usable) / count).astype(int)]
+
+
+def calibrate(
+    lake: LakeData, sample: Sample | Future, folds: list[list[int]], held_out: list[Future]
+) -> Future:
+    """Half-widths for every node and for the lake's mean, and the sums of the errors behind them.
+
+    `held_out` has, for each fold, the sample's predictions (node, day) on the days of that fold's years.
+    """
+    return lake.submit(
+        _calibrate, lake.nodes, lake.days, sample, [lake.days_of(years) for years in folds], held_out
+    )
+
+
+class YearErrors(NamedTuple):
+    days: pd.DatetimeIndex
+    error: np.ndarray  # (node, day)
+
+
+def _calibrate(
+    nodes: xr.Dataset,
+    days: pd.DatetimeIndex,
+    sample: Sample,
+    held: list[np.ndarray],
+    predicted: list[np.ndarray],
+) -> xr.Dataset:
+    area = nodes.area.values[sample.nodes]
+    years = []
+    for mine, values in zip(held, predicted, strict=True):
+        error, own = np.maximum(values, 0) - sample.target[:, mine], days[mine]
+        years += [YearErrors(own[own.year == year], error[:, own.year == year]) for year in own.year.unique()]
+    margins = interpolate_cells(neighbour_weights(nodes, sample.nodes), half_widths(years, area))
+    # Errors at nodes partly cancel, so the lake's mean is calibrated on its own errors.
+    lake_years = [year._replace(error=_area_mean(year.error, area)[None]) for year in years]
+    error = np.concatenate([year.error for year in years], axis=1).astype(float)
+    known = np.isfinite(error)
+    sums = [
+        known.sum(),
+        *(np.nansum(area @ np.nan_to_num(each)) for each in (known, error, abs(error), error**2)),
+    ]
+    return xr.Dataset(
+        {
+            "margin": (("node", "margin_knot"), margins),
+            "lake_margin": ("margin_knot", half_widths(lake_years, np.ones(1))[0]),
+            "held_out_sums": ("error_sum", sums),
+        }
+    )
+
+
+def _area_mean(error: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """On the better-observed days; a mean over a few nodes would carry their local errors."""
+    seen = area @ np.isfinite(error)
+    return area @ np.nan_to_num(error) / np.where(seen > seen.max() / 2, seen, np.nan)
+
+
+def half_widths(years: list[YearErrors], area: np.ndarray) -> np.ndarray:
+    """Spline coefficients (node, knot): the typical error there and then, times the factor that covers 90%.
+
+    The factor comes from each year's errors over the typical errors of the other years.
+    """
+    tallies = np.array([_tally(year) for year in years])
+    total = tallies.sum(axis=0)
+    ratios = np.concatenate(
+        [
+            abs(year.error) / evaluate_cycles(_typical_error(total - own, area), year.days)
+            for year, own in zip(years, tallies, strict=True)
+        ],
+        axis=1,
+    )
+    node, day = np.nonzero(np.isfinite(ratios))
+    factor = np.quantile(ratios[node, day], COVERAGE, weights=area[node], method="inverted_cdf")
+    return (factor * _typical_error(total, area)).astype(np.float32)
+
+
+def _tally(year: YearErrors) -> tuple[np.ndarray, np.ndarray]:
+    basis = seasonal_basis(_KNOTS)[calendar_day(year.days)]
+    return np.nan_to_num(abs(year.error)) @ basis, np.isfinite(year.error) @ basis
+
+
+def _typical_error(tally: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """Mean absolute error (node, knot), drawn towards the lake's seasonal pattern at the node's level."""
+    (sums, counts), share = tally, area / area.sum()
+    overall = max(_LEAST_ERROR, (share @ sums).sum() / max((share @ counts).sum(), 1e-9))
+    season = (share @ sums + overall) / (share @ counts + 1)
+    level = (sums.sum(axis=1) + overall) / (counts @ season + overall)
+    return np.maximum((sums + _PRIOR_DAYS * np.outer(level, season)) / (counts + _PRIOR_DAYS), _LEAST_ERROR)

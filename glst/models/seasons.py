@@ -1,0 +1,56 @@
+"""Smooth functions of the day of the year: periodic cubic splines."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import BSpline
+
+from glst.period import YEAR_DAYS, calendar_day
+
+KNOTS = 24
+# Penalties, in observations' worth: on the bends of a lake's curve, and on the slope of a node's
+# departure from it. They matter most where observations are few.
+_BEND_PENALTY = 20
+_SLOPE_PENALTY = 20
+
+
+@cache
+def seasonal_basis(knots: int = KNOTS) -> np.ndarray:
+    """B-splines, as (calendar day, knot). They sum to 1 on every day."""
+    offset = (np.arange(YEAR_DAYS)[:, None] * knots / YEAR_DAYS - np.arange(knots) + 2) % knots
+    return np.nan_to_num(BSpline.basis_element(np.arange(5), extrapolate=False)(offset))
+
+
+def whole_year(cycles: np.ndarray) -> np.ndarray:
+    """Coefficients (..., knot) as values (..., calendar day)."""
+    return (cycles @ seasonal_basis(cycles.shape[-1]).T).astype(np.float32)
+
+
+def evaluate_cycles(cycles: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    return whole_year(cycles).take(calendar_day(days), axis=-1)
+
+
+def fit_lake_cycle(mean_per_day: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    return _fit_splines(mean_per_day[None], days, _BEND_PENALTY * _roughness(2))
+
+
+def fit_node_cycles(observed: np.ndarray, days: pd.DatetimeIndex, lake_cycle: np.ndarray) -> np.ndarray:
+    """Coefficients (node, knot) for `observed` (node, day), which may have gaps."""
+    departure = observed - evaluate_cycles(lake_cycle, days)
+    return (lake_cycle + _fit_splines(departure, days, _SLOPE_PENALTY * _roughness(1))).astype(np.float32)
+
+
+def _roughness(order: int) -> np.ndarray:
+    difference = np.linalg.matrix_power(np.roll(np.eye(KNOTS), 1, axis=1) - np.eye(KNOTS), order)
+    return difference.T @ difference
+
+
+def _fit_splines(series: np.ndarray, days: pd.DatetimeIndex, penalty: np.ndarray) -> np.ndarray:
+    """Penalised least squares for each of `series` (node, day), skipping NaN."""
+    by_day = pd.DataFrame(series.T).groupby(calendar_day(days))
+    counts, sums = by_day.count(), by_day.sum()
+    basis = seasonal_basis()[counts.index]
+    normal = np.tensordot(counts.to_numpy().T, basis[:, :, None] * basis[:, None, :], 1)
+    right = sums.to_numpy().T @ basis
+    return np.linalg.solve(normal + penalty + 1e-9 * np.eye(KNOTS), right[..., None])[..., 0]
