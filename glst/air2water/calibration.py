@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from glst.air2water.simulation import Simulation
-from glst.kernels.air2water import products
+from glst.kernels.air2water import add_products, misfits
 
 Objective = Literal["rmse", "nse", "kge"]
 Version = Literal[4, 6, 8]
@@ -73,8 +73,7 @@ class _Search:
     def __init__(self, problem: Problem, bounds: np.ndarray) -> None:
         self._problem, self._free = problem, problem.version
         self._rows = np.flatnonzero(np.isfinite(problem.observed).any(axis=1))
-        self._observed = problem.observed[self._rows].astype(float)
-        self._missing = np.isnan(self._observed)
+        self._observed = np.ascontiguousarray(problem.observed[self._rows], float)
         lower, upper = np.where(_LOGARITHMIC, np.log(np.maximum(bounds, _LEAST_SCALE)), bounds)
         self._amplitude = bounds[1, :, 4]
         lower[:, 4:6], upper[:, 4:6] = -self._amplitude[:, None], self._amplitude[:, None]
@@ -95,16 +94,23 @@ class _Search:
         a[:, 4], a[:, 5] = np.minimum(np.hypot(a[:, 4], a[:, 5]), self._amplitude), phase
         return a
 
-    def _residuals(self, point: np.ndarray) -> np.ndarray:
+    def _residuals(self, point: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """(row, column), whose sum of squares falls as the objective improves. NSE falls with RMSE."""
-        water = self._problem.simulation.run(self.decode(point)).take(self._rows, axis=0)
-        if np.isfinite(self._problem.coldest):
-            np.maximum(water, self._problem.coldest, out=water)
+        water, coldest = self._problem.simulation.run(self.decode(point)), float(self._problem.coldest)
         if self._problem.objective == "kge":
-            return kge_terms(water, self._observed)
-        water -= self._observed
-        water[self._missing] = 0
-        return water
+            return np.positive(kge_terms(np.maximum(water[self._rows], coldest), self._observed), out=out)
+        out = np.empty_like(self._observed) if out is None else out
+        misfits(water, self._rows, self._observed, coldest, out)
+        return out
+
+    def _products(self, point: np.ndarray, size: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Sums (column, term, term) over the residuals' changes with each parameter, then `terms[-1]`."""
+        for index, direction in enumerate(np.eye(self._free)):
+            self._residuals(point + 1e-6 * size * direction, terms[index])
+        sums = np.zeros((len(terms), len(terms), len(point)))
+        add_products(terms, sums)
+        upper = np.nan_to_num(sums.T, posinf=0, neginf=0)
+        return upper + np.triu(upper, 1).swapaxes(1, 2)
 
     def cost(self, point: np.ndarray) -> np.ndarray:
         return _squares(self._residuals(point))
@@ -116,23 +122,19 @@ class _Search:
         residuals = self._residuals(point)
         cost, damping = _squares(residuals), np.full(len(point), 1e-2)
         terms = np.empty((self._free + 1, *residuals.shape))
+        terms[-1] = residuals
         for _ in range(rounds):
-            terms[-1] = residuals
-            for index in range(self._free):
-                np.subtract(
-                    self._residuals(point + 1e-6 * size * identity[index]), residuals, out=terms[index]
-                )
-            sums = np.nan_to_num(products(terms), posinf=0, neginf=0)
+            sums = self._products(point, size, terms)
             curvature = 1e12 * sums[:, :-1, :-1] + pull * identity
             gradient = 1e6 * sums[:, -1, :-1] + pull * (point - start) / size
             trial = np.clip(
                 point + size * self._step(point, curvature, gradient, damping), self._lower, self._upper
             )
-            trial_residuals = self._residuals(trial)
+            trial_residuals = self._residuals(trial, terms[0])
             trial_cost = _squares(trial_residuals) + pull * (((trial - start) / size) ** 2).sum(axis=1)
             better = trial_cost < cost
             point, cost = np.where(better[:, None], trial, point), np.where(better, trial_cost, cost)
-            np.copyto(residuals, trial_residuals, where=better)
+            np.copyto(terms[-1], trial_residuals, where=better)
             damping = np.clip(damping * np.where(better, 0.2, 6), 1e-9, 1e6)
         return point, cost
 

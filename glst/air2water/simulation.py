@@ -1,6 +1,7 @@
 """Run Air2water, with its warm-up year."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -38,10 +39,14 @@ class Simulation:
         columns[:YEAR_DAYS] = columns[YEAR_DAYS : 2 * YEAR_DAYS]
         return cls(columns, tau, **settings)  # type: ignore[arg-type]
 
+    @cached_property
+    def _seasons(self) -> np.ndarray:
+        return np.stack([np.cos(2 * np.pi * self.tau), np.sin(2 * np.pi * self.tau)])
+
     def run(self, parameters: np.ndarray) -> np.ndarray:
         """Water temperature (day, column) after the warm-up, for `parameters` (column, 8)."""
-        water = np.empty_like(self.air)
+        a = np.array(np.broadcast_to(parameters, (self.air.shape[1], 8)), float, order="C")
+        water, scheme = np.empty(self.air.shape), get_args(Scheme).index(self.scheme)
         water[0] = self.first_water
-        a, scheme = np.ascontiguousarray(parameters.T, float), get_args(Scheme).index(self.scheme)
-        kernel.integrate(a, self.air, self.tau, water, float(self.deep), scheme, float(self.ice))
+        kernel.integrate(a, self.air, self._seasons, water, float(self.deep), scheme, float(self.ice))
         return water[YEAR_DAYS:]

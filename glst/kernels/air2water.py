@@ -19,14 +19,34 @@ DENSEST = 4.0
 _COURANT = 0.9
 _MOST_SUBSTEPS = 100
 _DAY_ANGLE = 2 * np.pi / 365
+
+# A tile is one flat array with a row of _WIDTH columns at each of these offsets. With constant offsets and a
+# constant width, LLVM vectorises a day with no overlap checks and no scalar remainder.
+_WIDTH = 32
+_A1, _A2, _A3, _PER_A4, _COSINE, _SINE, _PER_A7, _PER_A8, _AIR, _NEXT_AIR, _WATER, _DEEP, _TILE = range(
+    0, 13 * _WIDTH, _WIDTH
+)
+
 _FAST: dict[str, Any] = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
-_UNCOUNTED: dict[str, Any] = {"_nrt": False, **_FAST}
+_UNCOUNTED: dict[str, Any] = {"_nrt": False, **_FAST}  # counting references to rows costs more than a day
+_INLINE: dict[str, Any] = {"forceinline": True, **_UNCOUNTED}
 
 
-@njit(forceinline=True, **_FAST)
+@njit(**_INLINE)
+def _at_most(x: float, limit: float) -> float:
+    """One instruction, which keeps a NaN in `x`; `min` is neither."""
+    return limit if x > limit else x
+
+
+@njit(**_INLINE)
+def _at_least(x: float, limit: float) -> float:
+    return limit if x < limit else x
+
+
+@njit(**_INLINE)
 def _exp(x: float) -> float:
     """exp(x / 64) by its series, to the 64th power. It vectorises, and is within 1e-12 for |x| < 20."""
-    r = max(-64.0, min(x, 64.0)) * (1 / 64)
+    r = _at_least(_at_most(x, 64.0), -64.0) * (1 / 64)
     r2 = r * r
     r4 = r2 * r2
     low = (1 + r) + r2 * (1 / 2 + r * (1 / 6))
@@ -38,69 +58,61 @@ def _exp(x: float) -> float:
     return (y * y) * (y * y)
 
 
-@njit(forceinline=True, **_FAST)
-def _delta(p: np.ndarray, k: int, water: float, deep: float, winter_terms: bool) -> float:
+@njit(**_INLINE)
+def _delta(tile: np.ndarray, k: int, water: float, winter_terms: bool) -> float:
     # Both sides of each choice are computed, so that it is a blend of lanes and not a branch.
-    above = (deep - water) * p[3, k]
+    excess = water - tile[_DEEP + k]
+    above = -excess * tile[_PER_A4 + k]
     if not winter_terms:
-        return _exp(min(above, 0.0))
-    below, frozen = (water - deep) * p[6, k], _exp(-water * p[7, k])
-    return _exp(min(above, below)) + frozen * (water < deep)
+        return _exp(_at_most(above, 0.0))
+    per_a7 = tile[_PER_A7 + k]
+    frozen = _exp(-water * tile[_PER_A8 + k])
+    return _exp(_at_most(above, excess * per_a7)) + (frozen if excess * per_a7 < 0 else 0.0)
 
 
-@njit(forceinline=True, **_FAST)
-def _gain(p: np.ndarray, k: int, air: float, season: tuple[float, float]) -> float:
-    return p[0, k] + p[1, k] * air + p[4, k] * season[0] + p[5, k] * season[1]
+@njit(**_INLINE)
+def _gain(tile: np.ndarray, k: int, share: float, season: tuple[float, float]) -> float:
+    """a1 + a2 Ta + the seasonal term, with the air as it is a `share` of the way through the day."""
+    air = tile[_AIR + k] + share * (tile[_NEXT_AIR + k] - tile[_AIR + k])
+    return tile[_A1 + k] + tile[_A2 + k] * air + tile[_COSINE + k] * season[0] + tile[_SINE + k] * season[1]
 
 
-@njit(forceinline=True, **_FAST)
-def _season(angle: float) -> tuple[float, float]:
-    return np.cos(angle), np.sin(angle)
+@njit(**_INLINE)
+def _later(season: tuple[float, float], days: float) -> tuple[float, float]:
+    """The season's cosine and sine up to a day later. For so small an angle, three terms are exact."""
+    x = days * _DAY_ANGLE
+    cosine, sine = 1 - x**2 * (1 / 2 - x**2 * (1 / 24)), x - x**3 * (1 / 6 - x**2 * (1 / 120))
+    return season[0] * cosine - season[1] * sine, season[1] * cosine + season[0] * sine
+
+
+@njit(**_INLINE)
+def _end_day(tile: np.ndarray, k: int, water: float) -> None:
+    tile[_WATER + k] = water
+    tile[_DEEP + k] = _at_least(_at_most(tile[_DEEP + k], water), DENSEST)
+    tile[_AIR + k] = tile[_NEXT_AIR + k]
+
+
+@njit(**_INLINE)
+def _crank_nicolson_day(tile: np.ndarray, season: tuple[float, float], ice: float, winter: bool) -> None:
+    end = _later(season, 1.0)
+    mean_season = (season[0] + end[0]) / 2, (season[1] + end[1]) / 2
+    for k in range(_WIDTH):
+        water, half_loss, gain = tile[_WATER + k], 0.5 * tile[_A3 + k], _gain(tile, k, 0.5, mean_season)
+        delta = _delta(tile, k, water, winter)
+        _end_day(tile, k, _at_least(((delta - half_loss) * water + gain) / (delta + half_loss), ice))
 
 
 @njit(**_UNCOUNTED)
-def _crank_nicolson_day(
-    p: np.ndarray, air: np.ndarray, water: np.ndarray, deep: np.ndarray, day: int, season: tuple, winter: bool
-) -> None:
-    """Short, simple loops, without reference counting: otherwise LLVM leaves them scalar."""
-    today, tomorrow, air_today, air_tomorrow = water[day], water[day + 1], air[day], air[day + 1]
-    if winter:
-        for k in range(len(deep)):
-            tomorrow[k] = _delta(p, k, today[k], deep[k], True)
-    else:
-        for k in range(len(deep)):
-            tomorrow[k] = _delta(p, k, today[k], deep[k], False)
-    for k in range(len(deep)):
-        half_loss, gain = 0.5 * p[2, k], _gain(p, k, 0.5 * (air_today[k] + air_tomorrow[k]), season)
-        tomorrow[k] = ((tomorrow[k] - half_loss) * today[k] + gain) / (tomorrow[k] + half_loss)
-
-
-@njit(**_UNCOUNTED)
-def _end_day(today: np.ndarray, deep: np.ndarray, ice: float) -> None:
-    for k in range(len(deep)):
-        water = ice if today[k] < ice else today[k]
-        lowest = water if water < deep[k] else deep[k]
-        today[k], deep[k] = water, lowest if lowest > DENSEST else DENSEST
-
-
-@njit(**_FAST)
 def _explicit_day(
-    p: np.ndarray,
-    k: int,
-    air: tuple,
-    water: float,
-    deep: float,
-    angle: float,
-    scheme: int,
-    ice: float,
-    winter: bool,
+    tile: np.ndarray, k: int, season: tuple[float, float], scheme: int, ice: float, winter: bool
 ) -> float:
     def slope(air_at: float, water_at: float, season_at: float) -> float:
-        gain = _gain(p, k, air[0] + air_at * (air[1] - air[0]), _season(angle + season_at * _DAY_ANGLE))
-        return (gain - p[2, k] * water_at) / _delta(p, k, water_at, deep, winter)
+        gain = _gain(tile, k, air_at, _later(season, season_at))
+        return (gain - tile[_A3 + k] * water_at) / _delta(tile, k, water_at, winter)
 
-    flux = _gain(p, k, air[0], _season(angle)) - p[2, k] * water
-    stiffness = (p[2, k] - flux * p[3, k]) / max(_delta(p, k, water, deep, winter), 0.01)
+    water = tile[_WATER + k]
+    flux = _gain(tile, k, 0.0, season) - tile[_A3 + k] * water
+    stiffness = (tile[_A3 + k] - flux * tile[_PER_A4 + k]) / max(_delta(tile, k, water, winter), 0.01)
     limit = _COURANT * (2.785 if scheme == RK4 else 2.0)
     steps = int(min(_MOST_SUBSTEPS, np.ceil(stiffness / limit))) if stiffness > limit else 1
     h = 1 / steps
@@ -113,50 +125,104 @@ def _explicit_day(
             k2 = slope(middle, water + h * k1 / 2, middle)
             k3 = slope(middle, water + h * k2 / 2, middle)
             k1 = (k1 + 2 * k2 + 2 * k3 + slope(end, water + h * k3, end)) / 6
-        water = max(water + h * k1, ice)
+        water = _at_least(water + h * k1, ice)
     return water
+
+
+@njit(**_INLINE)
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    if count == _WIDTH:  # a known length becomes a few whole-vector moves
+        for k in range(_WIDTH):
+            target[k] = source[k]
+    else:
+        for k in range(count):
+            target[k] = source[k]
+
+
+@njit(**_UNCOUNTED)
+def _run_tile(
+    tile: np.ndarray,
+    first: int,
+    air: np.ndarray,
+    seasons: np.ndarray,
+    water: np.ndarray,
+    scheme: int,
+    ice: float,
+) -> None:
+    count, winter = min(_WIDTH, air.shape[1] - first), tile[_PER_A7:_PER_A8].any()
+    _copy(air[0, first:], tile[_AIR:], count)
+    _copy(water[0, first:], tile[_WATER:], count)
+    for day in range(len(air) - 1):
+        _copy(air[day + 1, first:], tile[_NEXT_AIR:], count)
+        season = seasons[0, day], seasons[1, day]
+        if scheme != CRANK_NICOLSON:
+            for k in range(count):
+                _end_day(tile, k, _explicit_day(tile, k, season, scheme, ice, winter))
+        elif winter:  # a constant in each call, so that each loop is free of branches
+            _crank_nicolson_day(tile, season, ice, True)
+        else:
+            _crank_nicolson_day(tile, season, ice, False)
+        _copy(tile[_WATER:], water[day + 1, first:], count)
+
+
+@njit(**_FAST)
+def _new_tile(a: np.ndarray, deep: float) -> np.ndarray:
+    """For up to _WIDTH sets of parameters. It starts on a cache line; spare lanes hold still water."""
+    buffer = np.zeros(_TILE + 8)
+    tile = buffer[(-np.int64(buffer.ctypes.data) % 64) // 8 :]
+    for k in range(len(a)):
+        a1, a2, a3, a4, a5, a6, a7, a8 = a[k]
+        tile[_A1 + k], tile[_A2 + k], tile[_A3 + k], tile[_PER_A4 + k] = a1, a2, a3, 1 / a4
+        tile[_COSINE + k], tile[_SINE + k] = a5 * np.cos(2 * np.pi * a6), a5 * np.sin(2 * np.pi * a6)
+        tile[_DEEP + k] = deep
+        if a7:
+            tile[_PER_A7 + k], tile[_PER_A8 + k] = 1 / a7, 1 / a8
+    return tile
 
 
 @njit(nogil=True, cache=True, **_FAST)
 def integrate(
-    a: np.ndarray, air: np.ndarray, tau: np.ndarray, water: np.ndarray, deep: float, scheme: int, ice: float
+    a: np.ndarray,
+    air: np.ndarray,
+    seasons: np.ndarray,
+    water: np.ndarray,
+    deep: float,
+    scheme: int,
+    ice: float,
 ) -> None:
-    """Fill `water` (day, column) from its first row, for parameters `a` (8, column) and `air` (day, column).
+    """Fill `water` (day, column) from its first row, for parameters `a` (column, 8) and `air` (day, column).
 
-    `tau` is each day's share of its year. `deep` is Th at the start. a7 = 0 selects delta = 1 below Th.
+    `seasons` (2, day) is the cosine and sine of 2 pi tau. `deep` is Th at the start. a7 = 0 selects
+    delta = 1 below Th.
     """
-    p = a.copy()
-    p[3], p[6], p[7] = 1 / a[3], 1 / a[6], 1 / a[7]
-    p[4], p[5] = a[4] * np.cos(2 * np.pi * a[5]), a[4] * np.sin(2 * np.pi * a[5])
-    winter, deeps = a[6].any(), np.full(a.shape[1], deep)
-    for day in range(len(air) - 1):
-        angle = 2 * np.pi * tau[day]
-        if scheme == CRANK_NICOLSON:
-            # The mean of the seasonal term at the day's two ends.
-            cosine, sine = _season(angle + _DAY_ANGLE / 2)
-            season = cosine * np.cos(_DAY_ANGLE / 2), sine * np.cos(_DAY_ANGLE / 2)
-            _crank_nicolson_day(p, air, water, deeps, day, season, winter)
-        else:
-            for k in range(len(deeps)):
-                ends = air[day, k], air[day + 1, k]
-                water[day + 1, k] = _explicit_day(
-                    p, k, ends, water[day, k], deeps[k], angle, scheme, ice, winter
-                )
-        _end_day(water[day + 1], deeps, ice)
+    for first in range(0, len(a), _WIDTH):
+        _run_tile(_new_tile(a[first : first + _WIDTH], deep), first, air, seasons, water, scheme, ice)
 
 
-@njit(nogil=True, cache=True, **_FAST)
-def products(series: np.ndarray) -> np.ndarray:
-    """For `series` (term, row, column), each pair's product summed over rows, as (column, term, term)."""
+@njit(nogil=True, cache=True, **_UNCOUNTED)
+def misfits(
+    water: np.ndarray, rows: np.ndarray, observed: np.ndarray, coldest: float, out: np.ndarray
+) -> None:
+    """`water[rows]`, no colder than `coldest`, less `observed`; 0 where that is missing."""
+    for row in range(len(rows)):
+        simulated, seen, misfit = water[rows[row]], observed[row], out[row]
+        for k in range(len(seen)):
+            difference = _at_least(simulated[k], coldest) - seen[k]
+            misfit[k] = difference if seen[k] == seen[k] else 0.0
+
+
+@njit(nogil=True, cache=True, **_UNCOUNTED)
+def add_products(series: np.ndarray, sums: np.ndarray) -> None:
+    """Take the last of `series` (term, row, column) from the others, in place, and add each pair's product
+    to the lower triangle of `sums` (term, term, column)."""
     terms, rows, columns = series.shape
-    sums = np.zeros((terms, terms, columns))
     for row in range(rows):
         for i in range(terms):
+            left, last = series[i, row], series[terms - 1, row]
+            if i < terms - 1:
+                for k in range(columns):
+                    left[k] -= last[k]
             for j in range(i + 1):
-                total, left, right = sums[i, j], series[i, row], series[j, row]
+                total, right = sums[i, j], series[j, row]
                 for k in range(columns):
                     total[k] += left[k] * right[k]
-    for i in range(terms):
-        for j in range(i):
-            sums[j, i] = sums[i, j]
-    return sums.transpose(2, 0, 1)
