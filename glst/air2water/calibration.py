@@ -31,11 +31,19 @@ class Problem:
 
 
 def kge_terms(simulated: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """The three distances from 1 in the Kling-Gupta efficiency, as (3, column)."""
-    pair = np.where(np.isnan(observed), np.nan, [simulated, observed])
-    mean, spread = np.nanmean(pair, axis=1), np.nanstd(pair, axis=1) + 1e-12
-    correlation = np.nanmean((pair - mean[:, None]).prod(axis=0), axis=0) / spread.prod(axis=0)
-    return np.stack([spread[0] / spread[1], mean[0] / mean[1], correlation]) - 1
+    """(row + 2, column), whose length is 1 less the Kling-Gupta efficiency.
+
+    1 - r is half the mean square difference of the standardised series. It is spread over the rows because,
+    as a single term, it hides its curvature from Gauss-Newton, which then stalls.
+    """
+    seen = np.isfinite(observed)
+    count, pair = seen.sum(axis=0), np.where(seen, [simulated, observed], 0)
+    mean = pair.sum(axis=1) / count
+    pair = (pair - mean[:, None]) * seen
+    length = np.sqrt(np.einsum("prc,prc->pc", pair, pair)) + 1e-12
+    apart = pair[0] / length[0] - pair[1] / length[1]
+    apart *= np.sqrt(_squares(apart)) / 2
+    return np.vstack([apart, length[0] / length[1] - 1, mean[0] / mean[1] - 1])
 
 
 def calibrate(problem: Problem, bounds: np.ndarray, seed: int) -> np.ndarray:
