@@ -1,10 +1,11 @@
 """The command line: a thin layer on the pipeline, which is imported only when a command runs."""
 
+import json
 import logging
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -80,6 +81,46 @@ def reconstruct(
     """Write lst.zarr and scores.csv from the trained models."""
     with _job(run_file, output, scheduler, workers) as job:
         _summarise(job.reconstruct())
+
+
+@app.command()
+def air2water(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A CSV table with date, air_temperature (degC) and lst (degC); or five columns with no "
+            "headings: year, month, day, air, water.",
+        ),
+    ],
+    depth: Annotated[float | None, typer.Option(help="Mean depth in metres. Default: wide bounds.")] = None,
+    validate: Annotated[Path | None, typer.Option(help="Another period's file, to score the fit on.")] = None,
+    lake: Annotated[str | None, typer.Option(help="Which lake, in a table of several.")] = None,
+    version: Annotated[int, typer.Option(help="How many parameters: 4, 6 or 8.")] = 6,
+    scheme: Annotated[str, typer.Option(help="crank-nicolson, euler, rk2 or rk4.")] = "crank-nicolson",
+    objective: Annotated[str, typer.Option(help="The score to optimise: rmse, nse or kge.")] = "rmse",
+    ice: Annotated[float, typer.Option(help="The water never cools below this, in C.")] = 0.0,
+    seed: Annotated[int, typer.Option(help="Seed of the optimiser's starting points.")] = 0,
+    output: Annotated[Path | None, typer.Option(help="Write the simulated series to this CSV file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+) -> None:
+    """Calibrate Air2water on one lake's series of air and water temperature."""
+    from glst.air2water.fit import calibrate_air2water
+
+    if output:
+        _check_output(output, [file, validate] if validate else [file])
+    choices: dict[str, Any] = {"version": version, "scheme": scheme, "objective": objective}
+    fit = calibrate_air2water(file, depth, validate=validate, lake=lake, ice=ice, seed=seed, **choices)
+    if output:
+        fit.to_csv(output)
+    typer.echo(json.dumps(fit.to_dict()) if as_json else repr(fit))
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise GlstError(f"{output} cannot be written. Give --output a file's name, in a folder that exists.")
+    if output.exists() and any(output.samefile(path.expanduser()) for path in inputs):
+        raise GlstError(f"{output} is an input, and would be overwritten. Give --output another name.")
 
 
 def _job(

@@ -1,1 +1,1 @@
-"""Air2water on plain arrays: running it, its bounds, and its calibration."""
+"""Air2water: running it, its bounds, its calibration, and the fit to one series."""

@@ -1,0 +1,127 @@
+"""One lake's daily air and water temperature, from a file or from memory, checked and made whole."""
+
+import logging
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.kernels.interpolation import fill_gaps
+from glst.period import YEAR_DAYS, describe_days
+from glst.sources.axes import lake_name
+from glst.sources.five_columns import COLUMNS, MISSING, is_five_columns, read_five_columns
+from glst.sources.opening import open_forcing, open_target
+
+log = logging.getLogger(__name__)
+
+RecordLike: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray
+AIR, LST = COLUMNS
+_LONGEST_GAP = 3
+_FEWEST_OBSERVATIONS = 30
+# The readers' cures name settings of a run file, which there is none of here.
+_HINT = re.compile(r"`(variables|units|missing)\b")
+_NO_HINTS = (
+    "For Air2water, change the data itself: name the columns `air_temperature` and `lst`, "
+    f"give their true units, and write {MISSING:g} or nothing for no value."
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    air: pd.Series  # every day, none missing
+    observed: pd.Series  # the same days, NaN where missing
+    filled: pd.DatetimeIndex
+
+
+def read_record(data: RecordLike, lake: str | None, label: str) -> Record:
+    """`label` names data that has no path, in messages."""
+    origin = _origin(data, label)
+    table = _table(data, COLUMNS, lake, origin)
+    air, filled = _complete(table[AIR], origin)
+    observed = table[LST].reindex(air.index).clip(lower=0)
+    if unused := table[LST].count() - observed.count():
+        log.warning("%s: %d observations lie outside the air temperature's days: not used.", origin, unused)
+    if observed.count() < _FEWEST_OBSERVATIONS:
+        raise GlstError(
+            f"{origin} has water temperature on {observed.count()} of the air temperature's days. "
+            f"Give {_FEWEST_OBSERVATIONS} or more, spread over the seasons."
+        )
+    if observed.nunique() == 1:
+        raise GlstError(f"{origin}: the water is always at {observed.max():g} C. Check its column.")
+    return Record(air, observed, filled)
+
+
+def read_air(data: RecordLike, lake: str | None) -> pd.Series:
+    origin = _origin(data, "The data")
+    return _complete(_table(data, [AIR], lake, origin)[AIR], origin)[0]
+
+
+def _origin(data: RecordLike, label: str) -> str:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else label
+
+
+def _table(data: RecordLike, names: list[str], lake: str | None, origin: str) -> pd.DataFrame:
+    source: Path | xr.Dataset
+    if isinstance(data, str | os.PathLike):
+        source = Path(data).expanduser()
+        if is_five_columns(source):
+            return read_five_columns(source)
+    else:
+        source = _dataset(data, origin)
+    try:
+        fields = {AIR: open_forcing(source, variables={AIR: AIR}, missing=[MISSING])[AIR]}
+        if LST in names:
+            fields[LST] = open_target(source, missing=[MISSING])[LST]
+    except GlstError as error:
+        raise GlstError(f"{error} {_NO_HINTS}" if _HINT.search(str(error)) else str(error)) from None
+    return pd.DataFrame({name: _series(field, lake, origin) for name, field in fields.items()})
+
+
+def _dataset(data: pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray, origin: str) -> xr.Dataset:
+    """A lone series can only be the air temperature. pandas has no units, so its numbers are Celsius."""
+    if isinstance(data, xr.Dataset):
+        return data
+    if isinstance(data, xr.DataArray):
+        return data.to_dataset(name=AIR)
+    table = data.to_frame(AIR) if isinstance(data, pd.Series) else data
+    if not isinstance(table, pd.DataFrame) or not isinstance(table.index, pd.DatetimeIndex):
+        raise GlstError(f"{origin} must be a path, an xarray object, or a pandas one indexed by date.")
+    numbers = table.select_dtypes("number").astype(float)
+    variables = {name: ("time", column.to_numpy(), {"units": "degC"}) for name, column in numbers.items()}
+    return xr.Dataset(variables, {"time": table.index.tz_localize(None).to_numpy()})
+
+
+def _series(field: xr.DataArray, lake: str | None, origin: str) -> pd.Series:
+    if "lake" in field.dims:
+        lakes = field["lake"].values.tolist()
+        chosen = lakes if lake is None else [each for each in lakes if each == lake_name(lake)]
+        if len(chosen) != 1:
+            raise GlstError(f"{origin} holds {', '.join(lakes)}. Choose one with --lake (`lake=` in Python).")
+        field = field.sel(lake=chosen[0])
+    if field.dims != ("time",):
+        raise GlstError(f"{origin}: {field.name} is a map, not one series. Select a point or take a mean.")
+    return field.compute(scheduler="synchronous").to_series().astype(float)
+
+
+def _complete(air: pd.Series, origin: str) -> tuple[pd.Series, pd.DatetimeIndex]:
+    """Every day from the first value to the last, and the days that had to be filled."""
+    air = air.dropna().asfreq("D").rename_axis("date")
+    days, values = pd.DatetimeIndex(air.index), air.to_numpy(float, copy=True)
+    if len(days) < YEAR_DAYS:
+        raise GlstError(
+            f"{origin} has {len(days)} days of air temperature. Give 365 or more, for the warm-up year."
+        )
+    gaps = fill_gaps(values[None, :, None])[:, 0]
+    if gaps.max() > _LONGEST_GAP:
+        raise GlstError(
+            f"{origin} has no air temperature on {describe_days(days, gaps > _LONGEST_GAP)}. Only gaps of up "
+            f"to {_LONGEST_GAP} days are filled: fill these from another station, or shorten the record."
+        )
+    if gaps.any():
+        log.warning("%s: air temperature is interpolated on %s.", origin, describe_days(days, gaps > 0))
+    return pd.Series(values, days), days[gaps > 0]
