@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.analysis.scores import daily_error_sums, score_table
-from glst.cluster import connect, current_client
+from glst.cluster import compute, connect
 from glst.config import BUILT_IN_MESHES, RunFile, read_run_file
 from glst.cube import store
 from glst.cube.reconstruction import reconstruct, reconstruct_quietly
@@ -152,7 +152,7 @@ class Job:
             xr.concat([sums(scored, period) for period in (stored, *self._periods_beyond_cube)], "time")
             for scored in models
         ]
-        [computed] = gather([current_client().compute(dask.delayed(lazy))], "Scoring")
+        [computed] = gather([compute(dask.delayed(lazy))], "Scoring")
         reference = "synthetic target" if "synthetic" in self.target.attrs else "target"
         tables = [
             score_table(*pair, self.settings.test, reference, all(each.has_interval for each in models))

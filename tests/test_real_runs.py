@@ -64,3 +64,22 @@ def test_the_papers_model_on_satellite_data_gives_every_pixel_a_summer_and_no_wi
     assert (km < 5).mean() > 0.96
     error = cube.lst.sel(time=sst.time.dt.floor("D")).values[:, nearest] - pixels.values
     assert np.sqrt(np.mean(error**2)) < pixels.values.std()
+
+
+def test_the_default_beats_both_of_its_first_guesses_in_every_lake(real_data, tmp_path):
+    """Inside the years that the published scores train on, so that those scores' test years stay unseen."""
+    settings = {
+        "mesh": "lake-means",
+        "forcing": str(real_data / "lake-means/air.csv"),
+        "target": str(real_data / "lake-means/glsea.csv"),
+        "train": "1995/2009",
+        "test": "2010/2014",
+    }
+    scores = pd.concat(
+        [run(tmp_path, model=model, **settings).scores for model in ({"folds": 3}, "air2water")]
+    )
+    test = scores.query("period == 'test'").groupby(["model", "lake"]).first()
+    assert (test.rmse["hybrid"] < test.rmse["air2water"]).all()
+    assert (test.rmse["air2water"] < test.rmse["climatology"]).all()
+    assert (test.interval_score["hybrid"] < test.interval_score["climatology"]).all()
+    assert 0.85 < test.in_90["hybrid"].mean() < 0.95

@@ -13,6 +13,7 @@ from distributed import Client
 import glst
 from glst.cube import inference
 from glst.models.kayastha2023 import Kayastha2023
+from glst.models.method import Tile
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -135,17 +136,17 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
     blocks = [weather[:0], *np.split(weather, 199)]
 
     def predict(block):
-        return model.predictor(engine)(block, None, None)
+        return model.predictor(engine)(Tile(block, None, None, None))
 
     client.run(reset)
     memory = []
     for _ in range(3):
         results = client.gather(client.map(predict, blocks, pure=False))
         memory.append(sum(client.run(lambda: psutil.Process().memory_info().rss).values()))
-    serial = paper_model.method.predictor(paper_model.lakes["north"], "numba")(weather, None, None)
-    np.testing.assert_allclose(
-        np.concatenate(results, axis=1), serial, atol=0 if engine == "numba" else 0.005
+    serial = paper_model.method.predictor(paper_model.lakes["north"], "numba")(
+        Tile(weather, None, None, None)
     )
+    np.testing.assert_allclose(np.concatenate(results), serial, atol=0 if engine == "numba" else 0.005)
     assert list(client.run(lambda: sys.model_loads).values()) == [1, 1]
     assert memory[2] - memory[1] < 50e6
 

@@ -33,6 +33,7 @@ def test_the_store_opens_with_plain_xarray_and_xugrid(cube, mesh, tmp_path):
     assert (stored.complete, stored.glst_format, stored.lst.units) == (True, 1, "degC")
     assert stored.lst.encoding["chunks"] == (366, 32)
     assert stored.lake.values.tolist() == mesh.lake.values.tolist()
+    assert set(stored.data_vars) == {"lst", "mesh"}
     assert "kayastha2023" in stored.model
     assert xugrid.UgridDataset(stored).ugrid.grid.n_face == mesh.sizes["face"]
 

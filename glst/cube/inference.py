@@ -11,7 +11,7 @@ from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights
 from glst.models.forcing import Patch, block_fingerprint
-from glst.models.method import Engine, Method, Predictor
+from glst.models.method import Engine, Method, Predictor, Tile
 from glst.models.seasons import evaluate_cycles
 from glst.period import Period, calendar_day
 
@@ -42,7 +42,7 @@ class LakeModel:
 
 @dataclass(frozen=True)
 class BlockInference:
-    """Called by `xr.apply_ufunc` with a block's node numbers, its cells' forcing and its lake's model."""
+    """Called by `xr.apply_ufunc` with a block's nodes and cells, the regional mean and the lake's model."""
 
     weights: Weights
     has_gaps: bool
@@ -54,16 +54,18 @@ class BlockInference:
 
     __name__ = "reconstruct"  # on the dashboard
 
-    def __call__(self, nodes: np.ndarray, cells: np.ndarray, boxed: np.ndarray) -> object:
+    def __call__(
+        self, nodes: np.ndarray, cells: np.ndarray, regional: np.ndarray, boxed: np.ndarray
+    ) -> object:
         reuse_freed_memory()
         model: LakeModel = boxed.item()
         patch = Patch(self.weights, cells.reshape(cells.shape[-3:]), self.has_gaps)
         if block_fingerprint(patch.weights, patch.cells) != self.forcing_fingerprint:
             raise GlstError("The forcing has changed since it was checked. Reconstruct again.")
-        result = self._infer(model, patch, nodes)
+        result = self._infer(model, patch, nodes, regional.reshape(regional.shape[-2:]))
         return tuple(result) if len(result) > 1 else result[0]
 
-    def _infer(self, model: LakeModel, patch: Patch, nodes: np.ndarray) -> np.ndarray:
+    def _infer(self, model: LakeModel, patch: Patch, nodes: np.ndarray, regional: np.ndarray) -> np.ndarray:
         days: pd.DatetimeIndex = self.forcing_period.days
         wanted = slice(days.get_loc(self.period.first), days.get_loc(self.period.last) + 1)
         result = np.empty((self.outputs, len(nodes), len(days[wanted])), np.float32)
@@ -73,7 +75,9 @@ class BlockInference:
         floor = np.where(known, 0, np.nan).astype(np.float32)
         for tile in patch.tiles():
             mine = result[:, tile[0] : tile[-1] + 1]
-            np.maximum(predict(patch.at(tile), days, nodes[tile])[:, wanted], floor, out=mine[0])
+            np.maximum(
+                predict(Tile(patch.at(tile), days, nodes[tile], regional))[:, wanted], floor, out=mine[0]
+            )
             if self.outputs > 1:
                 margin = evaluate_cycles(model.parameters.margin.values[nodes[tile]], days[wanted])
                 np.maximum(mine[0] - margin, 0, out=mine[1])

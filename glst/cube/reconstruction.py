@@ -13,8 +13,8 @@ from glst.cube.inference import BlockInference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
-from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, prepare_forcing
-from glst.models.method import Engine
+from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, prepare_forcing, regional_mean
+from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
 from glst.period import Period
 from glst.sources import open_forcing
@@ -100,13 +100,15 @@ def _map_blocks(
     first_nodes = {name: nodes.start for name, nodes in lake_nodes(model.mesh).items()}
     outputs = list(_LONG_NAMES) if model.has_interval else ["lst"]
     read = Period.spanning(forcing.days)
+    regional = regional_mean(forcing.lake_means.values())
+    shared = xr.DataArray(da.from_array(regional, chunks=-1), dims=("day", "variable"))
     pieces, regions = [], defaultdict(list)
     for block in forcing.blocks:
         task = BlockInference(
             block.weights, block.has_gaps, block.fingerprint, read, period, engine, len(outputs)
         )
         nodes = np.arange(block.nodes.start, block.nodes.stop) - first_nodes[block.lake]
-        pieces.append(_apply(task, block, nodes, boxes[block.lake]))
+        pieces.append(_apply(task, block, nodes, shared, boxes[block.lake]))
         regions[block.nodes.start // chunk_nodes].append((block.fingerprint, lakes[block.lake].fingerprint))
     arrays = {
         name: xr.Variable(
@@ -116,7 +118,14 @@ def _map_blocks(
         )
         for name, parts in zip(outputs, zip(*pieces, strict=True), strict=True)
     }
-    common = __version__, outputs, str(read), str(period), engine
+    common = (
+        __version__,
+        outputs,
+        str(read),
+        str(period),
+        engine,
+        None if isinstance(model.method, LakeMethod) else regional,
+    )
     return arrays, [fingerprint(common, parts) for parts in regions.values()]
 
 
@@ -127,14 +136,17 @@ def _boxed(lake: LakeModel) -> xr.DataArray:
     return xr.DataArray(da.from_array(box, chunks=(), name=f"model-{lake.fingerprint}"))
 
 
-def _apply(task: BlockInference, block: Block, nodes: np.ndarray, model: xr.DataArray) -> list[da.Array]:
+def _apply(
+    task: BlockInference, block: Block, nodes: np.ndarray, regional: xr.DataArray, model: xr.DataArray
+) -> list[da.Array]:
     outputs = task.outputs
     results = xr.apply_ufunc(
         task,
         xr.DataArray(da.from_array(nodes, chunks=-1), dims="node"),
         xr.DataArray(block.cells, dims=("cell", "day", "variable")),
+        regional,
         model,
-        input_core_dims=[[], ["cell", "day", "variable"], []],
+        input_core_dims=[[], ["cell", "day", "variable"], ["day", "variable"], []],
         output_core_dims=[["time"]] * outputs,
         dask="parallelized",
         output_dtypes=[np.float32] * outputs,

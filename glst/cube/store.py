@@ -22,7 +22,7 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from glst.cluster import current_client
+from glst.cluster import compute
 from glst.cube.reconstruction import Recipe
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
@@ -157,7 +157,7 @@ def _write_whole(cube: xr.Dataset, path: Path) -> None:
     )
     cube = _with_loaded_coordinates(cube)
     with _replacement(path) as new:
-        gather([current_client().compute(cube.to_zarr(new, compute=False, zarr_format=3))], "Writing")
+        gather([compute(cube.to_zarr(new, compute=False, zarr_format=3))], "Writing")
 
 
 def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
@@ -218,7 +218,9 @@ def _write_frame(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
 
 def _publish(path: Path, names: list[str], attributes: dict[Any, Any], *, complete: bool) -> None:
     """Give the arrays their finished or unfinished names. `complete` is true only once all else is so."""
-    attributes = {**attributes, "glst_format": FORMAT}
+    # xarray lists here the coordinates that belong to no array.
+    coordinates = {key: value for key, value in _recorded(path).items() if key == "coordinates"}
+    attributes = {**attributes, **coordinates, "glst_format": FORMAT}
     if not complete:
         zarr.open_group(path, mode="r+").attrs.put({**attributes, "complete": False})
     for name in names:
@@ -241,7 +243,7 @@ def _compute_regions(cube: xr.Dataset, recipe: Recipe, path: Path, todo: list[in
                 zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _MISSING
         values = {name: row[index] for name, row in blocks.items()}
         tasks.append(dask.delayed(_write_region)(path, index, nodes, recipe.regions[index], values))
-    gather(current_client().compute(tasks), "Reconstructing")
+    gather(compute(tasks), "Reconstructing")
 
 
 def _write_region(

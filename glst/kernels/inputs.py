@@ -3,36 +3,45 @@
 import numpy as np
 from numba import njit
 
-OTHER_INPUTS = 4  # after the weather: the season's cosine and sine, Air2water, and its anomaly
+# After the weather's anomalies, in this order.
+OTHER_INPUTS = ("cosine", "sine", "air2water", "air2water_anomaly", "air_over_water", "regional_over_local")
 
 
 @njit(nogil=True, cache=True)
 def assemble(
-    forcing: np.ndarray,
-    normal: np.ndarray,
-    spread: np.ndarray,
     calendar: np.ndarray,
-    water: np.ndarray,
-    normal_water: np.ndarray,
+    scaling: tuple[int, np.ndarray],
+    weather: tuple[np.ndarray, np.ndarray],
+    regional_air: tuple[np.ndarray, np.ndarray],
+    air2water: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
     """Inputs (node, day, input), each scaled to about 1.
 
-    `normal` (node, calendar day, variable) and `normal_water` (node, calendar day) are read at `calendar`.
-    Days before the first of `forcing` have normal weather.
+    Each pair is daily values, and their normals by node and calendar day. Days before the first of the
+    weather are normal ones. `scaling` is the column of air temperature (or -1), and the anomalies' spreads.
     """
-    nodes, days = water.shape
-    variables, lead = forcing.shape[2], days - forcing.shape[1]
+    (air, spread), (forcing, normal), (water, normal_water) = scaling, weather, air2water
+    (nodes, days), (regional, normal_regional) = water.shape, regional_air
+    count, lead = forcing.shape[2], days - forcing.shape[1]
     angle = 2 * np.pi * np.arange(normal.shape[1]) / normal.shape[1]
     cosine, sine, scale = 1.4 * np.cos(angle), 1.4 * np.sin(angle), 1 / spread
-    series = np.empty((nodes, days, variables + OTHER_INPUTS), np.float32)
+    series = np.empty((nodes, days, count + len(OTHER_INPUTS)), np.float32)
     series[:, :lead] = 0
     for node in range(nodes):
         for day in range(days):
-            date = calendar[day]
-            for k in range(variables if day >= lead else 0):
+            date, over_water, over_local = calendar[day], 0.0, 0.0
+            for k in range(count if day >= lead else 0):
                 series[node, day, k] = (forcing[node, day - lead, k] - normal[node, date, k]) * scale[k]
-            series[node, day, variables] = cosine[date]
-            series[node, day, variables + 1] = sine[date]
-            series[node, day, variables + 2] = (water[node, day] - 10) * (1 / 6)
-            series[node, day, variables + 3] = (water[node, day] - normal_water[node, date]) * (1 / 1.5)
+            if air >= 0:
+                over_water = normal[node, date, air] + series[node, day, air] * spread[air] - water[node, day]
+            if air >= 0 and day >= lead:
+                over_local = (regional[day - lead] - normal_regional[node, date]) * scale[air] - series[
+                    node, day, air
+                ]
+            series[node, day, count] = cosine[date]
+            series[node, day, count + 1] = sine[date]
+            series[node, day, count + 2] = (water[node, day] - 10) * (1 / 6)
+            series[node, day, count + 3] = (water[node, day] - normal_water[node, date]) * (1 / 1.5)
+            series[node, day, count + 4] = over_water * (1 / 5)
+            series[node, day, count + 5] = over_local * 2
     return series

@@ -13,12 +13,13 @@ from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
 from glst.models.data import LakeData, Sample, Shard
-from glst.models.method import Advance, Engine, LakeMethod, Predictor
+from glst.models.method import Advance, Engine, LakeMethod, Predictor, Tile
 from glst.period import YEAR_DAYS
 
 AIR = "air_temperature"
 _COLUMNS = 64
 _ROUNDS = 15
+_HOTTEST = 50
 _PULL = 30  # towards the lake's parameters, in squared degrees; it decides what a short season cannot
 
 
@@ -49,9 +50,19 @@ class Air2water(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         a, column = parameters.a.values, int(parameters.air_column)
-        return lambda forcing, days, nodes: (
-            Simulation.of(forcing[..., column], days, scheme=self.scheme).run(a[nodes]).T
-        )
+
+        def predict(tile: Tile) -> np.ndarray:
+            water = (
+                Simulation.of(tile.forcing[..., column], tile.days, scheme=self.scheme).run(a[tile.nodes]).T
+            )
+            if not (water < _HOTTEST).all():
+                raise GlstError(
+                    f"Air2water went unstable with the scheme {self.scheme}: water above {_HOTTEST} C. "
+                    "Use `scheme: crank-nicolson`, and check the air temperature."
+                )
+            return water
+
+        return predict
 
 
 @dataclass(frozen=True)

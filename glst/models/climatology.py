@@ -39,7 +39,7 @@ class Climatology(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         cycles = parameters.cycle.values
-        return lambda forcing, days, nodes: evaluate_cycles(cycles[nodes], days)
+        return lambda tile: evaluate_cycles(cycles[tile.nodes], tile.days)
 
 
 def _terms(lake: LakeData) -> tuple[pd.DatetimeIndex, np.ndarray, np.ndarray]:

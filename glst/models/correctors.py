@@ -14,6 +14,8 @@ from glst.models.guesses import SPIN_UP, Inputs
 from glst.models.method import Engine
 
 GUESSES = ("air2water", "cycle")
+# Inputs that make a guess's network worse on held-out years.
+_WITHHELD = {"air2water": ["air2water_anomaly"], "cycle": ["air_over_water", "regional_over_local"]}
 _BATCH = 48
 _WINDOW = 256
 _BURN_IN = 96  # a window's first days, which only build up the state
@@ -83,9 +85,8 @@ def train(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) 
     wanted = [np.where(lake.held_out, np.nan, miss) for lake, miss in zip(lakes, misses, strict=True)]
     scale = max(float(np.sqrt(np.mean([np.nanmean(each**2) for each in wanted]))), 0.01)
     shape = Shape(lakes[0].constants.shape[1] + lakes[0].inputs.series.shape[2], units, steps)
-    # Air2water's anomaly is for the network that corrects the cycle. The other does better without it.
     seen = np.ones(shape.inputs, np.float32)
-    seen[-1] = GUESSES[guess] == "cycle"
+    seen[-len(OTHER_INPUTS) :] = [name not in _WITHHELD[GUESSES[guess]] for name in OTHER_INPUTS]
     batches = _batches(lakes, [each / scale for each in wanted], seen, np.random.default_rng(seed))
     state, curve = networks.initial_state(build_network, shape, seed), []
     marks = np.unique(np.linspace(0, steps, _CURVE_POINTS + 1).astype(int))
@@ -108,7 +109,7 @@ def _batches(
     observed = [np.nonzero(np.isfinite(each)) for each in wanted]
     chances = [np.cumsum(lake.area[nodes]) for lake, (nodes, _) in zip(lakes, observed, strict=True)]
     constants, scored = lakes[0].constants.shape[1], _WINDOW - _BURN_IN
-    weather = slice(constants, len(seen) - OTHER_INPUTS)
+    weather = slice(constants, -len(OTHER_INPUTS))
     while True:
         x, y = (
             np.empty((_BATCH, _WINDOW, len(seen)), np.float32),

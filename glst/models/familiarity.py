@@ -37,10 +37,10 @@ def unfamiliar(
         flags |= outside.any(axis=1)
         excess = np.where(outside, np.maximum(low - values, values - high), 0)
         for column, (name, units) in enumerate(variables.items()):
-            if outside[:, column].any():
+            if count := outside[:, column].sum():
                 worst = excess[:, column].argmax(), column
                 sentences.append(
-                    f"{name}{f' over {window} days' * (window > 1)} on {outside[:, column].sum()} days "
+                    f"{name}{f' over {window} days' * (window > 1)} on {count} day{'s' * int(count > 1)} "
                     f"({describe_days(days, outside[:, column], most=2)}), "
                     f"at worst {values[worst]:.4g} {units} on {days[worst[0]]:%Y-%m-%d}, "
                     f"where training saw {low[worst]:.4g} to {high[worst]:.4g}"

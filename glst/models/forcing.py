@@ -1,7 +1,7 @@
 """Forcing, checked and cut into blocks of nodes. It stays on its own cells until a task needs it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
-from glst.cluster import current_client
+from glst.cluster import compute
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
@@ -113,6 +113,11 @@ def prepare_forcing(
     return NodeForcing(pd.DatetimeIndex(found.gaps.index), found.blocks, found.gaps > 0, found.lake_means)
 
 
+def regional_mean(lake_means: Iterable[np.ndarray | pd.DataFrame]) -> np.ndarray:
+    """The mean over the lakes, rounded so that the order of the sums behind it does not show."""
+    return np.mean(list(lake_means), axis=0).astype(np.float32)
+
+
 def describe_filled(filled: pd.DataFrame, most: int = 8) -> str:
     days = pd.DatetimeIndex(filled.index)
     return "; ".join(
@@ -186,9 +191,7 @@ def _scan(blocks: list[Block], shares: np.ndarray, days: pd.DatetimeIndex, varia
     ]
     longest = np.zeros((len(days), len(variables)), np.int32)
     means = {block.lake: np.zeros(longest.shape) for block in blocks}
-    for index, (digest, gaps, part) in enumerate(
-        gather(current_client().compute(tasks), "Checking the forcing")
-    ):
+    for index, (digest, gaps, part) in enumerate(gather(compute(tasks), "Checking the forcing")):
         blocks[index] = replace(blocks[index], fingerprint=digest, has_gaps=gaps is not None)
         longest = longest if gaps is None else np.maximum(longest, gaps)
         means[blocks[index].lake] += part
@@ -211,9 +214,9 @@ def _check_block(
             longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
     # A variable with no value at all cannot be filled, however short the record.
     longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_FILLED_GAP + 1
-    patch, mean = Patch(weights, cells, bool(longest.any())), np.zeros(longest.shape, np.float32)
+    patch, mean = Patch(weights, cells, bool(longest.any())), np.zeros(longest.shape)
     for node in np.flatnonzero(shares):
-        mean += np.float32(shares[node]) * patch.at(np.array([node]))[0]
+        mean += shares[node] * patch.at(np.array([node]))[0]
     return block_fingerprint(weights, cells), longest if patch.has_gaps else None, mean
 
 

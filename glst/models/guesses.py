@@ -34,6 +34,7 @@ class Places(NamedTuple):
     cycle: np.ndarray
     air2water: np.ndarray
     air2water_cycle: np.ndarray
+    regional_cycle: np.ndarray  # of the air temperature over all lakes
     weather_cycle: np.ndarray  # (node, variable, knot)
 
     def at(self, nodes: np.ndarray) -> "Places":
@@ -62,7 +63,9 @@ def weather_of(lakes: list[LakeData]) -> Weather:
     return Weather(names.index(AIR) if AIR in names else -1, spread.astype(np.float32))
 
 
-def build_inputs(places: Places, weather: Weather, forcing: np.ndarray, days: pd.DatetimeIndex) -> Inputs:
+def build_inputs(
+    places: Places, weather: Weather, forcing: np.ndarray, regional: np.ndarray, days: pd.DatetimeIndex
+) -> Inputs:
     """A year of the nodes' normal weather comes first, so that no real day is spent spinning up."""
     all_days = with_spin_up(days)
     calendar = calendar_day(all_days)
@@ -74,7 +77,8 @@ def build_inputs(places: Places, weather: Weather, forcing: np.ndarray, days: pd
             places.air2water, _air(normal, forcing, weather.air_column, all_days), all_days
         )
         normal_water = whole_year(places.air2water_cycle)
-    series = assemble(forcing, normal, weather.spread, calendar, water, normal_water)
+    regional_air = regional[:, weather.air_column].copy(), whole_year(places.regional_cycle)
+    series = assemble(calendar, weather, (forcing, normal), regional_air, (water, normal_water))
     return Inputs(series, (np.maximum(water[:, SPIN_UP:], 0), cycle[:, SPIN_UP:]))
 
 
@@ -104,6 +108,7 @@ class PlaceFitter:
     hidden: np.ndarray
     lake_cycle: np.ndarray
     air_column: int
+    regional_cycle: np.ndarray
     weather_projection: np.ndarray
     water_projection: np.ndarray
     air2water: NodeFitter | None
@@ -112,23 +117,24 @@ class PlaceFitter:
         observed = np.where(self.hidden, np.float32(np.nan), sample.target)
         cycle = fit_node_cycles(observed, self.days, self.lake_cycle)
         weather_cycle = sample.forcing.swapaxes(1, 2) @ self.weather_projection
+        normals = np.tile(self.regional_cycle, (len(cycle), 1)), weather_cycle
         if self.air2water is None:
-            return Places(cycle, np.zeros((len(cycle), 0)), np.zeros((len(cycle), 0)), weather_cycle)
+            return Places(cycle, np.zeros((len(cycle), 0)), np.zeros((len(cycle), 0)), *normals)
         all_days = self.air2water.days
         air = _air(whole_year(weather_cycle).swapaxes(1, 2), sample.forcing, self.air_column, all_days)
         parameters = self.air2water.fit(sample.nodes, air, _after_spin_up(observed)).astype(np.float32)
         water_cycle = _run_air2water(parameters, air, all_days)[:, SPIN_UP:] @ self.water_projection
-        return Places(cycle, parameters, water_cycle, weather_cycle)
+        return Places(cycle, parameters, water_cycle, *normals)
 
 
-def place_fitter(lake: LakeData, air_column: int, seed: int) -> Future:
+def place_fitter(lake: LakeData, air_column: int, regional: np.ndarray, seed: int) -> Future:
     # Normals of the weather are those of the observed years, like the cycle that their anomalies correct.
     observed_years = np.isin(lake.days.year, lake.days.year[lake.count_per_day > 0])
     weights = np.where(observed_years, 1, _OTHER_YEARS_WEIGHT)
     nodes = NodeFitter(
         Air2water(), with_spin_up(lake.days), lake_bounds(lake.mean_depth), lake.depths, _HEAT_DEBT
     )
-    arguments = lake.days, lake.hidden_days, lake.mean_per_day, lake.mean_forcing, weights
+    arguments = lake.days, lake.hidden_days, lake.mean_per_day, lake.mean_forcing, regional, weights
     return lake.submit(_start_fitter, *arguments, air_column, nodes, seed)
 
 
@@ -137,6 +143,7 @@ def _start_fitter(
     hidden: np.ndarray,
     observed: np.ndarray,
     forcing: np.ndarray,
+    regional: np.ndarray,
     weights: np.ndarray,
     air_column: int,
     nodes: NodeFitter,
@@ -147,7 +154,10 @@ def _start_fitter(
     if air_column >= 0:
         air = _air(whole_year(forcing.T @ projections[0]).T[None], forcing[None], air_column, nodes.days)
         started = nodes.started(air[0], _after_spin_up(observed[None])[0], seed)
-    return PlaceFitter(days, hidden, fit_lake_cycle(observed, days), air_column, *projections, started)
+    regional_cycle = regional[:, air_column] @ projections[0]
+    return PlaceFitter(
+        days, hidden, fit_lake_cycle(observed, days), air_column, regional_cycle, *projections, started
+    )
 
 
 def _after_spin_up(observed: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from glst.mesh.weights import nearest_among
 from glst.models import correctors, intervals
 from glst.models.correctors import GUESSES, Corrector, Examples
 from glst.models.data import LakeData, Sample, Shard
+from glst.models.forcing import regional_mean
 from glst.models.guesses import (
     SPIN_UP,
     Inputs,
@@ -28,7 +29,7 @@ from glst.models.guesses import (
     place_fitter,
     weather_of,
 )
-from glst.models.method import Advance, Engine, Method, Predictor
+from glst.models.method import Advance, Engine, Method, Predictor, Tile
 from glst.progress import results
 
 _EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
@@ -36,6 +37,7 @@ _PLACE_DIMS = {
     "cycle": ("node", "knot"),
     "air2water": ("node", "parameter"),
     "air2water_cycle": ("node", "water_knot"),
+    "regional_cycle": ("node", "weather_knot"),
     "weather_cycle": ("node", "variable", "weather_knot"),
 }
 _CURVES = ["step", "loss", "validation_loss"]
@@ -67,7 +69,10 @@ class Hybrid(Method):
                 lakes, samples, folds, zip(*held_out, strict=True), strict=True
             )
         ]
-        places = [lake.map(_fit_shard, place_fitter(lake, weather.air_column, seed)) for lake in lakes]
+        regional = regional_mean(lake.mean_forcing for lake in lakes)
+        places = [
+            lake.map(_fit_shard, place_fitter(lake, weather.air_column, regional, seed)) for lake in lakes
+        ]
         del samples, held_out, predictions
         work = [*networks, *(shard for lake in places for shard in lake)]
         for done in as_completed(work):
@@ -91,11 +96,13 @@ class Hybrid(Method):
     ) -> tuple[list[Future], list[Future]]:
         """The fold's networks, and each lake's predictions for the years that it hides."""
         submit, days = lakes[0].submit, lakes[0].days
-        most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 8) * len(lakes))))
-        terms = []
+        most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 10) * len(lakes))))
+        terms, regional = [], regional_mean(lake.mean_forcing for lake in lakes)
         for lake, sample, fixed in zip(lakes, samples, constants, strict=True):
-            places = submit(PlaceFitter.fit, place_fitter(lake, weather.air_column, seed[0]), sample)
-            terms.append((sample, places, weather, days, fixed, lake.hidden_days))
+            places = submit(
+                PlaceFitter.fit, place_fitter(lake, weather.air_column, regional, seed[0]), sample
+            )
+            terms.append((sample, places, weather, regional, days, fixed, lake.hidden_days))
         examples = [
             submit(_examples, *own, lake.nodes.area.values, most)
             for lake, own in zip(lakes, terms, strict=True)
@@ -116,10 +123,9 @@ class Hybrid(Method):
             for index in range(parameters.sizes["network"])
         ]
 
-        def predict(forcing: np.ndarray, days: pd.DatetimeIndex, nodes: np.ndarray) -> np.ndarray:
-            return _corrected(
-                build_inputs(places.at(nodes), weather, forcing, days), constants[nodes], networks
-            )
+        def predict(tile: Tile) -> np.ndarray:
+            inputs = build_inputs(places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days)
+            return _corrected(inputs, constants[tile.nodes], networks)
 
         return predict
 
@@ -162,6 +168,7 @@ def _examples(
     sample: Sample,
     places: Places,
     weather: Weather,
+    regional: np.ndarray,
     days: pd.DatetimeIndex,
     constants: np.ndarray,
     held_out: np.ndarray,
@@ -169,7 +176,7 @@ def _examples(
     most: int,
 ) -> Examples:
     some = np.unique(np.linspace(0, len(sample.nodes) - 1, most).astype(int))
-    inputs = build_inputs(places.at(some), weather, sample.forcing[some], days)
+    inputs = build_inputs(places.at(some), weather, sample.forcing[some], regional, days)
     return Examples(
         inputs, constants[sample.nodes[some]], sample.target[some], held_out, area[sample.nodes[some]]
     )
@@ -179,13 +186,14 @@ def _predict_held_out(
     sample: Sample,
     places: Places,
     weather: Weather,
+    regional: np.ndarray,
     days: pd.DatetimeIndex,
     constants: np.ndarray,
     held_out: np.ndarray,
     pair: list[xr.Dataset],
 ) -> np.ndarray:
     networks = [correctors.corrector(weights, "numba") for weights in pair]
-    inputs = build_inputs(places, weather, sample.forcing, days)
+    inputs = build_inputs(places, weather, sample.forcing, regional, days)
     return _corrected(inputs, constants[sample.nodes], networks)[:, held_out]
 
 

@@ -80,7 +80,7 @@ class Kayastha2023(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
-        return lambda forcing, days, nodes: predict(forcing)
+        return lambda tile: predict(tile.forcing)
 
 
 def build_network(keras: Any, variables: int, seed: int) -> Any:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,17 @@ from glst.models.data import LakeData
 Engine = Literal["numba", "keras"]
 Advance = Callable[[float], None]
 
-# Takes forcing (node, day, variable), its days, and the nodes' numbers within the lake.
-# Gives (node, day) in degC. The first day given is the first that the model knows of.
-Predictor = Callable[[np.ndarray, pd.DatetimeIndex, np.ndarray], np.ndarray]
+
+class Tile(NamedTuple):
+    """The weather at some of a lake's nodes. The first day is the first that the model knows of."""
+
+    forcing: np.ndarray  # (node, day, variable)
+    days: pd.DatetimeIndex
+    nodes: np.ndarray  # numbered within the lake
+    regional: np.ndarray  # (day, variable), the mean over all lakes; a LakeMethod may not use it
+
+
+Predictor = Callable[[Tile], np.ndarray]  # gives (node, day) in degC
 
 
 class Method(BaseModel):

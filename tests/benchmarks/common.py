@@ -40,8 +40,8 @@ def on_all_cores(work):
 def quick_model(settings, mesh=None):
     """A briefly trained model of the real size: speed does not depend on the weights' values."""
     mesh = glst.great_lakes_mesh() if mesh is None else mesh
-    target = synthetic_target(mesh, "2016/2020")
-    return glst.train(synthetic_weather("2016/2020"), target, mesh, "2016/2020", model=settings)
+    target = synthetic_target(mesh, "2015/2020")
+    return glst.train(synthetic_weather("2015/2020"), target, mesh, "2015/2020", model=settings)
 
 
 def random_weather(parameters, nodes, days):

@@ -21,7 +21,7 @@ from glst.sources.synthetic import synthetic_weather
 
 PERIOD = "1979/2020"
 SLICE_DAYS = 120
-MODELS = {"kayastha2023": {"max_steps": 400}}
+MODELS = {"kayastha2023": {"max_steps": 400}, "hybrid": {"steps": 50}}
 
 
 def prepare(folder):
@@ -82,6 +82,8 @@ def plain(folder):
         f"plain, from {SLICE_DAYS} days: {cube.size / plain_rate:.0f} s; "
         f"glst is {rate / plain_rate:.1f}x faster"
     )
+    default = float((folder / "hybrid.seconds").read_text())
+    print(f"the default model takes {default * rate / cube.size:.2f} of the time of the paper's")
     print(f"glst runs at {rate / kernel_rate(model):.0%} of the kernel's own rate")
 
 

@@ -18,6 +18,7 @@ from common import CORES, best_rate, on_all_cores, quick_model, random_weather
 import glst
 from glst.cluster import connect
 from glst.models import batches, kayastha2023, networks
+from glst.models.method import Tile
 
 NODES, DAYS = 64, 2048
 BATCH_SIZES = (64, 128, 256, 512, 1024, 2048, 8192, 32768)
@@ -112,7 +113,7 @@ def time_rival(name, folder, threads):
     scaler = batches.Scaler(parameters["mean"].values, parameters["spread"].values)
     x = np.ascontiguousarray(batches.windows(scaler.inputs(weather), 5).reshape(-1, 5, 7))
     predict = RIVALS[name](parameters, threads)
-    ours = model.method.predictor(parameters, "numba")(weather, None, None).ravel()
+    ours = model.method.predictor(parameters, "numba")(Tile(weather, None, None, None)).ravel()
     for size in BATCH_SIZES if name != "keras_predict" else (2048, 8192, 32768):
         theirs = predict(x, size).ravel() * scaler.spread[-1] + scaler.mean[-1]
         assert np.abs(theirs - ours).max() < 0.005
@@ -142,7 +143,9 @@ def kernel_rate(model):
         model.method.predictor(parameters, "numba"),
         random_weather(parameters, 4 * NODES, DAYS),
     )
-    return best_rate(lambda: on_all_cores(lambda: predict(weather, None, None)), CORES * weather[..., 0].size)
+    return best_rate(
+        lambda: on_all_cores(lambda: predict(Tile(weather, None, None, None))), CORES * weather[..., 0].size
+    )
 
 
 def main():

@@ -14,7 +14,8 @@ from glst.cluster import connect
 from glst.demo import synthetic_target
 from glst.sources.synthetic import synthetic_weather
 
-PERIOD, STEPS, BATCH = "2011/2020", 2000, 2048
+# The default budget, with early stopping off.
+PERIOD, STEPS, BATCH = "2011/2020", 4000, 2048
 
 
 def ours(lakes):
