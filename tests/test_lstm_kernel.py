@@ -49,16 +49,18 @@ def test_windows_match_the_textbook_cell(nodes, inputs, units, window, scale):
         np.testing.assert_allclose(result[:, day], textbook(x[:, days], *weights)[:, -1], atol=1e-4)
 
 
-@given(**shapes, constants=st.integers(0, 3), cut=st.integers(0, 30))
+@given(**shapes, constants=st.integers(0, 3), cut=st.integers(0, 140))
 def test_carried_state_matches_the_textbook_and_continues_exactly(nodes, inputs, units, constants, cut):
     rng = np.random.default_rng(nodes)
-    weights = random_network(rng, constants + inputs, units)
-    network = lstm.pack(*weights)
+    members = [random_network(rng, constants + inputs, units) for _ in range(1 + cut % 3)]
+    network = lstm.ensemble([lstm.pack(*weights) for weights in members])
     fixed = rng.standard_normal((nodes, constants), np.float32)
-    x = rng.standard_normal((nodes, 30, inputs), np.float32)
+    x = rng.standard_normal((nodes, 140, inputs), np.float32)
     whole = lstm.run_carried(network, x, fixed, lstm.zero_state(network, nodes))
-    joined = np.concatenate([np.repeat(fixed[:, None], 30, axis=1), x], axis=2)
-    np.testing.assert_allclose(whole, textbook(joined, *weights), atol=2e-4)
+    joined = np.concatenate([np.repeat(fixed[:, None], 140, axis=1), x], axis=2)
+    np.testing.assert_allclose(
+        whole, np.mean([textbook(joined, *weights) for weights in members], axis=0), atol=2e-4
+    )
 
     state = lstm.zero_state(network, nodes)
     parts = [lstm.run_carried(network, part.copy(), fixed, state) for part in (x[:, :cut], x[:, cut:])]

@@ -18,6 +18,7 @@ from glst.kernels.lanes import LANES, at_least, at_most, load, spread, store, ze
 
 _PAIR = 2  # units whose gates are summed together; a layer is padded to a whole number of pairs
 _GATES = 4 * _PAIR
+_STRETCH = 128  # days whose inputs are laid across the lanes once, for all members of an ensemble
 
 
 class Layer(NamedTuple):
@@ -41,6 +42,12 @@ def pack(layers: Sequence[Layer], head_kernel: np.ndarray, head_bias: np.ndarray
     weights = [_pack_layer(layer, *sizes) for layer, sizes in zip(layers, pairwise(widths), strict=True)]
     head = np.vstack([head_bias, _pad_rows(head_kernel, widths[-1])]).T
     return Network(np.concatenate(weights), np.cumsum([0, *widths]), np.ascontiguousarray(head, np.float32))
+
+
+def ensemble(members: Sequence[Network]) -> Network:
+    """Networks of one shape, stacked so that `run_carried` gives their mean."""
+    heads = np.stack([member.head for member in members]) / np.float32(len(members))
+    return Network(np.stack([member.weights for member in members]), members[0].edges, heads)
 
 
 def _pad_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
@@ -164,18 +171,22 @@ def _read_day(series: np.ndarray, start: int, day: int, rows: np.ndarray, first_
 
 
 @njit(forceinline=True)
-def _write_day(
-    network: Network, tile: np.ndarray, scratch: np.ndarray, result: np.ndarray, start: int, day: int
-) -> None:
-    """Apply the dense head."""
+def _add_head(network: Network, tile: np.ndarray, rows: np.ndarray, first_row: int) -> None:
     head, last = network.head, network.edges[-2]
     for output in range(len(head)):
-        total = load(tile, last) * head[output, 1] + head[output, 0]
-        for unit in range(1, head.shape[1] - 1):
+        total = load(rows, first_row + output) + head[output, 0]
+        for unit in range(head.shape[1] - 1):
             total += load(tile, last + unit) * head[output, 1 + unit]
-        store(scratch, 0, total)
+        store(rows, first_row + output, total)
+
+
+@njit(forceinline=True)
+def _write_day(rows: np.ndarray, first_row: int, result: np.ndarray, start: int, day: int) -> None:
+    """Move the outputs from their rows, which are left at zero."""
+    for output in range(result.shape[2]):
         for lane in range(min(LANES, len(result) - start)):
-            result[start + lane, day, output] = scratch[0, lane]
+            result[start + lane, day, output] = rows[first_row + output, lane]
+        store(rows, first_row + output, 0.0)
 
 
 @njit(forceinline=True)
@@ -192,7 +203,8 @@ def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray
     """
     nodes, days, inputs = series.shape
     result = np.empty((nodes, days, len(network.head)), np.float32)
-    tile, _, gates = space = _workspace(network)
+    space = _workspace(network)
+    tile, outputs = space[0], zero_rows(len(network.head))
     # A day lies in several windows; its product with the first layer's weights is taken once.
     rows = 4 * (network.edges[2] - inputs)
     recent = zero_rows(window * rows).reshape(window, rows, LANES)
@@ -202,35 +214,54 @@ def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray
             _start_gates(network, tile, inputs, recent[day % window])
             for age in range(window):
                 _step(network, space, recent[max(day - window + 1 + age, 0) % window], inputs, age == 0)
-            _write_day(network, tile, gates, result, start, day)
+            _add_head(network, tile, outputs, 0)
+            _write_day(outputs, 0, result, start, day)
     return result
 
 
 @njit(nogil=True, cache=True)
-def run_carried(network: Network, series: np.ndarray, constants: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """The output on each day, as (node, day, output), with the state carried from day to day.
+def run_carried(members: Network, series: np.ndarray, constants: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """An `ensemble`'s output on each day, as (node, day, output), with the state carried from day to day.
 
     A day's inputs are `constants` (node, input), then those of `series` (node, day, input).
-    `state` (node, 2, units of all layers), hidden then cell, is advanced in place.
+    `state` (member, 2, unit, node), hidden then cell, is advanced in place.
     """
-    nodes, days, _ = series.shape
-    result = np.empty((nodes, days, len(network.head)), np.float32)
-    tile, cells, gates = space = _workspace(network)
-    started = zero_rows(len(gates))
-    fixed, hidden = constants.shape[1], network.edges[1]
+    (nodes, days, inputs), outputs = series.shape, members.head.shape[1]
+    result = np.empty((nodes, days, outputs), np.float32)
+    space = _workspace(members)
+    tile, cells, started = space[0], space[1], zero_rows(len(space[2]))
+    stretch, sums = zero_rows(_STRETCH * inputs), zero_rows(_STRETCH * outputs)
+    fixed, hidden = constants.shape[1], members.edges[1]
     for start in range(0, nodes, LANES):
-        lanes = min(LANES, nodes - start)
-        mine = slice(start, start + lanes)
-        tile[:fixed, :lanes] = constants[mine].T
-        _start_gates(network, tile, fixed, started)
-        tile[hidden:, :lanes], cells[hidden:, :lanes] = state[mine, 0].T, state[mine, 1].T
-        for day in range(days):
-            _read_day(series, start, day, tile, fixed)
-            _step(network, space, started, fixed, False)
-            _write_day(network, tile, gates, result, start, day)
-        state[mine, 0], state[mine, 1] = tile[hidden:, :lanes].T, cells[hidden:, :lanes].T
+        _read_day(constants.reshape(nodes, 1, fixed), start, 0, tile, 0)
+        for first in range(0, days, _STRETCH):
+            count = min(_STRETCH, days - first)
+            for day in range(count):
+                _read_day(series, start, first + day, stretch, day * inputs)
+            for member in range(len(state)):
+                network = Network(members.weights[member], members.edges, members.head[member])
+                own = state[member, :, :, start : start + LANES]
+                _copy(own[0], tile[hidden:])
+                _copy(own[1], cells[hidden:])
+                _start_gates(network, tile, fixed, started)
+                for day in range(count):
+                    for column in range(inputs):
+                        store(tile, fixed + column, load(stretch, day * inputs + column))
+                    _step(network, space, started, fixed, False)
+                    _add_head(network, tile, sums, day * outputs)
+                _copy(tile[hidden:], own[0])
+                _copy(cells[hidden:], own[1])
+            for day in range(count):
+                _write_day(sums, day * outputs, result, start, first + day)
     return result
 
 
-def zero_state(network: Network, nodes: int) -> np.ndarray:
-    return np.zeros((nodes, 2, network.edges[-1] - network.edges[1]), np.float32)
+@njit
+def _copy(source: np.ndarray, destination: np.ndarray) -> None:
+    for row in range(len(source)):
+        for lane in range(min(source.shape[1], destination.shape[1])):
+            destination[row, lane] = source[row, lane]
+
+
+def zero_state(members: Network, nodes: int) -> np.ndarray:
+    return np.zeros((len(members.weights), 2, members.edges[-1] - members.edges[1], nodes), np.float32)

@@ -95,7 +95,7 @@ def train(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) 
         weights = networks.weights_dataset(state.weights)
         weights["lstm_kernel"] = weights.lstm_kernel * seen[:, None]
         weights = weights.assign(weights[["head_kernel", "head_bias"]] * scale)
-        curve.append((state.loss * scale**2, _held_out_loss(corrector(weights, "numba"), lakes, misses)))
+        curve.append((state.loss * scale**2, _held_out_loss(corrector([weights], "numba"), lakes, misses)))
     loss, validation_loss = np.transpose(curve)
     return weights.assign(
         step=("round", marks[1:]), loss=("round", loss), validation_loss=("round", validation_loss)
@@ -140,19 +140,40 @@ def _held_out_loss(correct: Corrector, lakes: list[Examples], misses: list[np.nd
     return float(pd.Series(np.concatenate(errors) ** 2).mean())
 
 
-def corrector(weights: xr.Dataset, engine: Engine) -> Corrector:
-    if engine == "numba":
-        packed = lstm.pack(
-            [networks.lstm_layer(weights, "lstm")], weights.head_kernel.values, weights.head_bias.values
-        )
-        return lambda series, fixed: lstm.run_carried(
-            packed, series, fixed, lstm.zero_state(packed, len(series))
-        )[..., 0]
-    network = networks.build(build_network, Shape(len(weights.lstm_kernel), len(weights.head_kernel), 1), 0)
-    networks.set_named_weights(network, weights)
+def corrector(members: list[xr.Dataset], engine: Engine) -> Corrector:
+    """The mean of these networks' corrections."""
+    return _numba_corrector(members) if engine == "numba" else _keras_corrector(members)
+
+
+def _numba_corrector(members: list[xr.Dataset]) -> Corrector:
+    packed = lstm.ensemble(
+        [
+            lstm.pack([networks.lstm_layer(each, "lstm")], each.head_kernel.values, each.head_bias.values)
+            for each in members
+        ]
+    )
+
+    def correct(series: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+        return lstm.run_carried(packed, series, fixed, lstm.zero_state(packed, len(series)))[..., 0]
+
+    return correct
+
+
+def _keras_corrector(members: list[xr.Dataset]) -> Corrector:
+    joined = networks.build(_join_networks, members)
 
     def correct(series: np.ndarray, fixed: np.ndarray) -> np.ndarray:
         repeated = np.broadcast_to(fixed[:, None], (*series.shape[:2], fixed.shape[1]))
-        return network.predict_on_batch(np.concatenate([repeated, series], axis=2))[..., 0]
+        return joined.predict_on_batch(np.concatenate([repeated, series], axis=2))[..., 0]
 
     return correct
+
+
+def _join_networks(keras: Any, members: list[xr.Dataset]) -> Any:
+    shape = Shape(len(members[0].lstm_kernel), len(members[0].head_kernel), steps=1)
+    inputs, outputs = keras.Input((None, shape.inputs)), []
+    for weights in members:
+        network = build_network(keras, shape, 0)
+        networks.set_named_weights(network, weights)
+        outputs.append(network(inputs))
+    return keras.Model(inputs, keras.layers.Average()(outputs))

@@ -7,10 +7,11 @@ import xarray as xr
 from glst.period import Period, describe_days
 
 WINDOWS = (1, 90)  # days; a warmer climate shows in seasons long before it does in single days
+_FEW_YEARS = 9  # the range of so few is often passed by chance, so the limits lie twice as far out
 
 
 def training_ranges(mean_forcing: np.ndarray, days: pd.DatetimeIndex) -> xr.Dataset:
-    """The lake's lowest and highest value in each month, and one standard deviation beyond each."""
+    """The lake's lowest and highest value in each month, and a limit well beyond each."""
     ranges = []
     for window in WINDOWS:
         months = pd.DataFrame(mean_forcing, days).rolling(window).mean().groupby(days.month)
@@ -18,7 +19,7 @@ def training_ranges(mean_forcing: np.ndarray, days: pd.DatetimeIndex) -> xr.Data
         low, high, spread = (
             each.reindex(range(1, 13)) for each in (months.min(), months.max(), months.std())
         )
-        slack = spread + 1e-3 * (low.abs() + high.abs())
+        slack = spread * (1 + _FEW_YEARS * 365 / len(days)) + 1e-3 * (low.abs() + high.abs())
         ranges.append([low, high, low - slack, high + slack])
     widest = np.finfo(np.float32).max * np.array([-1, 1, -1, 1])[:, None, None]
     values = np.where(np.isnan(ranges), widest, ranges)

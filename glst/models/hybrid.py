@@ -4,7 +4,6 @@ Each fold of years trains one network for each first guess, without those years.
 interval; the reconstruction is the mean over all networks.
 """
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -118,14 +117,12 @@ class Hybrid(Method):
         places = Places(*(parameters[name].values for name in Places._fields))
         weather = Weather(int(parameters.air_column), parameters.spread.values)
         constants = parameters.constants.values
-        networks = [
-            correctors.corrector(parameters.isel(network=index), engine)
-            for index in range(parameters.sizes["network"])
-        ]
+        members = [parameters.isel(network=index) for index in range(parameters.sizes["network"])]
+        correct = correctors.corrector(members, engine)
 
         def predict(tile: Tile) -> np.ndarray:
             inputs = build_inputs(places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days)
-            return _corrected(inputs, constants[tile.nodes], networks)
+            return _corrected(inputs, constants[tile.nodes], correct)
 
         return predict
 
@@ -138,12 +135,9 @@ def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
         )
 
 
-def _corrected(inputs: Inputs, constants: np.ndarray, networks: Sequence[Corrector]) -> np.ndarray:
+def _corrected(inputs: Inputs, constants: np.ndarray, correct: Corrector) -> np.ndarray:
     """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
-    total = networks[0](inputs.series, constants)
-    for correct in networks[1:]:
-        total += correct(inputs.series, constants)
-    return total[:, SPIN_UP:] / len(networks) + sum(inputs.guesses) / len(GUESSES)
+    return correct(inputs.series, constants)[:, SPIN_UP:] + sum(inputs.guesses) / len(GUESSES)
 
 
 def _constants(lakes: list[LakeData]) -> list[np.ndarray]:
@@ -192,9 +186,8 @@ def _predict_held_out(
     held_out: np.ndarray,
     pair: list[xr.Dataset],
 ) -> np.ndarray:
-    networks = [correctors.corrector(weights, "numba") for weights in pair]
     inputs = build_inputs(places, weather, sample.forcing, regional, days)
-    return _corrected(inputs, constants[sample.nodes], networks)[:, held_out]
+    return _corrected(inputs, constants[sample.nodes], correctors.corrector(pair, "numba"))[:, held_out]
 
 
 def _fit_shard(shard: Shard, fitter: PlaceFitter) -> Places:
