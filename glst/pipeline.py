@@ -71,8 +71,9 @@ class Job:
 
     def run(self) -> Results:
         # Forcing that cannot give the cube is refused now, and not after hours of training.
+        method = self.settings.model
         for period in (self._cube_period, *self._periods_beyond_cube):
-            prepare_forcing(self.forcing, self.mesh, period, self.settings.model.history)
+            prepare_forcing(self.forcing, self.mesh, method.days_needed(self.forcing, period), method.history)
         return self._reconstruct(*self.train())
 
     def train(self) -> tuple[Model, Model]:

@@ -141,23 +141,36 @@ def test_held_out_errors_are_of_years_that_the_fit_never_saw(mesh):
     assert absolute / area > 4
 
 
-def test_any_variables_with_depth_and_unobserved_nodes_train(mesh):
+def test_any_variables_with_depth_train_and_far_from_observations_there_is_no_interval(mesh, tmp_path):
     target = ponds.target()
-    target.lst.loc[:, :, :-84.15] = np.nan
+    target.lst.loc[:, :, :-83.95] = np.nan
     weather = ponds.weather()[["eastward_wind"]]
     weather["wind_speed"] = (0 * weather.eastward_wind + 3).assign_attrs(units="m s-1")
     deep = mesh.assign_coords(depth=3 + 5 * mesh.shore_distance)
-    cube = glst.reconstruct(glst.train(weather, target, deep, "2001/2003", model=BRIEF), weather, 2005)
+    glst.train(weather, target, deep, "2001/2003", model=BRIEF, folder=tmp_path)
+    cube = glst.reconstruct(glst.load_model(tmp_path), weather, 2005).compute()
     truth = observations_on_nodes(glst.open_target(ponds.target(2005)), mesh).T
     assert rmse(cube.lst - truth) < 2.5
-    assert np.isfinite(cube.lst_upper.values).all()
+    assert cube.lst_upper[:, mesh.lon.values > -84.1].notnull().all()
+    assert cube.lst_upper[:, mesh.lon.values < -84.28].isnull().mean() == 1
+    assert glst.lake_means(cube).lst_upper.notnull().all("time").values.tolist() == [False, True]
+
+
+def test_a_season_seen_in_one_year_only_has_values_but_no_interval(mesh):
+    target = ponds.target()
+    target = target.sel(time=target.time.dt.month.isin([6, 7, 8]) | (target.time.dt.year == 2002))
+    model = glst.train(ponds.weather(), target, mesh, "2001/2004", model="climatology")
+    cube = glst.reconstruct(model, ponds.weather(), 2005).compute()
+    assert cube.lst.notnull().all()
+    assert cube.lst_upper.sel(time="2005-07").notnull().all()
+    assert cube.lst_upper.sel(time="2005-11").isnull().all()
 
 
 def test_forcing_beyond_what_training_saw_is_reported_with_figures(seasonal_model, caplog):
     assert glst.reconstruct(seasonal_model, ponds.weather(), "2001/2004").forcing_outside_training == ""
     weather = ponds.weather()
     weather.air_temperature.loc["2003-07-04"] = 55
-    weather.air_temperature.loc["2004", :44.5] += 9
+    weather.air_temperature.loc["2004", :44.5] += 6
     cube = glst.reconstruct(seasonal_model, weather, "2001/2004")
     assert "north: air_temperature on 1 day (2003-07-04), at worst 55 degC" in caplog.text
     assert "south: air_temperature over 90 days" in cube.forcing_outside_training
@@ -180,6 +193,8 @@ def test_air2water_recovers_each_nodes_own_response():
     truth = water[days.year >= 2004]
     assert rmse(cube.lst.values - truth) < 0.1 * rmse(truth - truth.mean(axis=1, keepdims=True))
     assert "lst_lower" not in cube
+    june, year = (glst.reconstruct(model, weather, period).lst for period in ("2000-06", 2000))
+    np.testing.assert_array_equal(june, year.sel(time="2000-06"))
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,10 @@ def test_a_damaged_or_newer_model_and_a_foreign_folder_are_refused(paper_model, 
     (tmp_path / "m/model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(glst.GlstError, match="upgrade"):
         glst.load_model(tmp_path / "m")
+
+
+def test_one_month_is_enough_for_a_seasonal_cycle_of_that_month(mesh):
+    model = glst.train(ponds.weather(), ponds.target(), mesh, "2002-07", model="climatology")
+    cube = glst.reconstruct(model, ponds.weather(), 2003)
+    assert "lst_lower" not in cube
+    assert cube.lst[:, 0].notnull().sum() == 31 + 2 * 7

@@ -27,4 +27,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     index = [cube.basin.values.tolist().index(lake) for lake in lakes]
     whole = np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
     margin = cube.lake_mean_margin.transpose(..., "basin").values[..., index] * np.where(whole, 1, np.nan)
-    return means.assign(lst_lower=(means.lst - margin).clip(min=0), lst_upper=means.lst + margin)
+    return means.assign(
+        lst_lower=(means.lst - margin).clip(min=xr.where(means.lst < 0, -np.inf, 0)),
+        lst_upper=means.lst + margin,
+    )

@@ -11,8 +11,8 @@ from glst.mesh.sampling import lake_nodes
 from glst.models.data import synthetic_label
 from glst.models.familiarity import unfamiliar
 from glst.models.forcing import NodeForcing, describe_filled
+from glst.models.intervals import margins
 from glst.models.model import Model
-from glst.models.seasons import evaluate_cycles
 from glst.period import Period, calendar_day, describe_days
 from glst.version import __version__
 
@@ -73,9 +73,9 @@ def _lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
         "basin_area": ("basin", areas, {"long_name": "area of the lake", "units": "km2"}),
     }
     if model.has_interval:
-        margins = evaluate_cycles(np.stack([lake.lake_margin.values for lake in model.lakes.values()]), days)
+        widths = np.stack([margins(lake, lake.lake_margin.values, days) for lake in model.lakes.values()])
         attributes = {"long_name": "half-width of the 90% interval of the lake's mean", "units": "K"}
-        coordinates["lake_mean_margin"] = ("time", "basin"), margins.T, attributes
+        coordinates["lake_mean_margin"] = ("time", "basin"), widths.T, attributes
     return coordinates
 
 

@@ -11,8 +11,8 @@ from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights
 from glst.models.forcing import Patch, block_fingerprint
+from glst.models.intervals import margins
 from glst.models.method import Engine, Method, Predictor, Tile
-from glst.models.seasons import evaluate_cycles
 from glst.period import Period, calendar_day
 
 _MOST_LOADED = 32
@@ -56,30 +56,29 @@ class BlockInference:
 
     def __call__(
         self, nodes: np.ndarray, cells: np.ndarray, regional: np.ndarray, boxed: np.ndarray
-    ) -> object:
+    ) -> np.ndarray:
         reuse_freed_memory()
         model: LakeModel = boxed.item()
         patch = Patch(self.weights, cells.reshape(cells.shape[-3:]), self.has_gaps)
         if block_fingerprint(patch.weights, patch.cells) != self.forcing_fingerprint:
             raise GlstError("The forcing has changed since it was checked. Reconstruct again.")
-        result = self._infer(model, patch, nodes, regional.reshape(regional.shape[-2:]))
-        return tuple(result) if len(result) > 1 else result[0]
+        return self._infer(model, patch, nodes, regional.reshape(regional.shape[-2:]))
 
     def _infer(self, model: LakeModel, patch: Patch, nodes: np.ndarray, regional: np.ndarray) -> np.ndarray:
         days: pd.DatetimeIndex = self.forcing_period.days
         wanted = slice(days.get_loc(self.period.first), days.get_loc(self.period.last) + 1)
-        result = np.empty((self.outputs, len(nodes), len(days[wanted])), np.float32)
+        result = np.empty((len(nodes), self.outputs, len(days[wanted])), np.float32)
         predict = model.predictor(self.engine)
         # The floor is 0 C; on days outside the trained season it is NaN, which `maximum` passes on.
         known = model.parameters.known_days.values[calendar_day(days[wanted])]
         floor = np.where(known, 0, np.nan).astype(np.float32)
         for tile in patch.tiles():
-            mine = result[:, tile[0] : tile[-1] + 1]
+            mine = result[tile[0] : tile[-1] + 1].swapaxes(0, 1)
             np.maximum(
                 predict(Tile(patch.at(tile), days, nodes[tile], regional))[:, wanted], floor, out=mine[0]
             )
             if self.outputs > 1:
-                margin = evaluate_cycles(model.parameters.margin.values[nodes[tile]], days[wanted])
+                margin = margins(model.parameters, model.parameters.margin.values[nodes[tile]], days[wanted])
                 np.maximum(mine[0] - margin, 0, out=mine[1])
                 np.add(mine[0], margin, out=mine[2])
         return result

@@ -28,12 +28,19 @@ _LONG_NAMES = {
 }
 
 
+class Region(NamedTuple):
+    """A run of nodes that one task writes."""
+
+    pieces: list[da.Array]  # (node, output, time); more than one where lakes meet
+    fingerprint: str  # of all that the values depend on
+
+
 class Recipe(NamedTuple):
     """What `write` needs in order to resume a cube. It holds only while the arrays are the named ones."""
 
     array_names: dict[str, str]
     region_nodes: int
-    regions: list[str]  # a fingerprint of all that each run of `region_nodes` nodes depends on
+    regions: list[Region]
 
 
 def reconstruct(
@@ -69,7 +76,9 @@ def reconstruct_quietly(
         raise GlstError(f"`chunk_nodes` must be 1 or more, not {chunk_nodes}.")
     forcing = select_variables(model.variables, forcing)
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
-    prepared = prepare_forcing(forcing, model.mesh, span, model.method.history, chunk_nodes)
+    prepared = prepare_forcing(
+        forcing, model.mesh, model.method.days_needed(forcing, span), model.method.history, chunk_nodes
+    )
     arrays, regions = _map_blocks(model, prepared, span, engine, chunk_nodes)
     cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span)
     cube.encoding["recipe"] = Recipe({name: cube[name].data.name for name in arrays}, chunk_nodes, regions)
@@ -90,8 +99,8 @@ def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:
 
 def _map_blocks(
     model: Model, forcing: NodeForcing, period: Period, engine: Engine | None, chunk_nodes: int
-) -> tuple[dict[str, xr.Variable], list[str]]:
-    """The lazy outputs, and each region's fingerprint."""
+) -> tuple[dict[str, xr.Variable], list[Region]]:
+    """The lazy outputs, and the same by region."""
     lakes = {
         name: LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
         for name, parameters in model.lakes.items()
@@ -102,31 +111,24 @@ def _map_blocks(
     read = Period.spanning(forcing.days)
     regional = regional_mean(forcing.lake_means.values())
     shared = xr.DataArray(da.from_array(regional, chunks=-1), dims=("day", "variable"))
-    pieces, regions = [], defaultdict(list)
+    common = __version__, outputs, str(read), str(period), engine
+    pieces, parts = defaultdict(list), defaultdict(list)
     for block in forcing.blocks:
         task = BlockInference(
             block.weights, block.has_gaps, block.fingerprint, read, period, engine, len(outputs)
         )
         nodes = np.arange(block.nodes.start, block.nodes.stop) - first_nodes[block.lake]
-        pieces.append(_apply(task, block, nodes, shared, boxes[block.lake]))
-        regions[block.nodes.start // chunk_nodes].append((block.fingerprint, lakes[block.lake].fingerprint))
-    arrays = {
-        name: xr.Variable(
-            ("time", "node"),
-            da.concatenate(parts).rechunk({0: chunk_nodes}, method="tasks").T,
-            _attributes(name),
-        )
-        for name, parts in zip(outputs, zip(*pieces, strict=True), strict=True)
-    }
-    common = (
-        __version__,
-        outputs,
-        str(read),
-        str(period),
-        engine,
-        None if isinstance(model.method, LakeMethod) else regional,
-    )
-    return arrays, [fingerprint(common, parts) for parts in regions.values()]
+        region = block.nodes.start // chunk_nodes
+        pieces[region].append(_apply(task, block, nodes, shared, boxes[block.lake]))
+        parts[region].append((block.fingerprint, lakes[block.lake].fingerprint))
+    used = None if isinstance(model.method, LakeMethod) else fingerprint(regional)
+    regions = [Region(pieces[index], fingerprint(common, used, parts[index])) for index in pieces]
+    whole = da.concatenate([piece for region in regions for piece in region.pieces])
+    whole = whole.rechunk({0: chunk_nodes}, method="tasks")
+    return {
+        name: xr.Variable(("time", "node"), whole[:, index].T, _attributes(name))
+        for index, name in enumerate(outputs)
+    }, regions
 
 
 def _boxed(lake: LakeModel) -> xr.DataArray:
@@ -138,21 +140,20 @@ def _boxed(lake: LakeModel) -> xr.DataArray:
 
 def _apply(
     task: BlockInference, block: Block, nodes: np.ndarray, regional: xr.DataArray, model: xr.DataArray
-) -> list[da.Array]:
-    outputs = task.outputs
-    results = xr.apply_ufunc(
+) -> da.Array:
+    """One block, as (node, output, time)."""
+    return xr.apply_ufunc(
         task,
         xr.DataArray(da.from_array(nodes, chunks=-1), dims="node"),
         xr.DataArray(block.cells, dims=("cell", "day", "variable")),
         regional,
         model,
         input_core_dims=[[], ["cell", "day", "variable"], ["day", "variable"], []],
-        output_core_dims=[["time"]] * outputs,
+        output_core_dims=[["output", "time"]],
         dask="parallelized",
-        output_dtypes=[np.float32] * outputs,
-        dask_gufunc_kwargs={"output_sizes": {"time": len(task.period.days)}},
-    )
-    return [result.data for result in (results if outputs > 1 else [results])]
+        output_dtypes=[np.float32],
+        dask_gufunc_kwargs={"output_sizes": {"output": task.outputs, "time": len(task.period.days)}},
+    ).data
 
 
 def _attributes(name: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ from glst.cube.reconstruction import Recipe
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.folders import exclusive, refuse_foreign
-from glst.models.forcing import BLOCK_NODES
+from glst.models.forcing import BLOCK_NODES, as_task
 from glst.progress import gather
 
 log = logging.getLogger(__name__)
@@ -169,16 +169,24 @@ def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
         with _replacement(path, fingerprint=layout) as new:
             _write_frame(cube, recipe, new)
     done = [
-        _recorded(path / _PROGRESS / str(index)) == _record(path, names, index, wanted)
-        for index, wanted in enumerate(recipe.regions)
+        _recorded(path / _PROGRESS / str(index)) == _record(path, names, index, region.fingerprint)
+        for index, region in enumerate(recipe.regions)
     ]
     todo = [index for index, finished in enumerate(done) if not finished]
     if any(done):
         log.info("%d of %d regions of %s are already written.", sum(done), len(done), path.name)
     if todo:
         _publish(path, names, cube.attrs, complete=False)
-        _compute_regions(cube, recipe, path, todo)
-    _publish(path, names, {**cube.attrs, "glst_edition": fingerprint(layout, recipe.regions)}, complete=True)
+        _compute_regions(recipe, path, todo)
+    _publish(
+        path,
+        names,
+        {
+            **cube.attrs,
+            "glst_edition": fingerprint(layout, [region.fingerprint for region in recipe.regions]),
+        },
+        complete=True,
+    )
 
 
 def _record(path: Path, names: list[str], index: int, made_from: str) -> dict[str, Any]:
@@ -232,30 +240,28 @@ def _publish(path: Path, names: list[str], attributes: dict[Any, Any], *, comple
     zarr.open_group(path, mode="r+").attrs.put({**attributes, "complete": complete})
 
 
-def _compute_regions(cube: xr.Dataset, recipe: Recipe, path: Path, todo: list[int]) -> None:
-    blocks = {name: cube[name].data.to_delayed(optimize_graph=False)[0] for name in recipe.array_names}
-    tasks = []
+def _compute_regions(recipe: Recipe, path: Path, todo: list[int]) -> None:
+    names, tasks = list(recipe.array_names), []
     for index in todo:
         nodes = slice(index * recipe.region_nodes, (index + 1) * recipe.region_nodes)
         if (path / _PROGRESS / str(index)).exists():  # from other inputs: clear it before anything new comes
             shutil.rmtree(path / _PROGRESS / str(index))
-            for name in blocks:
+            for name in names:
                 zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _MISSING
-        values = {name: row[index] for name, row in blocks.items()}
-        tasks.append(dask.delayed(_write_region)(path, index, nodes, recipe.regions[index], values))
+        # Straight from inference: each task in between would let a worker run one more block ahead.
+        pieces, made_from = recipe.regions[index]
+        tasks.append(dask.delayed(_write_region)(path, names, index, nodes, made_from, *map(as_task, pieces)))
     gather(compute(tasks), "Reconstructing")
 
 
 def _write_region(
-    path: Path, index: int, nodes: slice, made_from: str, values: dict[str, np.ndarray]
+    path: Path, names: list[str], index: int, nodes: slice, made_from: str, *pieces: np.ndarray
 ) -> None:
-    for name, block in values.items():
-        zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _pack(block)
-    zarr.create_group(
-        path / _PROGRESS / str(index),
-        attributes=_record(path, list(values), index, made_from),
-        overwrite=True,
-    )
+    for output, name in enumerate(names):
+        packed = np.concatenate([_pack(piece[:, output].T) for piece in pieces], axis=1)
+        zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = packed
+    record = _record(path, names, index, made_from)
+    zarr.create_group(path / _PROGRESS / str(index), attributes=record, overwrite=True)
 
 
 def _pack(block: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
 from glst.models.data import LakeData, Sample, Shard
 from glst.models.method import Advance, Engine, LakeMethod, Predictor, Tile
-from glst.period import YEAR_DAYS
+from glst.period import DAY, YEAR_DAYS, Period
 
 AIR = "air_temperature"
 _COLUMNS = 64
@@ -30,6 +30,10 @@ class Air2water(LakeMethod):
     version: Version = 6
     scheme: Scheme = "crank-nicolson"
     objective: Objective = "rmse"
+
+    def days_needed(self, forcing: xr.Dataset, period: Period) -> Period:
+        """The record's whole first year too: it is the warm-up."""
+        return Period(period.first, max(period.last, forcing.indexes["time"][0] + (YEAR_DAYS - 1) * DAY))
 
     def check(self, lake: LakeData) -> None:
         if AIR not in lake.variables:

@@ -28,9 +28,9 @@ class Climatology(LakeMethod):
         )
         [folds] = intervals.year_folds([lake])
         folds = [years for years in folds if years]
-        if len(folds) < 2:
+        if not intervals.can_calibrate(lake, folds):
             return parameters
-        sample = lake.draw(intervals.calibration_nodes(lake))
+        sample = lake.draw(intervals.calibration_nodes(lake, lakes=1))
         held_out = [
             lake.submit(_predict_held_out, sample, *_terms(lake.without(years)), lake.days_of(years))
             for years in folds

@@ -25,7 +25,6 @@ from glst.progress import gather
 log = logging.getLogger(__name__)
 SEASON_MARGIN_DAYS = 7
 _STRAY_SHARE = 0.01  # of a lake's nodes
-_SPARED_DAYS = 14
 
 
 class Sample(NamedTuple):
@@ -139,22 +138,20 @@ class LakeData:
         parts = [self.submit(Shard.sample, shard, mine) for shard, mine in wanted if len(mine)]
         return self.submit(_join_samples, *parts)
 
-    def spare_years(self) -> list[int]:
-        """Years that can validate, latest first: well observed, and in no season that other years lack."""
+    def spare_years(self, loss: float) -> list[int]:
+        """Well-observed years that can each be held out, latest first."""
         counts = pd.Series(self.count_per_day).groupby(self.days.year).sum()
         whole = counts.index[counts >= counts[counts > 0].median() / 2]
-        return [int(year) for year in whole[::-1] if self.can_spare([year])]
+        return [int(year) for year in whole[::-1] if self.spared([year], loss)]
 
-    def spared(self, years: Iterable[int]) -> list[int]:
-        """As many of these years as can be held out together."""
+    def spared(self, years: Iterable[int], loss: float) -> list[int]:
+        """As many of these years as can be held out together, at a `loss` of that share of the season."""
         chosen: list[int] = []
+        least = max(1, (1 - loss) * self.known_days().sum())
         for year in years:
-            chosen += [year] * self.can_spare([*chosen, year])
+            if self.known_days([*chosen, year]).sum() >= least:
+                chosen.append(year)
         return sorted(chosen)
-
-    def can_spare(self, years: Iterable[int]) -> bool:
-        """Whether the other years know nearly all of the seasons that these do."""
-        return bool(self.known_days(years).sum() >= max(1, self.known_days().sum() - _SPARED_DAYS))
 
 
 @dataclass(frozen=True)

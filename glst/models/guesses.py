@@ -17,7 +17,7 @@ from glst.models.seasons import (
     evaluate_cycles,
     fit_lake_cycle,
     fit_node_cycles,
-    seasonal_basis,
+    projection,
     whole_year,
 )
 from glst.period import DAY, YEAR_DAYS, calendar_day
@@ -56,7 +56,7 @@ class Inputs(NamedTuple):
 def weather_of(lakes: list[LakeData]) -> Weather:
     days, names = lakes[0].days, lakes[0].variables
     series = np.stack([lake.mean_forcing.T for lake in lakes])
-    anomaly = series - evaluate_cycles(series @ _projection(days, WEATHER_KNOTS, np.ones(len(days))), days)
+    anomaly = series - evaluate_cycles(series @ projection(days, WEATHER_KNOTS, np.ones(len(days))), days)
     spread = anomaly.std(axis=(0, 2))
     # A variable without weather in it must not have its rounding errors blown up.
     spread = np.maximum(spread, 1e-3 * np.abs(series).mean(axis=(0, 2)) + 1e-12)
@@ -92,12 +92,6 @@ def _air(normal: np.ndarray, forcing: np.ndarray, column: int, all_days: pd.Date
 
 def _run_air2water(parameters: np.ndarray, air: np.ndarray, all_days: pd.DatetimeIndex) -> np.ndarray:
     return np.ascontiguousarray(Simulation.of(air, all_days, ice=_HEAT_DEBT).run(parameters).T, np.float32)
-
-
-def _projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.ndarray:
-    """`series @` this gives a gap-free series' spline coefficients."""
-    root = np.sqrt(weights)[:, None]
-    return (np.linalg.pinv(seasonal_basis(knots)[calendar_day(days)] * root).T * root).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -149,7 +143,7 @@ def _start_fitter(
     nodes: NodeFitter,
     seed: int,
 ) -> PlaceFitter:
-    projections = _projection(days, WEATHER_KNOTS, weights), _projection(days, KNOTS, weights)
+    projections = projection(days, WEATHER_KNOTS, weights), projection(days, KNOTS, weights)
     started = None
     if air_column >= 0:
         air = _air(whole_year(forcing.T @ projections[0]).T[None], forcing[None], air_column, nodes.days)

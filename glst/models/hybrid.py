@@ -55,7 +55,7 @@ class Hybrid(Method):
         for lake, own_folds in zip(lakes, folds, strict=True):
             _require_years(lake, own_folds)
         weather, constants = weather_of(lakes), _constants(lakes)
-        samples = [lake.draw(intervals.calibration_nodes(lake)) for lake in lakes]
+        samples = [lake.draw(intervals.calibration_nodes(lake, len(lakes))) for lake in lakes]
         networks, held_out = [], []
         for index, years in enumerate(zip(*folds, strict=True)):
             hiding = [lake.without(own) for lake, own in zip(lakes, years, strict=True)]
@@ -103,7 +103,7 @@ class Hybrid(Method):
             )
             terms.append((sample, places, weather, regional, days, fixed, lake.hidden_days))
         examples = [
-            submit(_examples, *own, lake.nodes.area.values, most)
+            submit(_examples, *own, lake.nodes.area.values, most, seed)
             for lake, own in zip(lakes, terms, strict=True)
         ]
         seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
@@ -128,10 +128,11 @@ class Hybrid(Method):
 
 
 def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
-    if sum(map(len, folds)) < 2 or len(lake.days) < SPIN_UP:
+    if not intervals.can_calibrate(lake, folds) or len(lake.days) < SPIN_UP:
         raise GlstError(
             f"The hybrid model holds out each year in turn, so it needs the same season of {lake.name} "
-            "observed in two training years or more. Train on more years, or choose `model: air2water`."
+            "observed in two training years or more, on 30 days in all, and in different folds. "
+            "Train on more years, or choose `model: air2water`."
         )
 
 
@@ -168,8 +169,10 @@ def _examples(
     held_out: np.ndarray,
     area: np.ndarray,
     most: int,
+    seed: list[int],
 ) -> Examples:
-    some = np.unique(np.linspace(0, len(sample.nodes) - 1, most).astype(int))
+    usable = np.flatnonzero(np.isfinite(sample.target[:, ~held_out]).any(axis=1))
+    some = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
     inputs = build_inputs(places.at(some), weather, sample.forcing[some], regional, days)
     return Examples(
         inputs, constants[sample.nodes[some]], sample.target[some], held_out, area[sample.nodes[some]]
@@ -199,8 +202,9 @@ def _joined(parts: list[Places]) -> Places:
 
 
 def _node_parameters(lake: LakeData, shards: list[Places], constants: np.ndarray) -> xr.Dataset:
-    """A node that is seldom observed takes the fits of the nearest that is not."""
-    places = _joined(shards).at(nearest_among(lake.nodes, lake.well_observed))
+    """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
+    own = _joined(shards)
+    places = own.at(nearest_among(lake.nodes, lake.well_observed))._replace(weather_cycle=own.weather_cycle)
     arrays = {name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()}
     return xr.Dataset(arrays).assign(constants=(("node", "constant"), constants))
 

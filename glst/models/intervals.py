@@ -8,9 +8,9 @@ import xarray as xr
 from distributed import Future
 
 from glst.mesh.sampling import interpolate_cells
-from glst.mesh.weights import neighbour_weights
+from glst.mesh.weights import nearest_among, neighbour_weights, on_sphere
 from glst.models.data import LakeData, Sample
-from glst.models.seasons import evaluate_cycles, seasonal_basis
+from glst.models.seasons import evaluate_cycles, seasonal_basis, whole_year
 from glst.period import calendar_day
 
 COVERAGE = 0.9
@@ -20,24 +20,42 @@ _KNOTS = 16
 _PRIOR_DAYS = 60  # the weight of the lake's seasonal pattern in a node's
 _LEAST_ERROR = 0.03
 _MOST_NODES = 512
-_MOST_SAMPLE_BYTES = 100e6
+_MOST_SAMPLE_BYTES = 300e6  # of all lakes
+_SEASON_LOSS = 0.3  # a fold may lack this share of the season; the final fit has all of it
+_LEAST_HELD_OUT_DAYS = 30
+_REACH_KM = 10  # farther from observations than this, errors are unknown
+_LEAST_REACHED_AREA = 0.8
 
 
 def year_folds(lakes: list[LakeData], most: int = FOLDS) -> list[list[list[int]]]:
     """For each lake and fold, the years that it holds out. Lakes share folds, since they share weather."""
-    spare = [lake.spare_years() for lake in lakes]
+    spare = [lake.spare_years(_SEASON_LOSS) for lake in lakes]
     years = sorted(set().union(*spare))
     folds = [years[first::most] for first in range(min(most, len(years)))]
     return [
-        [lake.spared([year for year in fold if year in own]) for fold in folds]
+        [lake.spared([year for year in fold if year in own], _SEASON_LOSS) for fold in folds]
         for lake, own in zip(lakes, spare, strict=True)
     ]
 
 
-def calibration_nodes(lake: LakeData) -> np.ndarray:
+def can_calibrate(lake: LakeData, folds: list[list[int]]) -> bool:
+    years = [year for fold in folds for year in fold]
+    return (
+        len(years) > 1
+        and int(np.count_nonzero(lake.count_per_day[lake.days_of(years)])) >= _LEAST_HELD_OUT_DAYS
+    )
+
+
+def margins(parameters: xr.Dataset, coefficients: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """Half-widths (..., day). NaN in a season for which no errors were held out."""
+    year = np.where(parameters.margin_days.values, whole_year(coefficients), np.float32(np.nan))
+    return year.take(calendar_day(days), axis=-1)
+
+
+def calibration_nodes(lake: LakeData, lakes: int) -> np.ndarray:
     """Well-observed nodes, spread as the mesh is."""
     usable = np.flatnonzero(lake.well_observed)
-    affordable = int(_MOST_SAMPLE_BYTES / (4 * len(lake.days) * (len(lake.variables) + 1)))
+    affordable = int(_MOST_SAMPLE_BYTES / max(lakes, 3) / (4 * len(lake.days) * (len(lake.variables) + 1)))
     count = max(1, min(len(usable), _MOST_NODES, affordable))
     return usable[((np.arange(count) + 0.5) * len(usable) / count).astype(int)]
 
@@ -49,8 +67,17 @@ def calibrate(
 
     `held_out` has, for each fold, the sample's predictions (node, day) on the days of that fold's years.
     """
+    held = [lake.days_of(years) for years in folds]
+    never_held = set(lake.days.year).difference(*folds)
     return lake.submit(
-        _calibrate, lake.nodes, lake.days, sample, [lake.days_of(years) for years in folds], held_out
+        _calibrate,
+        lake.nodes,
+        lake.days,
+        lake.well_observed,
+        lake.known_days(never_held),
+        sample,
+        held,
+        held_out,
     )
 
 
@@ -62,6 +89,8 @@ class YearErrors(NamedTuple):
 def _calibrate(
     nodes: xr.Dataset,
     days: pd.DatetimeIndex,
+    observed: np.ndarray,
+    season: np.ndarray,
     sample: Sample,
     held: list[np.ndarray],
     predicted: list[np.ndarray],
@@ -71,7 +100,11 @@ def _calibrate(
     for mine, values in zip(held, predicted, strict=True):
         error, own = np.maximum(values, 0) - sample.target[:, mine], days[mine]
         years += [YearErrors(own[own.year == year], error[:, own.year == year]) for year in own.year.unique()]
-    margins = interpolate_cells(neighbour_weights(nodes, sample.nodes), half_widths(years, area))
+    widths = interpolate_cells(neighbour_weights(nodes, sample.nodes), half_widths(years, area))
+    points = on_sphere(nodes.lon.values, nodes.lat.values)
+    reached = np.linalg.norm(points - points[nearest_among(nodes, observed)], axis=1) <= _REACH_KM
+    widths[~reached] = np.nan
+    whole_lake = np.average(reached, weights=nodes.area) >= _LEAST_REACHED_AREA
     # Errors at nodes partly cancel, so the lake's mean is calibrated on its own errors.
     lake_years = [year._replace(error=_area_mean(year.error, area)[None]) for year in years]
     error = np.concatenate([year.error for year in years], axis=1).astype(float)
@@ -82,8 +115,12 @@ def _calibrate(
     ]
     return xr.Dataset(
         {
-            "margin": (("node", "margin_knot"), margins),
-            "lake_margin": ("margin_knot", half_widths(lake_years, np.ones(1))[0]),
+            "margin": (("node", "margin_knot"), widths),
+            "margin_days": ("calendar_day", season),
+            "lake_margin": (
+                "margin_knot",
+                half_widths(lake_years, np.ones(1))[0] * (1 if whole_lake else np.nan),
+            ),
             "held_out_sums": ("error_sum", sums),
         }
     )

@@ -23,6 +23,7 @@ DROPOUT = 0.2
 LEARNING_RATE = 0.001
 BATCH = 2048
 _NORM_EPSILON = 1e-3
+_SEASON_LOSS = 0.04  # days that only a validation year observes are missing from every reconstruction
 _ROUND_STEPS = 200  # between two looks at the validation loss
 _ROUND_PASSES = 10  # at most, over a small lake's whole data
 _DRAW_BYTES = 64e6
@@ -39,7 +40,7 @@ class Kayastha2023(LakeMethod):
     epochs: PositiveInt | None = None  # this many full epochs, in place of the budget and early stopping
 
     def check(self, lake: LakeData) -> None:
-        if self.validation == "years" and not lake.spare_years():
+        if self.validation == "years" and not lake.spare_years(_SEASON_LOSS):
             raise GlstError(
                 f"{lake.name} has no training year to hold out: no other has the same seasons. "
                 "Train on more years, or set `model: {name: kayastha2023, validation: random}`."
@@ -48,7 +49,12 @@ class Kayastha2023(LakeMethod):
             raise GlstError(f"{lake.name} has under 100 training observations. Train on a longer period.")
 
     def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
-        years = np.array(lake.spared(lake.spare_years()[::5]) if self.validation == "years" else [], int)
+        years = np.array(
+            lake.spared(lake.spare_years(_SEASON_LOSS)[::5], _SEASON_LOSS)
+            if self.validation == "years"
+            else [],
+            int,
+        )
         split = Split(lake.days_of(years) if len(years) else None, seed)
         scaler = Scaler.from_moments(np.sum(results(lake.map(batches.training_moments, split)), axis=0))
         weights, curves = self._optimise(_Trainer(lake, split, scaler, seed), advance)

@@ -10,6 +10,7 @@ import xarray as xr
 from pydantic import BaseModel, ConfigDict
 
 from glst.models.data import LakeData
+from glst.period import Period
 
 Engine = Literal["numba", "keras"]
 Advance = Callable[[float], None]
@@ -35,6 +36,10 @@ class Method(BaseModel):
     name: ClassVar[str]
     revision: ClassVar[int] = 1  # raise it when the same inputs would now give another fit
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
+
+    def days_needed(self, forcing: xr.Dataset, period: Period) -> Period:
+        """The days that must have forcing, for `period` to be reconstructed."""
+        return period
 
     def check(self, lake: LakeData) -> None:
         """Refuse data that cannot be fitted, before any lake trains."""

@@ -31,6 +31,12 @@ def evaluate_cycles(cycles: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     return whole_year(cycles).take(calendar_day(days), axis=-1)
 
 
+def projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.ndarray:
+    """`series @` this gives a gap-free series' spline coefficients."""
+    root = np.sqrt(weights)[:, None]
+    return (np.linalg.pinv(seasonal_basis(knots)[calendar_day(days)] * root).T * root).astype(np.float32)
+
+
 def fit_lake_cycle(mean_per_day: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     return _fit_splines(mean_per_day[None], days, _BEND_PENALTY * _roughness(2))
 

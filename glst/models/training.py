@@ -63,7 +63,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
         parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
-        parameters = parameters.assign(training_ranges(lake.mean_forcing, lake.days))
+        parameters = parameters.assign(training_ranges(lake, validation_years(parameters)))
         fitted[lake.name] = parameters.assign_attrs(made_from=recipes[lake.name])
         if folder:
             saving.save_lake(folder, lake.name, fitted[lake.name])
@@ -131,7 +131,9 @@ def _fit_groups(
 
 
 def _require_finite(lake: LakeData, parameters: xr.Dataset) -> None:
-    if not all(np.isfinite(array).all() for array in parameters.values() if "round" not in array.dims):
+    # Loss curves and intervals may have gaps.
+    fitted = [array for array in parameters.values() if not {"round", "margin_knot"} & set(array.dims)]
+    if not all(np.isfinite(array).all() for array in fitted):
         raise GlstError(
             f"The fit of {lake.name} diverged. Check the inputs for wild values, or try another seed."
         )
