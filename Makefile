@@ -25,4 +25,4 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
-	for script in inference full_cube training; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+	for script in inference full_cube training air2water; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done

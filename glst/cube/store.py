@@ -20,6 +20,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from glst.cluster import compute
@@ -248,10 +250,12 @@ def _compute_regions(recipe: Recipe, path: Path, todo: list[int]) -> None:
             shutil.rmtree(path / _PROGRESS / str(index))
             for name in names:
                 zarr.open_array(path / (_UNFINISHED + name), mode="r+")[:, nodes] = _MISSING
-        # Straight from inference: each task in between would let a worker run one more block ahead.
         pieces, made_from = recipe.regions[index]
         tasks.append(dask.delayed(_write_region)(path, names, index, nodes, made_from, *map(as_task, pieces)))
-    gather(compute(tasks), "Reconstructing")
+    # Fused with its inference: at each step between the two, a worker would start on another block.
+    keys = [task.key for task in tasks]
+    graph = da.optimize(HighLevelGraph.merge(*(task.dask for task in tasks)), keys)
+    gather(compute([Delayed(key, graph) for key in keys]), "Reconstructing")
 
 
 def _write_region(
