@@ -17,7 +17,7 @@ from glst.errors import GlstError, explain_invalid
 from glst.folders import replacing
 from glst.kernels.air2water import DENSEST
 from glst.period import describe_days
-from glst.sources.variables import QUANTITIES
+from glst.sources.quantities import QUANTITIES
 from glst.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)

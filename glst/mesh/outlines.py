@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from glst.errors import GlstError
+from glst.sources.axes import lake_name
 
 Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 OutlineSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Outline]
@@ -29,11 +30,6 @@ def read_outlines(source: OutlineSource) -> dict[str, Outline]:
             raise GlstError("An outline's name is blank. Give each lake a name.")
         polygons.setdefault(lake_name(name), []).extend(polygons_in(shape))
     return {name: _merged(name, parts) for name, parts in polygons.items()}
-
-
-def lake_name(name: object) -> str:
-    """The one spelling of a name: 'Lake Erie' is 'erie'."""
-    return " ".join(str(name).lower().split()).removeprefix("lake ")
 
 
 def select_lakes(known: Sequence[str], lakes: Sequence[str] | None) -> list[str]:

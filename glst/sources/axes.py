@@ -8,7 +8,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.daily import DAY
-from glst.sources.variables import fold
+from glst.sources.quantities import fold
 
 _SIGNS = {
     "lat": {"lat", "latitude", "degrees_north", "degree_north"},

@@ -8,19 +8,21 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.daily import refuse_sparse_forcing
-from glst.sources.files import is_table, open_gridded
+from glst.sources.files import open_gridded
 from glst.sources.grids import join_pieces, piece_of, rechunk_in_time
-from glst.sources.tables import join_columns, read_table
+from glst.sources.hints import Hints
+from glst.sources.quantities import OWN_NAME, QUANTITIES, Role
+from glst.sources.tables import is_table, join_columns, read_table
 from glst.sources.units import Converter, converter_for
-from glst.sources.variables import OWN_NAME, QUANTITIES, Hints, Match, Role, match_variables, recognise
+from glst.sources.variables import Match, match_variables, recognise
 
 
 def from_files(paths: list[Path], role: Role, hints: Hints) -> xr.Dataset:
     tabular = is_table(paths[0])
     if odd := [path for path in paths if is_table(path) != tabular]:
         raise GlstError(f"Only one of {paths[0]} and {odd[0]} is a table. Give tables or grids, not both.")
-    read = read_table if tabular else open_gridded
-    return _canonical({str(path): read(path) for path in paths}, role, hints, tabular)
+    datasets = {str(path): read_table(path, hints) if tabular else open_gridded(path) for path in paths}
+    return _canonical(datasets, role, hints, tabular)
 
 
 def from_xarray(data: xr.Dataset | xr.DataArray, role: Role, hints: Hints) -> xr.Dataset:

@@ -8,7 +8,8 @@ from intake.source.base import DataSource, Schema
 from glst.errors import GlstError
 from glst.sources.canonical import from_files
 from glst.sources.files import find_files, path_list
-from glst.sources.variables import Hints, Role
+from glst.sources.hints import Hints
+from glst.sources.quantities import Role
 
 
 class Files(DataSource):

@@ -43,10 +43,6 @@ def find_files(patterns: list[str]) -> list[Path]:
     return list(found)
 
 
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".txt")
-
-
 def open_gridded(path: Path) -> xr.Dataset:
     """The file's variables as stored, each with the file's state in `encoding["version"]`."""
     try:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glst.errors import GlstError
-from glst.sources.variables import QUANTITIES
+from glst.sources.quantities import QUANTITIES
 
 MISSING = -999.0
 COLUMNS = ["air_temperature", "lst"]

@@ -10,8 +10,9 @@ from intake.source.base import DataSource
 from glst.sources.canonical import from_xarray
 from glst.sources.catalog import catalog
 from glst.sources.driver import Files
+from glst.sources.hints import Hints
+from glst.sources.quantities import Role
 from glst.sources.spec import Source
-from glst.sources.variables import Hints, Role
 
 SourceLike: TypeAlias = (
     Source | Mapping | str | os.PathLike | Sequence | DataSource | xr.Dataset | xr.DataArray
@@ -41,6 +42,11 @@ def open_target(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     """Open bathymetry lazily, as `depth` in m, positive down. Keywords as for `open_forcing`."""
     return _open(source, "depth", hints)
+
+
+def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
+    """Open ice cover lazily, as `ice_concentration` in %. Keywords as for `open_forcing`."""
+    return _open(source, "ice", hints)
 
 
 def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:

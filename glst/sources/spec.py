@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from glst.sources.catalog import catalog
 from glst.sources.files import path_list
-from glst.sources.variables import Hints
+from glst.sources.hints import Hints
 
 
 class Source(Hints):

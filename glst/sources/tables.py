@@ -12,8 +12,10 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.axes import lake_name
 from glst.sources.daily import daily_means, plan_days, samples_per_day
+from glst.sources.hints import Hints
+from glst.sources.quantities import fold
 from glst.sources.units import Converter
-from glst.sources.variables import Match, fold
+from glst.sources.variables import Match
 
 _DATE_COLUMNS = ("date", "time", "datetime", "date_time", "timestamp")
 _LAKE_COLUMNS = ("lake", "lake_name")
@@ -23,7 +25,11 @@ _YEAR_FIRST = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d{8})([T ].+)?"
 _MIDNIGHT = r"[T ]00:00(:00(\.0+)?)? ?(Z|[+-][\d:]+)?$"
 
 
-def read_table(path: Path) -> xr.Dataset:
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".txt")
+
+
+def read_table(path: Path, hints: Hints) -> xr.Dataset:
     """The table's cells as text along `line`, with `time` and `lake` as coordinates where it has them."""
     (header_line, header), *rows = _rows(path)
     while not header[-1]:

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 
 from glst.errors import GlstError
-from glst.sources.variables import QUANTITIES, Match, Quantity
+from glst.sources.quantities import QUANTITIES, Quantity
+from glst.sources.variables import Match
 
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
 _DEGREES = r"(deg(ree)?s?|°)?[ _]*"

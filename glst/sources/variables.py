@@ -1,113 +1,17 @@
-"""The canonical variables, and which of a file's variables is which."""
+"""Which of a file's variables is which canonical one."""
 
-import difflib
 import logging
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Self
+from typing import NamedTuple
 
 import xarray as xr
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from glst.errors import GlstError
+from glst.sources.hints import Hints
+from glst.sources.quantities import CANONICAL_NAME, DOWNWARD, OWN_NAME, ROLE_OF, Role, canonical_name, fold
 
 log = logging.getLogger(__name__)
-
-Role = Literal["forcing", "target", "depth", "any"]
-
-
-class Quantity(NamedTuple):
-    """Canonical units and the values possible in them. The limits shut out -99, -999 and 9999."""
-
-    units: str
-    low: float = -1e30
-    high: float = 1e30
-    daily_high: float | None = None  # where a day's mean stays far below an hour's
-
-
-WEATHER = {
-    "air_temperature": Quantity("degC", -95, 60),
-    "cloud_area_fraction": Quantity("%", -1, 101),
-    "dew_point_temperature": Quantity("degC", -95, 45),
-    "eastward_wind": Quantity("m s-1", -90, 90),
-    "lwe_precipitation_rate": Quantity("mm day-1", -0.5, 9000, daily_high=2000),
-    "northward_wind": Quantity("m s-1", -90, 90),
-    "relative_humidity": Quantity("%", -1, 120),
-    "surface_air_pressure": Quantity("Pa", 30_000, 115_000),
-    "surface_downwelling_longwave_flux_in_air": Quantity("W m-2", 20, 700),
-    "surface_downwelling_shortwave_flux_in_air": Quantity("W m-2", -30, 1600, daily_high=600),
-    "surface_upward_latent_heat_flux": Quantity("W m-2", -900, 3000),
-    "surface_upward_sensible_heat_flux": Quantity("W m-2", -900, 3000),
-    "wind_speed": Quantity("m s-1", -0.1, 90),
-}
-# A satellite sees the top of the ice, so `lst` may lie well below freezing.
-QUANTITIES = WEATHER | {"lst": Quantity("degC", -45, 50), "depth": Quantity("m", 0, 2000)}
-
-DOWNWARD = {name.replace("upward", "downward"): name for name in WEATHER if "upward" in name}
-CANONICAL_NAME = {
-    **{name: name for name in QUANTITIES},
-    **DOWNWARD,
-    "precipitation_flux": "lwe_precipitation_rate",
-    "sst": "lst",
-    "lake_surface_temperature": "lst",
-    "lake_surface_water_temperature": "lst",
-    "sea_surface_temperature": "lst",
-    "sea_surface_foundation_temperature": "lst",
-    "sea_surface_skin_temperature": "lst",
-    "sea_surface_subskin_temperature": "lst",
-    "sea_water_temperature": "lst",
-    "sea_floor_depth_below_sea_surface": "depth",
-}
-# Lets a user's own variable be recognised a second time. It exempts the variable from no check.
-OWN_NAME = "forcing_name"
-
-
-class Hints(BaseModel):
-    """What the user states about data that does not describe itself."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    variables: dict[str, str] = {}
-    units: dict[str, str] = {}
-    missing: list[float] = []
-
-    @field_validator("missing", mode="before")
-    @classmethod
-    def _accept_one_number(cls, given: Any) -> Any:
-        return [given] if isinstance(given, int | float) else given
-
-    @field_validator("variables")
-    @classmethod
-    def _refuse_misspelt_names(cls, variables: dict[str, str]) -> dict[str, str]:
-        for key, name in variables.items():
-            if _canonical(key):
-                continue
-            close = difflib.get_close_matches(fold(key), CANONICAL_NAME, n=1, cutoff=0.89)
-            close += [each for each in WEATHER if len(key) > 5 and each.startswith(fold(key))]
-            if close:
-                raise ValueError(f"{key!r} looks like a misspelling of {close[0]!r}; correct or rename it")
-            if fold(name) in QUANTITIES:
-                raise ValueError(f"the canonical name comes first: write {{{name}: {key}}}")
-        return variables
-
-    @classmethod
-    def parse(cls, given: Any) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            faults = [
-                ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
-                for fault in error.errors()
-            ]
-            raise GlstError(f"The source is not valid: {'; '.join(faults)}.") from None
-
-    def over(self, other: "Hints") -> "Hints":
-        """These hints, with `other` supplying what they leave out."""
-        return Hints(
-            variables=self.variables or other.variables,
-            units=other.units | self.units,
-            missing=other.missing + self.missing,
-        )
 
 
 class Match(NamedTuple):
@@ -120,17 +24,12 @@ class Match(NamedTuple):
     units: str
 
 
-def fold(name: Any) -> str:
-    """A name without regard to letter case or spaces."""
-    return "_".join(str(name).lower().split())
-
-
 def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
     """The variables that serve `role` in each of the datasets, which are keyed by their origin."""
     fields = [field for dataset in datasets.values() for field in dataset.data_vars.values()]
     present = list(dict.fromkeys(str(field.name) for field in fields))
     first = next(iter(datasets))
-    if role == "any" and {*map(_canonical, hints.variables or filter(None, map(recognise, fields)))} == {
+    if role == "any" and {*map(canonical_name, hints.variables or filter(None, map(recognise, fields)))} == {
         "depth"
     }:
         role = "depth"
@@ -140,7 +39,7 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
         match for origin, each in datasets.items() for match in _match_one(each, origin, role, stated, hints)
     ]
     if not matches:
-        wanted = {"target": "lake temperature", "depth": "depth"}.get(role, "weather")
+        wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover"}.get(role, "weather")
         raise GlstError(
             f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). "
             f"Say which is which, as in {_example(role)}."
@@ -151,19 +50,15 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
     return matches
 
 
-def _canonical(name: Any) -> str | None:
-    return CANONICAL_NAME.get(fold(name))
-
-
 def _serves(name: str, role: Role) -> bool:
-    own_role = {"lst": "target", "depth": "depth"}.get(name, "forcing")
+    own_role = ROLE_OF.get(name, "forcing")
     return own_role == role or (role == "any" and own_role != "depth")
 
 
 def _stated_for(role: Role, hints: Hints) -> dict[str, str]:
     """The part of `variables` that concerns this role: one table may hold both weather and `lst`."""
-    stated = {key: name for key, name in hints.variables.items() if _serves(_canonical(key) or key, role)}
-    if hints.variables and not stated and not any(map(_canonical, hints.variables)):
+    stated = {key: name for key, name in hints.variables.items() if _serves(canonical_name(key) or key, role)}
+    if hints.variables and not stated and not any(map(canonical_name, hints.variables)):
         raise GlstError(
             f"`variables` names {', '.join(hints.variables)}, but no {role}. Write {_example(role)}."
         )
@@ -171,7 +66,7 @@ def _stated_for(role: Role, hints: Hints) -> dict[str, str]:
 
 
 def _example(role: Role) -> str:
-    name = {"target": "lst", "depth": "depth"}.get(role, "air_temperature")
+    name = {own: name for name, own in ROLE_OF.items()}.get(role, "air_temperature")
     return f"`variables: {{{name}: NAME_IN_FILE}}`"
 
 
@@ -192,7 +87,7 @@ def recognise(field: xr.DataArray) -> str | None:
     if re.search(r"time: *(max|min)imum", str(field.attrs.get("cell_methods"))):
         return None  # a daily extreme carries the standard name of the daily mean
     for label in (field.attrs.get("standard_name"), field.name):
-        if _canonical(label):
+        if canonical_name(label):
             return fold(label)
     return str(field.name) if field.attrs.get(OWN_NAME) == str(field.name) else None
 
@@ -205,7 +100,7 @@ def _match_one(
         own_label = recognise(field)
         keys = [key for key, name in stated.items() if _is_called(field, name, dataset)]
         for label in keys if stated else filter(None, [own_label]):
-            name = _canonical(label) or label
+            name = canonical_name(label) or label
             if not _serves(name, role):
                 continue
             if name in matches:

@@ -1,0 +1,55 @@
+"""What a user states about data that does not describe itself."""
+
+import difflib
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from glst.errors import GlstError
+from glst.sources.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
+
+
+class Hints(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    variables: dict[str, str] = {}
+    units: dict[str, str] = {}
+    missing: list[float] = []
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _accept_one_number(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int | float) else given
+
+    @field_validator("variables")
+    @classmethod
+    def _refuse_misspelt_names(cls, variables: dict[str, str]) -> dict[str, str]:
+        for key, name in variables.items():
+            if canonical_name(key):
+                continue
+            close = difflib.get_close_matches(fold(key), CANONICAL_NAME, n=1, cutoff=0.89)
+            close += [each for each in WEATHER if len(key) > 5 and each.startswith(fold(key))]
+            if close:
+                raise ValueError(f"{key!r} looks like a misspelling of {close[0]!r}; correct or rename it")
+            if fold(name) in QUANTITIES:
+                raise ValueError(f"the canonical name comes first: write {{{name}: {key}}}")
+        return variables
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = [
+                ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
+                for fault in error.errors()
+            ]
+            raise GlstError(f"The source is not valid: {'; '.join(faults)}.") from None
+
+    def over(self, other: "Hints") -> "Hints":
+        """These hints, with `other` supplying what they leave out."""
+        return Hints(
+            variables=self.variables or other.variables,
+            units=other.units | self.units,
+            missing=other.missing + self.missing,
+        )

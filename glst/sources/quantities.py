@@ -1,0 +1,70 @@
+"""The canonical variables: their names, units and possible values."""
+
+from typing import Any, Literal, NamedTuple
+
+Role = Literal["forcing", "target", "depth", "ice", "any"]
+
+
+class Quantity(NamedTuple):
+    """Canonical units and the values possible in them. The limits shut out -99, -999 and 9999."""
+
+    units: str
+    low: float = -1e30
+    high: float = 1e30
+    daily_high: float | None = None  # where a day's mean stays far below an hour's
+
+
+WEATHER = {
+    "air_temperature": Quantity("degC", -95, 60),
+    "cloud_area_fraction": Quantity("%", -1, 101),
+    "dew_point_temperature": Quantity("degC", -95, 45),
+    "eastward_wind": Quantity("m s-1", -90, 90),
+    "lwe_precipitation_rate": Quantity("mm day-1", -0.5, 9000, daily_high=2000),
+    "lwe_water_evaporation_rate": Quantity("mm day-1", -40, 110),
+    "northward_wind": Quantity("m s-1", -90, 90),
+    "relative_humidity": Quantity("%", -1, 120),
+    "surface_air_pressure": Quantity("Pa", 30_000, 115_000),
+    "surface_downwelling_longwave_flux_in_air": Quantity("W m-2", 20, 700),
+    "surface_downwelling_shortwave_flux_in_air": Quantity("W m-2", -30, 1600, daily_high=600),
+    "surface_net_downward_longwave_flux": Quantity("W m-2", -450, 300),
+    "surface_net_downward_shortwave_flux": Quantity("W m-2", -30, 1600, daily_high=600),
+    "surface_upward_latent_heat_flux": Quantity("W m-2", -900, 3000),
+    "surface_upward_sensible_heat_flux": Quantity("W m-2", -900, 3000),
+    "wind_speed": Quantity("m s-1", -0.1, 90),
+}
+# A satellite sees the top of the ice, so `lst` may lie well below freezing.
+QUANTITIES = WEATHER | {
+    "lst": Quantity("degC", -45, 50),
+    "depth": Quantity("m", 0, 2000),
+    "ice_concentration": Quantity("%", 0, 100.5),
+}
+ROLE_OF: dict[str, Role] = {"lst": "target", "depth": "depth", "ice_concentration": "ice"}  # others: forcing
+GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration from 5%
+
+DOWNWARD = {name.replace("upward", "downward"): name for name in WEATHER if "upward" in name}
+CANONICAL_NAME = {
+    **{name: name for name in QUANTITIES},
+    **DOWNWARD,
+    "precipitation_flux": "lwe_precipitation_rate",
+    "sst": "lst",
+    "lake_surface_temperature": "lst",
+    "lake_surface_water_temperature": "lst",
+    "sea_surface_temperature": "lst",
+    "sea_surface_foundation_temperature": "lst",
+    "sea_surface_skin_temperature": "lst",
+    "sea_surface_subskin_temperature": "lst",
+    "sea_water_temperature": "lst",
+    "sea_ice_area_fraction": "ice_concentration",
+    "sea_floor_depth_below_sea_surface": "depth",
+}
+# Lets a user's own variable be recognised a second time. It exempts the variable from no check.
+OWN_NAME = "forcing_name"
+
+
+def fold(name: Any) -> str:
+    """A name without regard to letter case or spaces."""
+    return "_".join(str(name).lower().split())
+
+
+def canonical_name(name: Any) -> str | None:
+    return CANONICAL_NAME.get(fold(name))
