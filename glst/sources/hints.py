@@ -3,10 +3,17 @@
 import difflib
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from glst.errors import GlstError
 from glst.sources.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
+
+
+class Position(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=360)
 
 
 class Hints(BaseModel):
@@ -15,6 +22,7 @@ class Hints(BaseModel):
     variables: dict[str, str] = {}
     units: dict[str, str] = {}
     missing: list[float] = []
+    positions: dict[str, Position] = {}  # by station
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -52,4 +60,5 @@ class Hints(BaseModel):
             variables=self.variables or other.variables,
             units=other.units | self.units,
             missing=other.missing + self.missing,
+            positions=other.positions | self.positions,
         )

@@ -11,10 +11,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.axes import lake_name
-from glst.sources.daily import daily_means, plan_days, samples_per_day
-from glst.sources.hints import Hints
 from glst.sources.quantities import fold
-from glst.sources.units import Converter
 from glst.sources.variables import Match
 
 _DATE_COLUMNS = ("date", "time", "datetime", "date_time", "timestamp")
@@ -25,11 +22,7 @@ _YEAR_FIRST = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d{8})([T ].+)?"
 _MIDNIGHT = r"[T ]00:00(:00(\.0+)?)? ?(Z|[+-][\d:]+)?$"
 
 
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".txt")
-
-
-def read_table(path: Path, hints: Hints) -> xr.Dataset:
+def read_delimited(path: Path) -> xr.Dataset:
     """The table's cells as text along `line`, with `time` and `lake` as coordinates where it has them."""
     (header_line, header), *rows = _rows(path)
     while not header[-1]:
@@ -107,7 +100,9 @@ def _stamps(text: pd.Series, path: Path) -> np.ndarray:
     return stamps.dt.tz_localize(None).to_numpy("datetime64[ns]")
 
 
-def _numbers(match: Match) -> np.ndarray:
+def numbers_of(match: Match) -> np.ndarray:
+    if match.field.dtype != object:
+        return match.field.values
     text = _text(match.field)
     numbers = pd.to_numeric(text, errors="coerce")
     unread = text[numbers.isna()]
@@ -117,67 +112,3 @@ def _numbers(match: Match) -> np.ndarray:
     )
     _refuse_cells(unread, ~unread.str.lower().isin(_NO_VALUE), match.origin, complaint)
     return numbers.to_numpy(float)
-
-
-def join_columns(columns: dict[str, list[tuple[Match, Converter]]]) -> dict[str, xr.DataArray]:
-    """Each variable's columns, from one table or several, as one array of daily values."""
-    matches = [match for each in columns.values() for match, _ in each]
-    by_lake = any("lake" in match.field.coords for match in matches)
-    for match in matches:
-        if match.name != "depth" and "time" not in match.field.coords:
-            raise GlstError(f"{match.origin} has no column of dates. Head one `date`, on the first line.")
-        if (by_lake or match.name == "depth") and "lake" not in match.field.coords:
-            raise GlstError(f"{match.origin} does not say which lake it describes. Add a column `lake`.")
-    arrays = {name: _join(name, each) for name, each in columns.items()}
-    return arrays if by_lake else {name: each.squeeze("lake", drop=True) for name, each in arrays.items()}
-
-
-def _join(name: str, columns: list[tuple[Match, Converter]]) -> xr.DataArray:
-    rows = pd.concat([_frame(*column) for column in columns], ignore_index=True)
-    by_lake = _without_repeats(rows, name).groupby("lake")
-    if name == "depth":
-        table, coords = by_lake["value"].first(), {}
-    else:
-        table = pd.concat(
-            {lake: _daily(each, f"{name} {lake}".strip()) for lake, each in by_lake}, axis=1, sort=True
-        )
-        coords = {"time": table.index.to_numpy("datetime64[ns]")}
-    coords["lake"] = pd.Index(table.keys(), dtype=object)
-    return xr.DataArray(table.to_numpy(np.float32), coords, list(coords))
-
-
-def _frame(match: Match, convert: Converter) -> pd.DataFrame:
-    coords = match.field.coords
-    time = np.zeros(match.field.size, "datetime64[ns]") if match.name == "depth" else coords["time"].values
-    return pd.DataFrame(
-        {
-            "time": time,
-            "lake": coords["lake"].values if "lake" in coords else "",
-            "value": convert(_numbers(match), samples_per_day(time)),
-            "origin": match.origin,
-            "line": coords["line"].values,
-        }
-    )
-
-
-def _without_repeats(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Drop rows that repeat another or add nothing to it, and refuse those that contradict it."""
-    keys = ["time", "lake"]
-    rows = rows.drop_duplicates([*keys, "value"])
-    valid = rows.dropna(subset="value")
-    clashes = valid[valid.duplicated(keys, keep=False)].sort_values(keys, kind="stable")
-    if len(clashes):
-        one, other = clashes.iloc[0], clashes.iloc[1]
-        when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
-        raise GlstError(
-            f"{name} has {f'{one.lake} {when}'.strip()} twice, with different values: {one.origin}, "
-            f"line {one.line}, and {other.origin}, line {other.line}. Keep one of the two."
-        )
-    return pd.concat([valid, rows]).drop_duplicates(keys)
-
-
-def _daily(rows: pd.DataFrame, name: str) -> pd.Series:
-    files = dict(list(rows.groupby("origin")))
-    days = plan_days({origin: each["time"].to_numpy() for origin, each in files.items()}, name)
-    values = np.concatenate([each["value"] for each in files.values()])[days.order]
-    return pd.Series(daily_means(values, days.starts, days.weights), days.dates)

@@ -1,0 +1,118 @@
+"""Columns of one table or several, as arrays of daily values."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.sources.buoys import READINGS, buoy_days
+from glst.sources.daily import daily_means, plan_days, samples_per_day
+from glst.sources.tables.delimited import numbers_of
+from glst.sources.units import Converter
+from glst.sources.variables import Match
+
+_SAME_PLACE = 0.1  # degrees; stations are moved a little, and surveyed again
+
+
+def join_columns(columns: dict[str, list[tuple[Match, Converter]]]) -> dict[str, xr.DataArray]:
+    """Each variable on (time, lake), (time, station) or (time,); depth on (lake,)."""
+    matches = [match for each in columns.values() for match, _ in each]
+    place = _place_dimension(matches)
+    tables = {name: _join(name, each, place) for name, each in columns.items()}
+    places = pd.Index(sorted({label for table in tables.values() for label in table}), dtype=object)
+    arrays = {name: _array(table.reindex(columns=places), place or "lake") for name, table in tables.items()}
+    if place == "station":
+        positions = {key: ("station", each[places].to_numpy()) for key, each in _positions(matches).items()}
+        return {name: array.assign_coords(positions) for name, array in arrays.items()}
+    if "depth" in arrays:
+        arrays["depth"] = arrays["depth"].squeeze("time", drop=True)
+    return arrays if place else {name: each.squeeze("lake", drop=True) for name, each in arrays.items()}
+
+
+def _place_dimension(matches: list[Match]) -> str | None:
+    place = next((key for key in ("station", "lake") if any(key in m.field.coords for m in matches)), None)
+    for match in matches:
+        if match.name != "depth" and "time" not in match.field.coords:
+            raise GlstError(f"{match.origin} has no column of dates. Head one `date`.")
+        needed = "lake" if match.name == "depth" else place
+        if needed and needed not in match.field.coords:
+            raise GlstError(
+                f"{match.origin} does not say which {needed} it describes. Add a column `{needed}`."
+            )
+    return place
+
+
+def _array(table: pd.DataFrame, place: str) -> xr.DataArray:
+    coords = {"time": table.index.to_numpy("datetime64[ns]"), place: pd.Index(table.columns, dtype=object)}
+    return xr.DataArray(table.to_numpy(np.float32), coords, list(coords))
+
+
+def _positions(matches: list[Match]) -> pd.DataFrame:
+    coords = {match.origin: match.field.coords for match in matches}.values()
+    rows = pd.concat(
+        pd.DataFrame({key: each[key].values for key in ("station", "lat", "lon")}) for each in coords
+    )
+    rows["lon"] -= 360 * (rows["lon"] >= 180)
+    stations = rows.groupby("station")
+    if (moved := ((stations.max() - stations.min()) > _SAME_PLACE).any(axis=1)).any():
+        raise GlstError(
+            f"Station {moved.idxmax()} has positions more than {_SAME_PLACE} degrees apart. "
+            f"Give each place its own id, or state `positions: {{{moved.idxmax()}: {{lat: ..., lon: ...}}}}`."
+        )
+    return stations.last()
+
+
+def _join(name: str, columns: list[tuple[Match, Converter]], place: str | None) -> pd.DataFrame:
+    """A row for each day, a column for each place."""
+    frames = [_frame(match, convert, place) for match, convert in columns]
+    rows = pd.concat([frame.assign(file=index) for index, frame in enumerate(frames)], ignore_index=True)
+    origins = [match.origin for match, _ in columns]
+    buoys = [index for index, (match, _) in enumerate(columns) if READINGS in match.field.attrs]
+    days = {}
+    for label, own in rows.groupby("place"):
+        if own["file"].isin(buoys).all():
+            days[label] = buoy_days(own.set_index("time")["value"], name)
+        else:
+            days[label] = _daily(_without_repeats(own, name, origins), f"{name} {label}".strip(), origins)
+    return pd.concat(days, axis=1, sort=True)
+
+
+def _frame(match: Match, convert: Converter, place: str | None) -> pd.DataFrame:
+    coords = match.field.coords
+    time = np.zeros(match.field.size, "datetime64[ns]") if match.name == "depth" else coords["time"].values
+    return pd.DataFrame(
+        {
+            "time": time,
+            "place": pd.Series(coords[place].values, dtype=object) if place else "",
+            "value": convert(numbers_of(match), samples_per_day(time)),
+            "line": coords["line"].values,
+        }
+    )
+
+
+def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.DataFrame:
+    """Drop one place's rows that repeat another or add nothing to it, and refuse those that contradict it."""
+    if rows["time"].is_unique:
+        return rows
+    rows = rows.drop_duplicates(["time", "value"])
+    valid = rows.dropna(subset="value")
+    clashes = valid[valid.duplicated("time", keep=False)].sort_values("time", kind="stable")
+    if len(clashes):
+        one, other = clashes.iloc[0], clashes.iloc[1]
+        when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
+        raise GlstError(
+            f"{name} has {f'{one.place} {when}'.strip()} twice, with different values: {origins[one.file]}, "
+            f"line {one.line}, and {origins[other.file]}, line {other.line}. Keep one of the two."
+        )
+    return pd.concat([valid, rows]).drop_duplicates("time")
+
+
+def _daily(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Series:
+    files = {origins[index]: each for index, each in rows.groupby("file")}
+    days = plan_days({origin: each["time"].to_numpy() for origin, each in files.items()}, name)
+    values = np.concatenate([each["value"] for each in files.values()])[days.order]
+    if len(values) > len(days.dates):
+        values = daily_means(values, days.starts, days.weights)
+    else:
+        values = values * days.weights
+    return pd.Series(values, days.dates)
