@@ -12,9 +12,9 @@ from glst.cluster import connect
 from glst.errors import GlstError
 from glst.folders import refuse_foreign
 from glst.mesh import great_lakes_mesh
-from glst.mesh.weights import on_sphere
 from glst.models.saving import load_model
 from glst.pipeline import Results, run
+from glst.sources.cells import on_sphere
 from glst.sources.synthetic import synthetic_lst, synthetic_weather
 
 log = logging.getLogger(__name__)

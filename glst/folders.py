@@ -1,5 +1,6 @@
 """Writing to disk without harming what is there."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,12 @@ from pathlib import Path
 import filelock
 
 from glst.errors import GlstError
+
+
+def cache_folder() -> Path:
+    """Where downloads and unpacked files are kept. Every worker must see it."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "glst"
+    return Path(os.environ.get("GLST_CACHE") or default).expanduser().absolute()
 
 
 def refuse_foreign(folder: Path, marker: str) -> None:

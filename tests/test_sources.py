@@ -5,42 +5,15 @@ import shutil
 import dask
 import netCDF4
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
+from fields import AIR, LATENT, SHORTWAVE, grid, hours, save, series
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from glst.errors import GlstError
-from glst.sources import Source, grids, open_depth, open_forcing, open_target
-
-AIR = "air_temperature"
-LATENT = "surface_upward_latent_heat_flux"
-SHORTWAVE = "surface_downwelling_shortwave_flux_in_air"
-
-
-def grid(values=10.0, name=AIR, units="degC", time=None, lat=(41, 42), lon=(-83, -82, -81), **attrs):
-    time = pd.date_range("2020-01-01", periods=4) if time is None else pd.DatetimeIndex(time)
-    values = np.asarray(values, float)
-    values = np.broadcast_to(
-        values.reshape(-1, 1, 1) if values.ndim < 3 else values, (len(time), len(lat), len(lon))
-    )
-    coords = {"time": time, "lat": np.array(lat, float), "lon": np.array(lon, float)}
-    return xr.Dataset({name: (tuple(coords), values.copy(), {"units": units, **attrs})}, coords)
-
-
-def hours(count, start="2020-01-01", step="1h"):
-    return pd.date_range(start, periods=count, freq=step)
-
-
-def series(dataset, name=AIR):
-    return dataset[name].values[:, 0, 0]
-
-
-def save(dataset, path, **options):
-    dataset.to_netcdf(path, **options)
-    return path
+from glst.sources import Source, blocks, open_depth, open_forcing, open_target
 
 
 def test_fahrenheit_in_another_order_equals_kelvin(tmp_path):
@@ -120,7 +93,7 @@ def test_daily_means_count_their_samples(step, lost, chunk):
     data = grid(values, time=hours(values.size, step=f"{step}h")).drop_isel(time=np.array(list(lost), int))
     values[sorted(lost)] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grids, "CHUNK_BYTES", 24 * chunk)
+        patch.setattr(blocks, "CHUNK_BYTES", 24 * chunk)
         opened = open_forcing(data)
     np.testing.assert_allclose(series(opened), values.reshape(6, -1).mean(axis=1), rtol=1e-6)
 
@@ -158,7 +131,7 @@ def test_each_file_has_its_own_packing_and_units(tmp_path):
     ("second", "message"),
     [
         (grid(time=["2020-01-04T12", "2020-01-05T12"]), r"2020-01-04 twice, in .*a.nc and .*b.nc"),
-        (grid(time=["2020-01-05"], lat=(41.1, 42.1)), "different grids"),
+        (grid(time=["2020-01-04"], lat=(41.1, 42.1)), "2020-01-04 twice, on different grids"),
     ],
 )
 def test_files_that_disagree(tmp_path, second, message):
@@ -175,17 +148,12 @@ def test_cut_off_netcdf3(tmp_path, unlimited):
 
 
 @pytest.mark.parametrize(
-    ("start", "message"), [(b"GRIB", "is GRIB"), (b"PK\3\4", "ZIP"), (b"<html>", "download")]
+    ("start", "message"), [(b"GRIB", "cut off"), (b"PK\3\4", "cannot be unpacked"), (b"<html>", "download")]
 )
 def test_other_formats(tmp_path, start, message):
     (tmp_path / "a.nc").write_bytes(start)
     with pytest.raises(GlstError, match=message):
         open_forcing(tmp_path / "a.nc")
-
-
-def on_two_dimensional_coordinates():
-    data = grid().rename(lat="y", lon="x")
-    return data.assign_coords(lat=data.y + 0 * data.x, lon=data.x + 0 * data.y)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +163,7 @@ def on_two_dimensional_coordinates():
         (grid(units="furlongs"), {}, "cannot be converted to degC"),
         (grid(units="wibble"), {}, "not known units"),
         (grid(1e5, SHORTWAVE, "J m**-2"), {}, "accumulated"),
-        (grid(name="t2m"), {}, r"\(t2m\).*variables: \{air_temperature"),
+        (grid(name="temp"), {}, r"\(temp\).*variables: \{air_temperature"),
         (grid(name="tasmax", standard_name=AIR, cell_methods="time: maximum"), {}, "no weather"),
         (grid(name="sst"), {}, "no weather"),
         (xr.merge([grid(), grid(name="t", standard_name=AIR)]), {}, "both"),
@@ -208,9 +176,7 @@ def on_two_dimensional_coordinates():
         (grid().expand_dims(level=[850, 1000]), {}, "2 values along 'level'"),
         (grid().drop_vars(["lat", "lon"]), {}, "with its coordinates"),
         (grid(lat=(4e6, 5e6)), {}, "not in degrees"),
-        (on_two_dimensional_coordinates(), {}, "curvilinear"),
-        (grid().isel(lat=xr.Variable("site", [0, 1]), lon=xr.Variable("site", [0, 1])), {}, "stations"),
-        (grid().convert_calendar("noleap"), {}, "noleap calendar"),
+        (grid().rename(lat="y", lon="x"), {}, "no `grid_mapping`"),
         (grid().assign_coords(time=range(4)), {}, "does not hold a date"),
         (grid().sel(time=slice("2021", None)), {}, "no values"),
         (grid(time=hours(4, step="MS")), {}, "monthly"),
@@ -274,7 +240,7 @@ def test_opening_again_changes_and_computes_nothing(tmp_path):
 
 
 def test_chunks_follow_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(grids, "CHUNK_BYTES", 24 * 10)
+    monkeypatch.setattr(blocks, "CHUNK_BYTES", 24 * 10)
     path = save(grid(time=hours(20, step="D")), tmp_path / "a.nc", encoding={AIR: {"chunksizes": (4, 1, 1)}})
     assert open_forcing(path)[AIR].chunks == ((8, 8, 4), (2,), (3,))
 

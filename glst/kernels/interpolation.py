@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy import sparse
 
 _STRIP = 2048  # columns summed at once, so that the running sums stay in cache
 
@@ -20,6 +21,23 @@ class Weights(NamedTuple):
     cells: np.ndarray
     shares: np.ndarray
     least_share: float = 0.0
+
+
+def sparse_shares(
+    shares: np.ndarray, rows: np.ndarray, cells: np.ndarray, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """A matrix of the positive shares. The three arrays are broadcast."""
+    shares, rows, cells = np.broadcast_arrays(shares, rows, cells)
+    kept = shares > 0
+    return sparse.csr_array((shares[kept], (rows[kept], cells[kept])), shape=shape)
+
+
+def weights_of(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> Weights:
+    both = own if spare is None else sparse.hstack([own, spare], format="csr")
+    both.sort_indices()
+    starts = both.indptr.astype(np.int64)
+    cells = (both.indices % own.shape[1]).astype(np.int32)
+    return Weights(starts, starts[:-1] + np.diff(own.indptr), cells, both.data.astype(np.float32))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

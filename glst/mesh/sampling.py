@@ -11,8 +11,10 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
-from glst.mesh.weights import nearest_among, node_weights, select
+from glst.mesh.weights import nearest_among, node_weights, observation_weights, select
 from glst.sources import open_depth
+from glst.sources.cells import is_grid
+from glst.sources.quantities import SEES_LAND
 
 _LEAST_DEPTH_COVER = 0.8
 
@@ -69,14 +71,14 @@ def interpolate_cells(weights: Weights, cells: np.ndarray, nodes: np.ndarray | N
 def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
     """The target's `lst` as (node, time); NaN where it has no water in reach."""
     nodes = mesh.sizes["node"]
-    if "lat" not in target.dims and nodes > len(lake_nodes(mesh)):
+    if not is_grid(target) and nodes > len(lake_nodes(mesh)):
         raise GlstError(
-            "The target has one series a lake, which says nothing of places within it. "
+            "The target has a series for each lake or station, which says nothing of other places. "
             "Use `mesh: lake-means`, or a gridded target."
         )
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
     grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
-    weights = dask.delayed(_used_weights)(grid, places.drop_vars("lake") if "lat" in grid.dims else places)
+    weights = dask.delayed(_used_weights)(grid, places, SEES_LAND in target.lst.attrs)
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(
         *(_interpolate_field, "nt", weights, None, field, axes),
@@ -88,8 +90,8 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(values, {"time": target.time}, ("node", "time"), name="lst")
 
 
-def _used_weights(grid: xr.Dataset, mesh: xr.Dataset) -> tuple[Weights, np.ndarray]:
-    return select(node_weights(grid, mesh), slice(0, mesh.sizes["node"]))
+def _used_weights(grid: xr.Dataset, mesh: xr.Dataset, sees_land: bool) -> tuple[Weights, np.ndarray]:
+    return select(observation_weights(grid, mesh, sees_land), slice(0, mesh.sizes["node"]))
 
 
 def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarray) -> np.ndarray:

@@ -6,25 +6,72 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from glst.errors import GlstError
-from glst.kernels.interpolation import Weights
+from glst.kernels.interpolation import Weights, sparse_shares, weights_of
+from glst.sources.cells import DEGREE_KM, bilinear, centres, diagonal_km, is_grid, on_sphere, positions
 
-EARTH_RADIUS_KM = 6371.0
+STATION_REACH_KM = 400.0
+_STATIONS = 16  # that a node reads; as many again stand in on days when none of them reports
+_MOST_SMOOTHING_KM = 50.0
 _LEAST_REACH_KM = 5.0  # outlines and satellite land masks disagree by up to about this
 _MOST_SPARES = 32
-_LONE_CELL_DEGREES = 0.25  # the width taken for a cell on an axis of length one
 _LAKE_MEAN_SHARE = 0.5  # a mean over less of the lake than this is not the lake's mean
 
 
-def node_weights(source: xr.Dataset, mesh: xr.Dataset) -> Weights:
-    """Weights over the source's cells, numbered in C order. A node outside the source has an empty row."""
-    if "lat" not in source.dims:
-        return _join(_by_lake(source, mesh))
-    if "footprint" in mesh.dims:
-        return _join(_over_footprint(source, mesh))._replace(least_share=_LAKE_MEAN_SHARE)
-    lon, lat = mesh.lon.values, mesh.lat.values
-    own = _bilinear(source, lon, lat)
-    shore_km = mesh.shore_distance.values if "shore_distance" in mesh.variables else np.zeros(len(lon))
-    return _join(own, _nearby(source, lon, lat, np.where(np.diff(own.indptr), shore_km, np.inf)))
+def node_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool = False) -> Weights:
+    """Weights over the source's cells, numbered in C order. A node outside the source has an empty row.
+
+    If the source `sees_land`, so has any node whose cells may reach the shore.
+    """
+    if not _is_placed(source, mesh):
+        return weights_of(_by_lake(source, mesh))
+    prefix = "footprint_" if "footprint" in mesh.dims else ""
+    lon, lat = mesh[f"{prefix}lon"].values, mesh[f"{prefix}lat"].values
+    shore_km = np.broadcast_to(mesh.get(f"{prefix}shore_distance", 0), lon.shape)
+    if not is_grid(source):
+        own, spare = _from_stations(source, lon, lat)
+        return (
+            weights_of(_over_footprint(own + spare, mesh, shore_km >= 0))
+            if prefix
+            else weights_of(own, spare)
+        )
+    own = bilinear(source, lon, lat)
+    clear = shore_km >= sees_land * 1.5 * diagonal_km(source, lat)
+    if prefix:
+        return weights_of(_over_footprint(own, mesh, clear))._replace(least_share=_LAKE_MEAN_SHARE)
+    if sees_land:
+        return weights_of(sparse.diags_array(1.0 * clear).tocsr() @ own)
+    return weights_of(own, _nearby(source, lon, lat, np.where(np.diff(own.indptr), shore_km, np.inf)))
+
+
+def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool) -> Weights:
+    """As `node_weights`, but a station observes only the lake that it is in."""
+    if "station" in source.dims and _is_placed(source, mesh):
+        return weights_of(_within_lakes(source, mesh))
+    return node_weights(source, mesh, sees_land)
+
+
+def _is_placed(source: xr.Dataset, mesh: xr.Dataset) -> bool:
+    """Whether positions, and not the names of lakes, tie the source to the mesh."""
+    if not is_grid(source) and "station" not in source.dims:
+        return False
+    unknown, outlined = np.isnan(source.lat.values), np.isfinite(mesh.lat.values)
+    if (
+        source.sizes.get("station") == 1
+        and len(set(mesh.lake.values)) == 1
+        and (unknown[0] or not outlined[0])
+    ):
+        return False
+    if unknown.any():
+        raise GlstError(
+            f"Station {source.station.values[unknown][0]} has no position. "
+            "State it beside the path, as in `positions: {ID: {lat: 47.5, lon: -86.5}}`."
+        )
+    if not outlined.all():
+        raise GlstError(
+            f"{mesh.lake.values[~outlined][0]} has no outline, so a grid or stations cannot be read at it. "
+            "Give tables by lake, or `mesh: {path: lakes.geojson, means: true}`."
+        )
+    return True
 
 
 def select(weights: Weights, nodes: slice) -> tuple[Weights, np.ndarray]:
@@ -40,12 +87,6 @@ def select(weights: Weights, nodes: slice) -> tuple[Weights, np.ndarray]:
     ), used
 
 
-def on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Points in three dimensions, in km, for finding neighbours."""
-    lon, lat = np.radians(lon), np.radians(lat)
-    return EARTH_RADIUS_KM * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
-
-
 def nearest_among(nodes: xr.Dataset, usable: np.ndarray) -> np.ndarray:
     """For each node, itself if it is `usable`, or else the nearest node that is."""
     points = on_sphere(nodes.lon.values, nodes.lat.values)
@@ -59,23 +100,9 @@ def neighbour_weights(nodes: xr.Dataset, sources: np.ndarray) -> Weights:
     points = np.column_stack([on_sphere(nodes.lon.values, nodes.lat.values), 3 * offshore])
     distance, nearest = KDTree(points[sources]).query(points, range(1, 1 + min(4, len(sources))))
     shape = len(points), len(sources)
-    return _join(_matrix(1 / (distance + 1e-3) ** 2, np.arange(len(points))[:, None], nearest, shape))
-
-
-def _join(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> Weights:
-    both = own if spare is None else sparse.hstack([own, spare], format="csr")
-    both.sort_indices()
-    starts = both.indptr.astype(np.int64)
-    cells = (both.indices % own.shape[1]).astype(np.int32)
-    return Weights(starts, starts[:-1] + np.diff(own.indptr), cells, both.data.astype(np.float32))
-
-
-def _matrix(
-    shares: np.ndarray, rows: np.ndarray, cells: np.ndarray, shape: tuple[int, int]
-) -> sparse.csr_array:
-    shares, rows, cells = np.broadcast_arrays(shares, rows, cells)
-    kept = shares > 0
-    return sparse.csr_array((shares[kept], (rows[kept], cells[kept])), shape=shape)
+    return weights_of(
+        sparse_shares(1 / (distance + 1e-3) ** 2, np.arange(len(points))[:, None], nearest, shape)
+    )
 
 
 def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
@@ -86,76 +113,70 @@ def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
         cells = np.zeros(len(lakes), int)
     else:
         raise GlstError("One series cannot stand for several lakes: add a `lake` column, or choose one lake.")
-    return _matrix(
+    return sparse_shares(
         1.0 * (cells >= 0), np.arange(len(lakes)), cells, (len(lakes), source.sizes.get("lake", 1))
     )
 
 
-def _spacing(axis: np.ndarray) -> float:
-    return float(np.median(np.diff(axis))) if len(axis) > 1 else _LONE_CELL_DEGREES
-
-
-def _wrapped(lon: np.ndarray, axis: np.ndarray) -> np.ndarray:
-    middle = (axis[0] + axis[-1]) / 2
-    return lon - 360 * np.round((lon - middle) / 360)
-
-
-def _bracket(axis: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The two cells round each point, and their shares. The end cells reach half a step outwards."""
-    position = np.interp(points, axis, np.arange(len(axis)))
-    below = position.astype(int)
-    inside = np.abs(points - np.clip(points, axis[0], axis[-1])) <= _spacing(axis) / 2
-    # A step several times its neighbours' is a hole between two cut-outs, and no cell.
-    steps = np.pad(np.diff(axis), 1)
-    holes = steps[1:] > 3 * np.maximum(steps[:-1], np.roll(steps, -1)[1:])
-    inside &= ~(holes[below] & (position > below)) | (len(axis) < 3)
-    cells = np.stack([below, np.minimum(below + 1, len(axis) - 1)], -1)
-    return cells, np.stack([1 - (position - below), position - below], -1) * inside[:, None]
-
-
-def _bilinear(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> sparse.csr_array:
-    lons, lats = source.lon.values, source.lat.values
-    columns, across = _bracket(lons, _wrapped(lon, lons))
-    rows, up = _bracket(lats, lat)
-    return _matrix(
-        up[:, :, None] * across[:, None, :],
-        np.arange(len(lon))[:, None, None],
-        rows[:, :, None] * len(lons) + columns[:, None, :],
-        (len(lon), len(lats) * len(lons)),
+def _from_stations(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> tuple[sparse.csr_array, ...]:
+    """Shares that fall with the fourth power of distance, but smoothly within the stations' own spacing."""
+    places = on_sphere(source.lon.values, source.lat.values)
+    tree, count = KDTree(places), len(places)
+    smoothing = np.clip(np.median(tree.query(places, [2])[0]), 1, _MOST_SMOOTHING_KM)
+    distance, nearest = tree.query(
+        on_sphere(lon, lat), range(1, 1 + min(count, 2 * _STATIONS)), distance_upper_bound=STATION_REACH_KM
+    )
+    shares = 1 / (distance**2 + smoothing**2) ** 2
+    shares /= np.maximum(shares[:, :_STATIONS].sum(axis=1, keepdims=True), 1e-30)
+    rows = np.arange(len(lon))[:, None]
+    return tuple(
+        sparse_shares(shares[:, part], rows, nearest[:, part], (len(lon), count))
+        for part in (slice(_STATIONS), slice(_STATIONS, None))
     )
 
 
 def _nearby(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray, shore_km: np.ndarray) -> sparse.csr_array:
     """Cells within reach of each shore node, weighted steeply so that the nearest water decides."""
-    lons, lats = source.lon.values, source.lat.values
-    degree_km = np.radians(EARTH_RADIUS_KM)
-    east_km = degree_km * np.cos(np.radians(lat))
     # In open water, missing cells are cloud or a gap and not land, so they stay missing.
-    reach = np.maximum(_LEAST_REACH_KM, np.hypot(_spacing(lats) * degree_km, _spacing(lons) * east_km) * 1.25)
+    reach = np.maximum(_LEAST_REACH_KM, 1.25 * diagonal_km(source, lat))
     shore = np.flatnonzero(shore_km <= reach)
-    lon, lat = _wrapped(lon[shore], lons), lat[shore]
-    around = np.arange(-4, 4)
-    rows = (np.searchsorted(lats, lat)[:, None] + around)[:, :, None]
-    columns = (np.searchsorted(lons, lon)[:, None] + around)[:, None, :]
-    north = (lats.take(rows, mode="clip") - lat[:, None, None]) * degree_km
-    east = (lons.take(columns, mode="clip") - lon[:, None, None]) * east_km[shore, None, None]
-    on_grid = (rows >= 0) & (rows < len(lats)) & (columns >= 0) & (columns < len(lons))
-    distance = np.where(on_grid, np.hypot(north, east), np.inf).reshape(len(shore), around.size**2)
-    distance /= reach[shore, None]
+    lon, lat = lon[shore, None, None], lat[shore, None, None]
+    (lons, lats), around = centres(source), np.arange(-4, 4)
+    row, column = (np.ceil(each).astype(int) for each in positions(source, lon.ravel(), lat.ravel()))
+    rows, columns = (row[:, None] + around)[:, :, None], (column[:, None] + around)[:, None, :]
+    inside = rows.clip(0, len(lats) - 1), columns.clip(0, lats.shape[1] - 1)
+    east = ((lons[inside] - lon + 180) % 360 - 180) * np.cos(np.radians(lat))
+    on_grid = (rows == inside[0]) & (columns == inside[1])
+    distance = np.where(on_grid, DEGREE_KM * np.hypot(lats[inside] - lat, east), np.inf)
+    distance = distance.reshape(len(shore), around.size**2) / reach[shore, None]
     nearest = np.argsort(distance, kind="stable")[:, :_MOST_SPARES]
     distance = np.take_along_axis(distance, nearest, 1)
-    cells = np.take_along_axis((rows * len(lons) + columns).reshape(-1, around.size**2), nearest, 1)
+    cells = np.take_along_axis((rows * lats.shape[1] + columns).reshape(-1, around.size**2), nearest, 1)
     shares = (distance <= 1) / (distance + 0.01) ** 4
-    return _matrix(shares, shore[:, None], cells, (len(shore_km), len(lats) * len(lons)))
+    return sparse_shares(shares, shore[:, None], cells, (len(shore_km), lats.size))
 
 
-def _over_footprint(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
-    """Each lake's area-weighted mean."""
-    points = _bilinear(source, mesh.footprint_lon.values, mesh.footprint_lat.values)
-    owner, area = mesh.footprint_node.values, mesh.footprint_area.values
-    means = _matrix(
-        area / np.bincount(owner, area)[owner], owner, np.arange(len(owner)), (owner.max() + 1, len(owner))
-    )
-    # A node is a point of its own footprint. That finds it even after the nodes are reordered or thinned.
+def _within_lakes(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
+    """The plain mean of the stations that float in each lake."""
+    points = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
+    distance, nearest = points.query(on_sphere(source.lon.values, source.lat.values))
+    afloat = distance <= 0.5 + 1.5 * np.sqrt(mesh.footprint_area.values[nearest])
+    owner = mesh.footprint_node.values
+    shape = owner.max() + 1, len(distance)
+    return sparse_shares(1.0 * afloat, owner[nearest], np.arange(len(distance)), shape)[
+        _footprint_owners(mesh)
+    ]
+
+
+def _over_footprint(points: sparse.csr_array, mesh: xr.Dataset, used: np.ndarray) -> sparse.csr_array:
+    """Each lake's area-weighted mean over the `used` points."""
+    owner, area = mesh.footprint_node.values, mesh.footprint_area.values * used
+    shares = area / np.maximum(np.bincount(owner, area)[owner], 1e-30)
+    means = sparse_shares(shares, owner, np.arange(len(owner)), (owner.max() + 1, len(owner)))
+    return means[_footprint_owners(mesh)] @ points
+
+
+def _footprint_owners(mesh: xr.Dataset) -> np.ndarray:
+    """A node is a point of its own footprint. That finds it even after the nodes are reordered or thinned."""
     places = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
-    return means[owner[places.query(on_sphere(mesh.lon.values, mesh.lat.values))[1]]] @ points
+    return mesh.footprint_node.values[places.query(on_sphere(mesh.lon.values, mesh.lat.values))[1]]

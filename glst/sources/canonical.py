@@ -2,68 +2,112 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
+from glst.sources.axes import Box
+from glst.sources.blocks import Piece
 from glst.sources.daily import refuse_sparse_forcing
-from glst.sources.files import open_gridded
-from glst.sources.grids import join_pieces, piece_of, rechunk_in_time
+from glst.sources.files import open_all
+from glst.sources.grids import join_pieces, piece_of, rechunk_in_time, refuse_long_means, water_masks
 from glst.sources.hints import Hints
-from glst.sources.quantities import OWN_NAME, QUANTITIES, Role
+from glst.sources.modis import from_appeears, is_appeears
+from glst.sources.products import LATENT, SENSIBLE, explained
+from glst.sources.quantities import ICE_CODE, OWN_NAME, QUANTITIES, ROLE_OF, SEES_LAND, Role
 from glst.sources.tables import is_table, join_columns, read_table
 from glst.sources.units import Converter, converter_for
 from glst.sources.variables import Match, match_variables, recognise
 
+COSTLY = (
+    "glst_costly"  # in a dataset's encoding: reading it again takes much longer than reading a daily copy
+)
 
-def from_files(paths: list[Path], role: Role, hints: Hints) -> xr.Dataset:
+
+def from_files(paths: list[Path], role: Role, hints: Hints, box: Box | None = None) -> xr.Dataset:
+    """With a `box`, a grid is cut down to what places within it depend on."""
     tabular = is_table(paths[0])
     if odd := [path for path in paths if is_table(path) != tabular]:
         raise GlstError(f"Only one of {paths[0]} and {odd[0]} is a table. Give tables or grids, not both.")
-    datasets = {str(path): read_table(path, hints) if tabular else open_gridded(path) for path in paths}
-    return _canonical(datasets, role, hints, tabular)
+    if not tabular:
+        return _from_grids(open_all(paths, box), role, hints, box)
+    tables = {str(path): read_table(path, hints, role) for path in paths}
+    columns: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
+    for match in _matches(tables, role, hints):
+        columns[match.name].append((match, converter_for(match, hints.missing)))
+    return _canonical(join_columns(columns), columns, role)
 
 
-def from_xarray(data: xr.Dataset | xr.DataArray, role: Role, hints: Hints) -> xr.Dataset:
+def from_xarray(
+    data: xr.Dataset | xr.DataArray, role: Role, hints: Hints, box: Box | None = None
+) -> xr.Dataset:
     origin = f"xarray {type(data).__name__}"
     source = str(data.attrs.get("source", origin))[:200]
     if isinstance(data, xr.DataArray):
         data = data.rename("unnamed" if data.name is None else data.name)
         # A lone array can only be the one variable asked for, unless it says that it is another.
         if role != "forcing" and not hints.variables and not recognise(data):
-            hints = Hints(variables={"lst" if role == "target" else "depth": str(data.name)}).over(hints)
+            name = {own: name for name, own in ROLE_OF.items()}.get(role, "lst")
+            hints = Hints(variables={name: str(data.name)}).over(hints)
         data = data.to_dataset()
-    return _canonical({origin: data}, role, hints, tabular=False).assign_attrs(source=source)
+    return _from_grids({origin: data}, role, hints, box).assign_attrs(source=source)
 
 
-def _canonical(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, tabular: bool) -> xr.Dataset:
+def read_pieces(
+    datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None = None
+) -> list[tuple[Match, Piece]]:
+    """The fields that serve `role`, with their places, times and conversions, before they are made daily."""
+    datasets = {
+        origin: explained(from_appeears(dataset, origin) if is_appeears(dataset) else dataset)
+        for origin, dataset in datasets.items()
+    }
+    try:
+        matches = _matches(datasets, role, hints)
+    except GlstError:
+        refuse_long_means(*next(iter(datasets.items())))  # naming the variables would not help
+        raise
+    return [(match, piece_of(match, datasets[match.origin], hints.missing, box)) for match in matches]
+
+
+def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
+    return sorted(match_variables(datasets, role, hints), key=lambda match: match.name)
+
+
+def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None) -> xr.Dataset:
+    pieces: dict[str, list[Piece]] = defaultdict(list)
     parts: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
-    for match in sorted(match_variables(datasets, role, hints), key=lambda match: match.name):
-        parts[match.name].append((match, converter_for(match, hints.missing)))
-    if tabular:
-        arrays = join_columns(parts)
-    else:
-        arrays = join_pieces(
-            {
-                name: [piece_of(match, datasets[match.origin], convert) for match, convert in each]
-                for name, each in parts.items()
-            }
-        )
-    for name, array in arrays.items():
-        converters = [convert for _, convert in parts[name]]
-        array.attrs = _attributes(name, converters)
-        if role == "forcing":
-            refuse_sparse_forcing(array["time"].values, converters[0].label)
-    dataset = xr.Dataset(dict(zip(arrays, xr.align(*arrays.values(), join="outer", copy=False), strict=True)))
-    if "lake" in dataset.coords:
-        dataset["lake"] = pd.Index(dataset["lake"].values, dtype=object)
+    for match, piece in read_pieces(datasets, role, hints, box):
+        pieces[match.name].append(piece)
+        parts[match.name].append((match, piece.convert))
+    masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
+    dataset = _canonical(join_pieces(pieces, masks), parts, role)
     labels = [each.attrs["synthetic"] for each in datasets.values() if "synthetic" in each.attrs]
-    return rechunk_in_time(dataset).assign_attrs({"synthetic": labels[0]} if labels else {})
+    dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
+    return dataset.assign_attrs({"synthetic": labels[0]} if labels else {})
 
 
-def _attributes(name: str, converters: list[Converter]) -> dict[str, str]:
-    units, *others = dict.fromkeys(convert.quantity.units for convert in converters)
+def _canonical(
+    arrays: dict[str, xr.DataArray], parts: dict[str, list[tuple[Match, Converter]]], role: Role
+) -> xr.Dataset:
+    for name, array in arrays.items():
+        array.attrs = _attributes(name, parts[name])
+        if role == "forcing":
+            refuse_sparse_forcing(array["time"].values, parts[name][0][1].label)
+    dataset = xr.Dataset(dict(zip(arrays, xr.align(*arrays.values(), join="outer", copy=False), strict=True)))
+    for names in {"lake", "station"} & set(dataset.dims):
+        dataset[names] = pd.Index(dataset[names].values, dtype=object)
+    return rechunk_in_time(dataset)
+
+
+def _attributes(name: str, parts: list[tuple[Match, Converter]]) -> dict[str, Any]:
+    units, *others = dict.fromkeys(convert.quantity.units for _, convert in parts)
     if others:
         raise GlstError(f"{name} is in {units} in one file and {others[0]} in another. Convert one of them.")
-    return {"units": units} if name in QUANTITIES else {"units": units, OWN_NAME: name}
+    kept = {
+        key: match.field.attrs[key]
+        for match, _ in parts
+        for key in {ICE_CODE, SEES_LAND} & {*match.field.attrs}
+    }
+    return {"units": units} | (kept if name in QUANTITIES else {OWN_NAME: name})

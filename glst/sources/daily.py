@@ -6,11 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from glst.errors import GlstError
+from glst.sources.times import Times
 
 log = logging.getLogger(__name__)
 
 DAY = np.timedelta64(86_400 * 10**9, "ns")
 _MINUTES = 1440
+
+
+class Share(NamedTuple):
+    """What some records add to the means of some days."""
+
+    records: np.ndarray
+    days: np.ndarray
+    weights: np.ndarray
+    per_day: int
 
 
 class Days(NamedTuple):
@@ -21,6 +31,11 @@ class Days(NamedTuple):
     starts: np.ndarray  # each day's first sorted sample
     weights: np.ndarray  # of the sorted samples: they sum to 1 in a whole day, and are NaN in any other
     per_day: list[int]  # of each file
+
+    def by_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The day and the weight of each sample, in the order given."""
+        rank = np.argsort(self.order)
+        return np.searchsorted(self.starts, rank, "right") - 1, self.weights[rank]
 
 
 def plan_days(stamps_by_origin: dict[str, np.ndarray], name: str) -> Days:
@@ -49,6 +64,23 @@ def daily_means(samples: np.ndarray, starts: np.ndarray, weights: np.ndarray) ->
     """Means along the first axis. A missing sample makes its day missing: the rest would be biased."""
     spans = map(slice, starts, [*starts[1:], len(samples)])
     return np.array([np.einsum("t,t...->...", weights[span], samples[span]) for span in spans], np.float32)
+
+
+def refuse_sparse_records(files: list[Times], is_forcing: bool, label: str) -> None:
+    stamps, seconds = (
+        np.concatenate([getattr(each, name) for each in files]) for name in ("stamps", "seconds")
+    )
+    if (seconds > 1.5 * 86_400).any():
+        raise GlstError(f"{label} holds means over more than a day, such as months. Give daily values.")
+    if not is_forcing:
+        return
+    refuse_sparse_forcing(np.unique(stamps.astype("datetime64[D]")), label)
+    if samples_per_day(stamps) == 1 and (seconds < 0.75 * 86_400).any():
+        held = f"{np.nanmin(seconds) / 3600:g} h" if np.nanmin(seconds) else "one instant"
+        raise GlstError(
+            f"{label} holds only {held} of each day, which is not the day's mean. "
+            "Give records all through the day, every 6 h or more often."
+        )
 
 
 def refuse_sparse_forcing(dates: np.ndarray, label: str) -> None:

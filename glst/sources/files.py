@@ -2,6 +2,7 @@
 
 import glob
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,17 @@ import xarray as xr
 from dask.base import tokenize
 
 from glst.errors import GlstError
+from glst.sources.axes import Box
+from glst.sources.glsea_text import open_glsea_text
+from glst.sources.grib import open_grib
+from glst.sources.modis import open_tiles
+from glst.sources.unpacking import is_packed, unpacked
 
 # scipy refuses a cut-off netCDF-3 file, whose lost part netCDF4 would read as zeros.
 _ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF": "netcdf4"}
-_UNREAD_FORMATS = {
-    b"GRIB": "GRIB",
-    b"PK\x03\x04": "a ZIP archive or a spreadsheet",
-    b"\x1f\x8b\x08": "compressed with gzip",
-    b"\x0e\x03\x13\x01": "HDF4",
-    b"CDF\x05": "netCDF in the CDF-5 layout",
-}
-_FORMATS = "Give netCDF-3, netCDF-4, Zarr, or a table named *.csv."
+_HDF4 = b"\x0e\x03\x13\x01"
+_SIDECARS = (".idx", ".inv", ".gbx9", ".ncx4", ".aux.xml", ".hdf.xml")  # that tools leave beside data
+_FORMATS = "Give netCDF, Zarr, GRIB, MODIS tiles, or a table named *.csv."
 
 
 def path_list(given: Any) -> list[str]:
@@ -34,25 +35,34 @@ def find_files(patterns: list[str]) -> list[Path]:
     found: dict[Path, None] = {}
     for pattern in patterns:
         if "://" in pattern:
-            raise GlstError(f"{pattern} is remote, and glst reads only local files so far. Download it.")
+            raise GlstError(f"{pattern} is remote. Download it, or open it with xarray and pass the dataset.")
         path = Path(pattern).expanduser()
         names = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
         if not names:
             raise GlstError(f"No file matches {pattern}, nor is it a catalog entry. Check the path.")
-        found |= dict.fromkeys(Path(name).resolve() for name in names)
+        found |= dict.fromkeys(Path(name).resolve() for name in names if not name.endswith(_SIDECARS))
     return list(found)
 
 
-def open_gridded(path: Path) -> xr.Dataset:
+def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
+    """Gridded files by origin, with the members of those that are packed."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        files |= unpacked(path) if is_packed(path) else {str(path): path}
+    tiles = {origin: path for origin, path in files.items() if _start(path).startswith(_HDF4)}
+    datasets = {origin: open_gridded(path, origin) for origin, path in files.items() if origin not in tiles}
+    return datasets | ({next(iter(tiles)): open_tiles(list(tiles.values()), box)} if tiles else {})
+
+
+def open_gridded(path: Path, origin: str) -> xr.Dataset:
     """The file's variables as stored, each with the file's state in `encoding["version"]`."""
     try:
-        # Decoding is ours: xarray's fails on GLSEA's numeric `time:bounds`, and unpacks to float64.
-        dataset = xr.open_dataset(path, decode_cf=False, cache=False, chunks=None, **_backend(path))
+        dataset = _open(path, origin)
     except GlstError:
         raise
     except (OSError, ValueError, TypeError, IndexError, KeyError) as error:
         raise GlstError(
-            f"{path} cannot be read ({error}). If it is cut off or damaged, copy or download it again."
+            f"{origin} cannot be read ({error}). If it is cut off or damaged, copy or download it again."
         ) from None
     dataset.close()  # reads reopen it
     parts = sorted(path.rglob("*")) if path.is_dir() else [path]
@@ -62,16 +72,27 @@ def open_gridded(path: Path) -> xr.Dataset:
     return dataset
 
 
-def _backend(path: Path) -> dict[str, Any]:
+def _start(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        return file.read(5)
+
+
+def _open(path: Path, origin: str) -> xr.Dataset:
+    # Decoding is ours: xarray's fails on GLSEA's numeric `time:bounds`, and unpacks to float64.
+    as_stored = partial(xr.open_dataset, path, decode_cf=False, cache=False, create_default_indexes=False)
     if path.is_dir():
         if (path / "zarr.json").exists() or (path / ".zgroup").exists():
-            return {"engine": "zarr", "consolidated": False}
+            return as_stored(engine="zarr", consolidated=False)
         raise GlstError(f"{path} is a folder but not a Zarr store. Name its files, as in {path / '*.nc'}.")
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic in _ENGINES:
-        return {"engine": _ENGINES[magic]}
-    for start, kind in _UNREAD_FORMATS.items():
-        if magic.startswith(start):
-            raise GlstError(f"{path} is {kind}, which glst does not read yet. {_FORMATS}")
-    raise GlstError(f"{path} is in no format that glst reads; it may be a failed download. {_FORMATS}")
+    start = _start(path)
+    if start[:4] in _ENGINES:
+        return as_stored(engine=_ENGINES[start[:4]])
+    if start.startswith(b"GRIB"):
+        return open_grib(path)
+    if start.lower() == b"ncols":
+        return open_glsea_text(path)
+    if start.startswith(b"CDF\x05"):
+        raise GlstError(f"{origin} is netCDF in the CDF-5 layout. Convert it with `nccopy -k netCDF-4`.")
+    raise GlstError(f"{origin} is in no format that glst reads; it may be a failed download. {_FORMATS}")

@@ -1,164 +1,188 @@
-"""Fields from files or xarray objects, joined into one lazy daily dataset."""
+"""Fields from files or xarray objects, joined into lazy daily arrays on one grid."""
 
-from collections.abc import Iterable
-from functools import partial
-from math import ceil, prod
-from typing import Any, NamedTuple
+import logging
+from functools import reduce
+from math import prod
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.axes import Axis, arrange, same_axis
-from glst.sources.daily import Days, daily_means, plan_days
-from glst.sources.units import Converter
-from glst.sources.variables import Match
+from glst.sources.axes import Box, Space, space_of, within
+from glst.sources.blocks import VERSIONS, Piece, daily_array, time_chunks
+from glst.sources.daily import plan_days, refuse_sparse_records
+from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.quantities import ROLE_OF
+from glst.sources.regrid import onto, over_water
+from glst.sources.times import Times, times_of
+from glst.sources.units import converter_for, label_of
+from glst.sources.variables import Match, is_land_mask
 
-CHUNK_BYTES = 64 * 2**20
+log = logging.getLogger(__name__)
 # GLSEA's south-east corner is in Maryland, on land, and in many files holds a false value.
 _GLSEA_CORNER = (38.87499, -75.88164)
+_NO_TIME = Times(("time",), np.zeros(1, int), np.zeros(1, "datetime64[ns]"), np.zeros(1))
 
 
-class Piece(NamedTuple):
-    """One file's share of a variable."""
-
-    origin: str
-    stored: xr.Variable
-    axes: dict[str, Axis]
-    convert: Converter
-
-
-def piece_of(match: Match, dataset: xr.Dataset, convert: Converter) -> Piece:
-    stored, axes = arrange(match.field, dataset, convert.label, timed=match.name != "depth")
-    return Piece(match.origin, stored, axes, convert)
-
-
-def join_pieces(pieces: dict[str, list[Piece]]) -> dict[str, xr.DataArray]:
-    """Each variable's pieces as one array, on the grid that all of them share."""
-    space = _shared_space([piece for each in pieces.values() for piece in each])
-    return {name: _join(name, each, space) for name, each in pieces.items()}
+def piece_of(match: Match, dataset: xr.Dataset, missing: list[float], box: Box | None) -> Piece:
+    field, label = match.field, label_of(match)
+    if not field.size:
+        raise GlstError(f"{label} has no values. Check the selection that made it.")
+    space = space_of(field, dataset, label)
+    times = _NO_TIME if match.name == "depth" else times_of(field, dataset, label)
+    times = times if times.dims else times._replace(dims=("time",))
+    stored = _with_only(field.variable, [*times.dims, *space.dims.values()], label)
+    if match.name == "depth" and not space.dims:
+        raise GlstError(f"{label} has no grid. Give it coordinates of latitude and longitude.")
+    convert = converter_for(match, missing, _summed_seconds(field, times))
+    space = within(space, box)
+    return Piece(match.origin, stored, space, times, convert, _false_cells(match.name, space))
 
 
-def time_chunks(sizes: Iterable[int], cells: int) -> tuple[int, ...]:
-    """Chunk lengths that fit `CHUNK_BYTES`, made by splitting or merging those given."""
-    most = max(1, CHUNK_BYTES // (4 * cells))
-    chunks: list[int] = []
-    for size in sizes:
-        parts = ceil(size / most)
-        for part in range(parts):
-            length = (size + part) // parts
-            if chunks and chunks[-1] + length <= most:
-                chunks[-1] += length
-            else:
-                chunks.append(length)
-    return tuple(chunks)
+def refuse_long_means(origin: str, dataset: xr.Dataset) -> None:
+    """Judged by the largest variable, if that has times."""
+    for field in sorted(dataset.values(), key=lambda field: field.size)[-1:]:
+        try:
+            times = times_of(field, dataset, origin)
+        except GlstError:
+            return
+        refuse_sparse_records([times], False, origin)
 
 
-def _space(piece: Piece) -> dict[str, np.ndarray]:
-    return {name: axis.labels for name, axis in piece.axes.items() if name != "time"}
+def water_masks(datasets: dict[str, xr.Dataset], box: Box | None) -> list[tuple[Space, np.ndarray]]:
+    """Each land mask among the datasets, as its grid and where that is water."""
+    masks: list[tuple[Space, np.ndarray]] = []
+    for origin, dataset in datasets.items():
+        for field in filter(is_land_mask, explained(dataset).values()):
+            space = within(space_of(field, dataset, f"{origin}: {field.name}"), box)
+            if len(space.dims) == 2 and not any(space.matches(known) for known, _ in masks):
+                masks.append((space, _water(field, space)))
+    return masks
 
 
-def _shared_space(pieces: list[Piece]) -> dict[str, np.ndarray]:
-    space = _space(pieces[0])
-    for piece in pieces[1:]:
-        other = _space(piece)
-        if other.keys() != space.keys() or not all(same_axis(space[name], other[name]) for name in space):
-            raise GlstError(
-                f"{pieces[0].convert.label} and {piece.convert.label} are on different grids. "
-                "Regrid one, or leave it out."
+def join_pieces(
+    pieces: dict[str, list[Piece]], masks: list[tuple[Space, np.ndarray]]
+) -> dict[str, xr.DataArray]:
+    """Each variable's pieces as one array."""
+    grids: list[Piece] = []
+    parts: dict[str, list[xr.DataArray]] = {}
+    for name, own in pieces.items():
+        groups: dict[int, list[Piece]] = {}
+        for piece in own:
+            index = next(
+                (at for at, first in enumerate(grids) if first.space.matches(piece.space)), len(grids)
             )
-    return space
-
-
-def _join(name: str, pieces: list[Piece], space: dict[str, np.ndarray]) -> xr.DataArray:
-    if "time" not in pieces[0].axes:
-        if len(pieces) > 1:
-            raise GlstError(f"Both {pieces[0].origin} and {pieces[1].origin} hold {name}. Name one of them.")
-        return xr.DataArray(_read(name, pieces[0], 1), space, list(space))
-    pieces = sorted(pieces, key=lambda piece: piece.axes["time"].labels[0])
-    days = plan_days({piece.origin: piece.axes["time"].labels for piece in pieces}, name)
-    samples = da.concatenate([_read(name, *each) for each in zip(pieces, days.per_day, strict=True)])
-    if not _is_identity(days.order):
-        samples = samples[days.order]
-    if max(days.per_day) > 1:
-        samples = _reduce_to_days(samples, days)
-    return xr.DataArray(samples, {"time": days.dates, **space}, ["time", *space])
-
-
-def _is_identity(order: np.ndarray) -> bool:
-    return np.array_equal(order, np.arange(order.size))
-
-
-def _read(name: str, piece: Piece, per_day: int) -> da.Array:
-    """The piece in canonical units and spatial order. Dask fuses these steps into one task a chunk."""
-    data = _chunked(piece)
-    for position, axis in enumerate(piece.axes.values()):
-        if axis.order.size != data.shape[position] or not _is_identity(axis.order):
-            chunks = (*data.chunks[:position], (axis.order.size,), *data.chunks[position + 1 :])
-            data = data.map_blocks(np.take, axis.order, position, chunks=chunks, meta=data._meta)
-    space = _space(piece)
-    glsea = name == "lst" and "lat" in space
-    glsea = glsea and np.allclose((space["lat"][0], space["lon"][-1]), _GLSEA_CORNER, rtol=0, atol=1e-3)
-    meta = np.empty((0,) * data.ndim, np.float32)
-    return data.map_blocks(_convert, piece.convert, per_day, glsea, meta=meta)
-
-
-def _convert(stored: np.ndarray, convert: Converter, per_day: int, drop_corner: bool) -> np.ndarray:
-    if drop_corner:
-        stored = stored.astype(np.result_type(stored.dtype, np.float32))
-        stored[:, 0, -1] = np.nan
-    return convert(stored, per_day)
-
-
-def _chunked(piece: Piece) -> da.Array:
-    """The stored values, with whole grids in each chunk, cut in time where the file is."""
-    stored = piece.stored
-    chunks: dict[str, int | tuple[int, ...]] = dict.fromkeys(map(str, stored.dims), -1)
-    if time := piece.axes.get("time"):
-        count = time.labels.size
-        native = stored.encoding.get("preferred_chunks", {}).get(time.dim, count)
-        sizes = stored.chunksizes.get(time.dim) or np.diff([*range(0, count, native), count]).tolist()
-        chunks[time.dim] = time_chunks(sizes, stored.size // count)
-    # A file is known by its version: hashing it would differ at every opening.
-    version = stored.encoding.get("version")
-    token = version and f"{version} {piece.convert.name_in_file}"
-    named_errors = {"getitem": partial(_read_chunk, piece.origin)} if version else None
-    chunked = xr.Dataset({"stored": stored}).chunk(chunks, token=token, from_array_kwargs=named_errors)[
-        "stored"
-    ]
-    return chunked.transpose(*(axis.dim for axis in piece.axes.values())).data
-
-
-def _read_chunk(origin: str, *arguments: Any, **options: Any) -> np.ndarray:
-    try:
-        return da.core.getter(*arguments, **options)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise GlstError(
-            f"{origin} cannot be read ({error}). If it is damaged, copy or download it again."
-        ) from None
-
-
-def _reduce_to_days(samples: da.Array, days: Days) -> da.Array:
-    # Each cut moves back to the start of its day, so that no day lies in two chunks.
-    first_days = np.unique(np.searchsorted(days.starts, np.cumsum((0, *samples.chunks[0][:-1])), "right") - 1)
-    cuts = np.append(days.starts[first_days], len(samples))
-    samples = samples.rechunk({0: tuple(np.diff(cuts).tolist())})
-    space = (np.newaxis,) * (samples.ndim - 1)
-    begins_day = np.isin(np.arange(len(samples)), days.starts)
-    along_time = (da.from_array(each, samples.chunks[:1])[:, *space] for each in (begins_day, days.weights))
-    chunks = (tuple(np.diff([*first_days, days.dates.size]).tolist()), *samples.chunks[1:])
-    return da.map_blocks(_block_means, samples, *along_time, chunks=chunks, meta=samples._meta)
-
-
-def _block_means(samples: np.ndarray, begins_day: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return daily_means(samples, np.flatnonzero(begins_day), weights.ravel())
+            grids += [piece] * (index == len(grids))
+            groups.setdefault(index, []).append(piece)
+        parts[name] = [_join(name, group, grids[index].space, masks) for index, group in groups.items()]
+    if len(grids) == 1:
+        return {name: each[0] for name, each in parts.items()}
+    if all("station" in piece.space.dims for piece in grids):
+        return _on_all_stations(parts)
+    finest = _finest(grids, all_forcing=not pieces.keys() & ROLE_OF.keys())
+    return {name: _on_one_grid(name, each, finest) for name, each in parts.items()}
 
 
 def rechunk_in_time(dataset: xr.Dataset) -> xr.Dataset:
-    """One chunking for all variables: whole grids, and as many days as fit."""
+    """One chunking for all variables: whole grids, and runs of days."""
     chunks: dict = dict.fromkeys(dataset.dims, -1)
     if "time" in chunks:
         first = next(iter(dataset.data_vars.values()))
-        chunks["time"] = time_chunks(first.chunksizes.get("time", first.shape[:1]), prod(first.shape[1:]))
-    return dataset.chunk(chunks)
+        sizes = first.chunksizes.get("time", first.shape[:1])
+        chunks["time"] = time_chunks(sizes, prod(first.shape[1:]), merge=False)
+    return dataset.assign({name: array.variable.chunk(chunks) for name, array in dataset.items()})
+
+
+def _with_only(variable: xr.Variable, dims: list[str], label: str) -> xr.Variable:
+    extra = [dim for dim in variable.dims if dim not in dims and dim != VERSIONS]
+    if large := [dim for dim in extra if variable.sizes[dim] != 1]:
+        raise GlstError(
+            f"{label} has {variable.sizes[large[0]]} values along {large[0]!r}. Select one or, if they are "
+            "places, give the field with its coordinates of latitude and longitude."
+        )
+    variable = variable.isel(dict.fromkeys(extra, 0))
+    if absent := [dim for dim in dims if dim not in variable.dims]:  # left as scalars by a selection
+        token = variable.encoding.get("version")
+        lazy = (
+            variable if variable.chunks else xr.Dataset({label: variable}).chunk(token=token)[label].variable
+        )
+        return lazy.set_dims([*absent, *variable.dims])
+    return variable
+
+
+def _summed_seconds(field: xr.DataArray, times: Times) -> float:
+    """The time over which a total was gathered; NaN if the file does not settle that."""
+    seconds = times.seconds[0] if np.ptp(times.seconds) == 0 else np.nan
+    if field.attrs.get(TOTAL):  # over longer, a tool may have summed ECMWF's hours or averaged them
+        return seconds if seconds == 3600 else np.nan
+    return seconds if seconds and "time: sum" in str(field.attrs.get("cell_methods")) else np.nan
+
+
+def _false_cells(name: str, space: Space) -> tuple[int, ...]:
+    if name not in ROLE_OF or "lat" not in space.dims:
+        return ()
+    corner = space.coords["lat"][1][0], space.coords["lon"][1][-1]
+    return (space.shape[1] - 1,) if np.allclose(corner, _GLSEA_CORNER, rtol=0, atol=1e-3) else ()
+
+
+def _water(field: xr.DataArray, space: Space) -> np.ndarray:
+    dims = list(space.dims.values())
+    first = field.variable.isel({dim: 0 for dim in field.dims if dim not in dims}).load().transpose(*dims)
+    land = first.values * field.attrs.get("scale_factor", 1) + field.attrs.get("add_offset", 0)
+    return land[np.ix_(*space.orders.values())] < (50 if field.attrs.get("units") == "%" else 0.5)
+
+
+def _join(
+    name: str, pieces: list[Piece], space: Space, masks: list[tuple[Space, np.ndarray]]
+) -> xr.DataArray:
+    if name == "depth" and len(pieces) > 1:
+        raise GlstError(f"Both {pieces[0].origin} and {pieces[1].origin} hold {name}. Name one of them.")
+    stamps = {piece.origin: piece.times.stamps for piece in pieces}
+    if name != "depth":
+        refuse_sparse_records([piece.times for piece in pieces], name not in ROLE_OF, pieces[0].convert.label)
+    days = plan_days(stamps, name)
+    array = xr.DataArray(
+        daily_array(name, pieces, days), {"time": days.dates, **space.coords}, ["time", *space.dims]
+    )
+    if name in (LATENT, SENSIBLE):
+        for water in (water for grid, water in masks if grid.matches(space)):
+            array = over_water(array, water)
+    return array.isel(time=0, drop=True) if name == "depth" else array
+
+
+def _on_all_stations(parts: dict[str, list[xr.DataArray]]) -> dict[str, xr.DataArray]:
+    places = [array.coords.to_dataset().drop_vars("time") for each in parts.values() for array in each]
+    stations = xr.concat(places, "station").drop_duplicates("station").sortby("station")
+    return {
+        name: reduce(xr.DataArray.combine_first, (array.reset_coords(drop=True) for array in each))
+        .reindex(station=stations.station)
+        .assign_coords(stations.coords)
+        for name, each in parts.items()
+    }
+
+
+def _finest(grids: list[Piece], all_forcing: bool) -> Space:
+    if not all_forcing or any("lat" not in piece.space.dims or min(piece.space.shape) < 2 for piece in grids):
+        raise GlstError(
+            f"{grids[0].convert.label} and {grids[1].convert.label} are on different grids. "
+            "Regrid one, or leave it out."
+        )
+    finest = min(grids, key=lambda piece: np.diff(piece.space.coords["lon"][1]).mean().round(4))
+    log.warning("The files are on %d grids. All are put on that of %s.", len(grids), finest.origin)
+    return finest.space
+
+
+def _on_one_grid(name: str, parts: list[xr.DataArray], space: Space) -> xr.DataArray:
+    lat, lon = space.coords["lat"][1], space.coords["lon"][1]
+    parts = [
+        part if np.array_equal(part.lat, lat) and np.array_equal(part.lon, lon) else onto(part, lat, lon)
+        for part in sorted(parts, key=lambda part: part.time.values[0])
+    ]
+    joined = xr.concat(parts, "time")
+    days = joined.indexes["time"]
+    if days.has_duplicates:
+        raise GlstError(
+            f"{name} has {days[days.duplicated()][0]:%Y-%m-%d} twice, on different grids. Leave out one set "
+            "of files: CFSR's with `.l.` in their names are coarse copies of the others."
+        )
+    return joined if days.is_monotonic_increasing else joined.sortby("time")

@@ -42,10 +42,12 @@ ROLE_OF: dict[str, Role] = {"lst": "target", "depth": "depth", "ice_concentratio
 GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration from 5%
 
 DOWNWARD = {name.replace("upward", "downward"): name for name in WEATHER if "upward" in name}
+LAND_MASK = "land_binary_mask"
 CANONICAL_NAME = {
     **{name: name for name in QUANTITIES},
     **DOWNWARD,
     "precipitation_flux": "lwe_precipitation_rate",
+    "water_evapotranspiration_flux": "lwe_water_evaporation_rate",
     "sst": "lst",
     "lake_surface_temperature": "lst",
     "lake_surface_water_temperature": "lst",
@@ -59,6 +61,9 @@ CANONICAL_NAME = {
 }
 # Lets a user's own variable be recognised a second time. It exempts the variable from no check.
 OWN_NAME = "forcing_name"
+NEGATED = "glst_negated"  # an attribute: the field has the opposite sign to its standard name's
+ICE_CODE = "ice_code"  # an attribute of `lst`: the value that stands for ice
+SEES_LAND = "sees_land"  # an attribute of `lst`: land is not masked out
 
 
 def fold(name: Any) -> str:

@@ -3,10 +3,13 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 import numpy as np
 
 from glst.errors import GlstError
+from glst.kernels.samples import add_samples
+from glst.sources.daily import Share
 from glst.sources.quantities import QUANTITIES, Quantity
 from glst.sources.variables import Match
 
@@ -19,10 +22,13 @@ _SPELLINGS = {
     r"fraction|\(?0 ?- ?1\)?": "1",
     "mb|hpa": "hPa",
     "pa": "Pa",
+    "m of water equivalent": "m",
     "m ?s-1": "m s-1",
     "w ?m-2|w/m2": "W m-2",
 }
 _PACKING = {"scale_factor": 1, "add_offset": 0}
+_COMMON = {("K", "degC"): (1.0, -273.15), ("1", "%"): (100.0, 0.0)}  # these spare a reanalysis pint's import
+_NETCDF_FILL = 9.969209968386869e36  # of what was never written
 _RESTATE = "State the true ones under `units`, as in K, degF, m s-1, W m-2, hPa, % or fraction."
 
 
@@ -44,41 +50,76 @@ class Converter:
     conversion: tuple[float, float]  # stated -> canonical units
     fills: tuple[float, ...]  # as stored
     missing: tuple[float, ...]  # in stated units
+    total_of_hour: bool = False
+    unsigned: bool = False  # netCDF-3 has only signed types
 
     def __call__(self, stored: np.ndarray, per_day: int) -> np.ndarray:
         """Convert a block that has time first, and `per_day` samples to a day."""
-        (scale, shift), (gain, offset) = self.packing, self.conversion
-        values = np.empty(stored.shape, np.float32)
-        with np.errstate(over="ignore"):  # a fill value may be too large for float32
-            np.multiply(stored, np.float64(scale * gain), out=values, casting="same_kind")
-        if constant := shift * gain + offset:
-            values += constant
-        for fill in self.fills:
-            np.putmask(values, stored == fill, np.nan)
-        for code in self.missing:
-            np.putmask(values, np.isclose(stored * np.float64(scale) + shift, code, rtol=1e-6), np.nan)
-        if values.size:
-            self._refuse_impossible(stored, values, per_day)
-        return values
+        each = np.arange(len(stored))
+        share = Share(each, each, np.ones(len(stored)), per_day)
+        return self.day_sums(stored.reshape(len(stored), prod(stored.shape[1:])), share).reshape(stored.shape)
 
-    def _refuse_impossible(self, stored: np.ndarray, values: np.ndarray, per_day: int) -> None:
-        units, low, high, daily_high = self.quantity
-        if per_day == 1 and daily_high:
-            high = daily_high
-        least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        if least < low or most > high:
-            culprit = stored[values == (least if least < low else most)][0]
-            value = f"{float(culprit) * self.packing[0] + self.packing[1]:.7g}"
-            raise GlstError(
-                f"{self.label} holds {value}, which is impossible in {self.stated_units}: "
-                f"the limits are {low:g} to {high:g} {units}. If the units are wrong, write "
-                f"`units: {{{self.name_in_file}: TRUE_UNITS}}`; if it stands for no value, "
-                f"write `missing: [{value}]`."
-            )
-        if units == "%" and 0 < most <= 1 and self.conversion[0] == 1 and _days(values, per_day) >= 30:
+    def day_sums(self, stored: np.ndarray, share: Share) -> np.ndarray:
+        """The weighted sums (day, cell) of a block (record, cell), in canonical units."""
+        (scale, shift), (gain, offset) = self.packing, self.conversion
+        native = stored.dtype.newbyteorder("=")
+        stored = np.ascontiguousarray(stored, np.float32 if native == np.float16 else native)
+        stored = stored.view(f"u{stored.itemsize}") if self.unsigned else stored
+        if self.total_of_hour:
+            self._refuse_running_totals(stored, share)
+        _, low, high, daily_high = self.quantity
+        limits = float(low), float(daily_high if share.per_day == 1 and daily_high else high)
+        sums = np.zeros((share.days.max(initial=-1) + 1, stored.shape[1]), np.float32)
+        linear = scale * gain, shift * gain + offset
+        culprit = add_samples(stored, *share[:3], linear, self._no_value(), limits, sums)
+        if culprit[0] >= 0:
+            self._refuse_impossible(float(stored[culprit]) * scale + shift, limits)
+        if self.quantity.units == "%" and gain == 1 and self.quantity != QUANTITIES["ice_concentration"]:
+            self._refuse_fraction(sums, share.per_day if share.weights.min(initial=1) == 1 else 1)
+        return sums
+
+    def _no_value(self) -> np.ndarray:
+        """Ranges of stored numbers."""
+        scale, shift = self.packing
+        codes = (np.outer(self.missing, [1 - 1e-6, 1 + 1e-6]) + np.array([-1e-8, 1e-8]) - shift) / scale
+        return np.sort(np.vstack([np.outer([*self.fills, _NETCDF_FILL], [1, 1]), codes]))
+
+    def _refuse_impossible(self, value: float, limits: tuple[float, float]) -> None:
+        raise GlstError(
+            f"{self.label} holds {value:.7g}, which is impossible in {self.stated_units}: "
+            f"the limits are {limits[0]:g} to {limits[1]:g} {self.quantity.units}. "
+            f"If the units are wrong, write `units: {{{self.name_in_file}: TRUE_UNITS}}`; "
+            f"if it stands for no value, write `missing: [{value:.7g}]`."
+        )
+
+    def _refuse_fraction(self, values: np.ndarray, per_day: int) -> None:
+        if (
+            values.size
+            and 0 < (most := np.fmax.reduce(values, axis=None)) <= 1
+            and _days(values, per_day) >= 30
+        ):
             raise GlstError(
                 f"{self.label} never exceeds {most:g} % in a month, so it is a fraction. "
                 f"Write `units: {{{self.name_in_file}: fraction}}`."
+            )
+
+    def _refuse_running_totals(self, stored: np.ndarray, share: Share) -> None:
+        """ERA5-Land has ERA5's names, but its totals grow from 00 UTC to the end of each day."""
+        whole = np.bincount(share.days)[share.days] == share.per_day
+        if share.per_day < 4 or whole.sum() < 2 * share.per_day:
+            return
+        some = stored[share.records[whole], :: max(1, stored.shape[1] // 200)]
+        values = np.where(np.isin(some, self.fills), np.nan, some * self.packing[0] + self.packing[1])
+        by_day = np.nansum(np.abs(values), axis=1).reshape(-1, share.per_day)
+        growth, noise = np.diff(by_day), 1e-3 * by_day.max()
+        if (
+            (by_day[:, 0] < by_day[:, -1] / 2).all()
+            and (growth > -noise).all()
+            and (growth > noise).mean() > 0.25
+        ):
+            raise GlstError(
+                f"{self.label} grows through each day, as the totals of ERA5-Land do. glst reads totals of "
+                "single hours: download ERA5 on single levels, which also covers the lakes."
             )
 
 
@@ -86,9 +127,15 @@ def _days(values: np.ndarray, per_day: int) -> float:
     return np.isfinite(values).reshape(len(values), -1).any(axis=1).sum() / per_day
 
 
-def converter_for(match: Match, missing: list[float]) -> Converter:
-    attrs, name_in_file = match.field.attrs, str(match.field.name)
-    label = f"{match.origin}: {name_in_file}" + (f" ({match.name})" if name_in_file != match.name else "")
+def label_of(match: Match) -> str:
+    return f"{match.origin}: {match.field.name}" + (
+        f" ({match.name})" if match.field.name != match.name else ""
+    )
+
+
+def converter_for(match: Match, missing: list[float], summed_seconds: float = np.nan) -> Converter:
+    """`summed_seconds` is the time that each value was gathered over, should it be a total."""
+    attrs, name_in_file, label = match.field.attrs, str(match.field.name), label_of(match)
     units = normalise(match.units)
     quantity = QUANTITIES.get(match.name, Quantity(units))
     if not units:
@@ -98,16 +145,19 @@ def converter_for(match: Match, missing: list[float]) -> Converter:
         )
     if match.name == "depth" and str(attrs.get("positive")).lower() == "up":
         raise GlstError(f"{label} is a height (positive up). Give depth below the lake's own surface.")
-    if str(attrs.get("_Unsigned")).lower() == "true":
-        raise GlstError(f"{label} holds unsigned values in a signed type. Pass it as opened by xarray.")
+    unsigned = str(attrs.get("_Unsigned")).lower() == "true" and match.field.dtype.kind == "i"
     try:
-        gain, offset = _conversion(units, quantity.units)
+        gain, offset = _conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
     except GlstError as error:
         raise GlstError(f"{label} is in {match.units!r}, {error}") from None
     # Through text, so that a float32 scale of 0.01 unpacks GLSEA's ice code to exactly 0.2.
     scale, shift = (float(str(np.ravel(attrs.get(key, unset))[0])) for key, unset in _PACKING.items())
     codes = (np.ravel(attrs.get(key, [])) for key in ("_FillValue", "missing_value"))
     fills = [fill for each in codes if each.dtype.kind in "iuf" for fill in each]
+    if unsigned:
+        fills = [np.asarray(fill).astype(f"u{match.field.dtype.itemsize}") for fill in fills]
+    elif match.field.dtype.kind == "f":
+        fills = [match.field.dtype.type(fill) for fill in fills]
     return Converter(
         label=label,
         name_in_file=name_in_file,
@@ -117,29 +167,40 @@ def converter_for(match: Match, missing: list[float]) -> Converter:
         conversion=(match.sign * gain, match.sign * offset),
         fills=tuple(dict.fromkeys(fill.item() for fill in fills if not np.isnan(fill))),
         missing=tuple(missing),
+        total_of_hour=summed_seconds == 3600,
+        unsigned=unsigned,
     )
 
 
 @cache
-def _conversion(units: str, canonical: str) -> tuple[float, float]:
+def _conversion(units: str, canonical: str, seconds: float | None) -> tuple[float, float]:
     """Gain and offset from `units` to `canonical`. An error's text continues the caller's sentence."""
     if units == canonical:
         return 1.0, 0.0
+    if (units, canonical) in _COMMON:
+        return _COMMON[units, canonical]
+    if seconds and (units, canonical) == ("J m-2", "W m-2"):
+        return 1 / seconds, 0.0
     from cf_xarray.units import units as registry  # slow to import, and often not needed
 
     try:
         probe = registry.Quantity(np.array([0.0, 1.0]), registry.Unit(units))
     except Exception:  # pint's parser raises many kinds
         raise GlstError(f"which are not known units. {_RESTATE}") from None
+    is_total = canonical in ("W m-2", "mm day-1") and any(
+        map(probe.is_compatible_with, ("J m-2", "m", "kg m-2"))
+    )
+    if is_total and seconds:
+        probe = probe / registry.Quantity(seconds, "s")
     if canonical == "mm day-1" and probe.is_compatible_with("kg m-2 s-1"):
         probe = probe / registry.Quantity(1000, "kg m-3")
     if probe.is_compatible_with(canonical):
         zero, one = probe.to(canonical).magnitude
         return float(one - zero), float(zero)
-    if canonical in ("W m-2", "mm day-1") and any(map(probe.is_compatible_with, ("J m-2", "m", "kg m-2"))):
+    if is_total and not seconds:
         raise GlstError(
-            f"an accumulated amount, which glst does not read yet: convert it to {canonical}, "
-            "or leave it out by listing the others under `variables`. If it is a total for each whole day, "
-            f"state its units as '{units} day-1' under `units`."
+            "an accumulated amount, and the file does not settle over what time. Under `units`, write "
+            f"'{units} day-1' for the total of a whole day, or '{units} h-1' for that of an hour, or for a "
+            "mean of such totals."
         )
     raise GlstError(f"which cannot be converted to {canonical}. {_RESTATE}")

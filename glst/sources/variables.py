@@ -9,7 +9,17 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.hints import Hints
-from glst.sources.quantities import CANONICAL_NAME, DOWNWARD, OWN_NAME, ROLE_OF, Role, canonical_name, fold
+from glst.sources.quantities import (
+    CANONICAL_NAME,
+    DOWNWARD,
+    LAND_MASK,
+    NEGATED,
+    OWN_NAME,
+    ROLE_OF,
+    Role,
+    canonical_name,
+    fold,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +44,10 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
     }:
         role = "depth"
     stated = _stated_for(role, hints)
-    _refuse_absent_names(stated, hints, present, first)
+    recognised = [
+        str(each) for field in fields for each in (recognise(field), canonical_name(recognise(field)))
+    ]
+    _refuse_absent_names(stated, hints, present, recognised, first)
     matches = [
         match for origin, each in datasets.items() for match in _match_one(each, origin, role, stated, hints)
     ]
@@ -44,10 +57,19 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
             f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). "
             f"Say which is which, as in {_example(role)}."
         )
-    unrecognised = dict.fromkeys(str(field.name) for field in fields if field.ndim and not recognise(field))
+    unrecognised = dict.fromkeys(str(field.name) for field in fields if _is_unused(field))
     if unrecognised and not stated and role in ("forcing", "any"):
         log.warning("%s: not recognised, so not used: %s", first, ", ".join(unrecognised))
     return matches
+
+
+def is_land_mask(field: xr.DataArray) -> bool:
+    return field.attrs.get("standard_name") in (LAND_MASK, "land_area_fraction")
+
+
+def _is_unused(field: xr.DataArray) -> bool:
+    describes_others = re.search("(^|_)(bnds|bounds|lat|lon|time|date|expver|hour)($|_)", fold(field.name))
+    return bool(field.ndim) and not (recognise(field) or is_land_mask(field) or describes_others)
 
 
 def _serves(name: str, role: Role) -> bool:
@@ -70,8 +92,10 @@ def _example(role: Role) -> str:
     return f"`variables: {{{name}: NAME_IN_FILE}}`"
 
 
-def _refuse_absent_names(stated: dict[str, str], hints: Hints, present: list[str], origin: str) -> None:
-    known = set(map(fold, present))
+def _refuse_absent_names(
+    stated: dict[str, str], hints: Hints, present: list[str], recognised: list[str], origin: str
+) -> None:
+    known = {*map(fold, present), *recognised}
     absent = [name for name in stated.values() if fold(name) not in known]
     known |= {*map(fold, hints.variables), *CANONICAL_NAME}
     absent += [name for name in hints.units if fold(name) not in known]
@@ -108,14 +132,17 @@ def _match_one(
                     f"{origin}: both {matches[name].field.name!r} and {field.name!r} could be {name}. "
                     f"Choose with `variables: {{{name}: {field.name}}}`."
                 )
-            sign = -1 if name in (DOWNWARD.get(fold(label)), DOWNWARD.get(fold(own_label))) else 1
+            downward = name in (DOWNWARD.get(fold(label)), DOWNWARD.get(fold(own_label)))
+            sign = -1 if downward or (field.attrs.get(NEGATED) and name == own_label) else 1
             matches[name] = Match(name, field, origin, sign, _units_of(field, [label, name], hints))
     return list(matches.values())
 
 
 def _is_called(field: xr.DataArray, name: str, dataset: xr.Dataset) -> bool:
     # `t` and `T` may be two variables, so letter case is ignored only if nothing has the exact name.
-    return field.name == name if name in dataset.data_vars else fold(field.name) == fold(name)
+    if name in dataset.data_vars:
+        return field.name == name
+    return fold(name) in (fold(field.name), recognise(field), canonical_name(recognise(field)))
 
 
 def _units_of(field: xr.DataArray, other_names: list[str], hints: Hints) -> str:
