@@ -40,14 +40,16 @@ def test_calendars_keep_the_seasons(tmp_path, calendar, absent, step):
     assert (days[0], days[-1]) == (pd.Timestamp("2061-01-01"), pd.Timestamp("2080-12-31"))
     assert len(days) == 7305 - absent
     assert np.diff(days).max() <= pd.Timedelta(days=2)
-    np.testing.assert_allclose(opened[AIR] / 50 * 365.25, days.dayofyear - 0.5, atol=1.01)
+    np.testing.assert_allclose(
+        opened[AIR] / 50 * (365 + days.is_leap_year), days.day_of_year - 0.5, atol=1.01
+    )
 
 
 def test_a_distant_reference_date_is_in_the_mixed_calendar():
     data = grid(time=["2020"]).assign_coords(
-        time=("time", [17_698_200], {"units": "hours since 1-1-1 00:00:0.0"})
+        time=("time", [17_067_072], {"units": "hours since 1-1-1 00:00:0.0"})
     )
-    assert open_forcing(data).time.values == np.datetime64("2020-01-01")
+    assert open_forcing(data).time.values == np.datetime64("1948-01-01")
 
 
 def test_unsigned_values_in_a_signed_type():
@@ -159,4 +161,4 @@ def test_real_stations_match_the_grid_made_from_them(real_data):
     direct, gridded = (
         at_nodes(open_forcing(real_data / f"summer/{n}.nc"), nodes) for n in ("stations", "weather")
     )
-    assert np.sqrt(np.mean((direct - gridded) ** 2)) < 0.1
+    assert np.sqrt(np.mean((direct - gridded) ** 2)) < 0.25  # the grid is smoother, being at 0.5 degrees

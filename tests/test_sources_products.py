@@ -322,12 +322,12 @@ def test_real_oisst_and_ice(real_data):
 
 
 def test_glsea_text_grid(tmp_path):
-    header = "ncols 2\nnrows 2\nxllcorner -10288921.955\nyllcorner 4676874.158\ncellsize 1800\nNODATA_value -9999\n"
-    (tmp_path / "2020_032_glsea.asc").write_text(header + "255 99.085\n3.5 0.0\n")
+    header = "ncols 2\nnrows 2\nxllcorner -10288921.955\nyllcorner 4676874.158\ncellsize 1800\n"
+    (tmp_path / "2020_032_glsea.asc").write_text(header + "NODATA_value -9999\n255 99.085\n3.5 0.0\n")
     water, ice = open_target(tmp_path / "*.asc"), open_ice(tmp_path / "*.asc")
     np.testing.assert_allclose(water.lst.sel(time="2020-02-01"), [[3.5, 0], [np.nan, 0.2]])
     np.testing.assert_allclose(ice.ice_concentration[0], [[0, 0], [np.nan, 85]])
-    np.testing.assert_allclose([water.lon[0], water.lat[0]], [-92.419, 38.875], atol=2e-3)
+    np.testing.assert_allclose([water.lon[0], water.lat[0]], [-92.4189, 38.8807], atol=1e-4)
 
 
 def test_real_modis_tile(real_data):

@@ -44,10 +44,9 @@ def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Times:
         stamp = stamp + lead  # `time` is when each forecast began
     dims, end = tuple(map(str, stamp.dims)), stamp.values.ravel()
     steps = None if lead is None else lead.set_dims(stamp.sizes).transpose(*dims).values.ravel()
-    start, bounds = end, time.attrs.get("bounds", time.encoding.get("bounds"))
-    spans = isinstance(bounds, str) and bounds in dataset.variables and dataset[bounds].size == 2 * end.size
+    start, spans = end, _bounds(time, dataset, end, calendar, label)
     if spans:
-        start, end = _bounded(_seconds(dataset[bounds].values, time, calendar, f"{label}: {bounds}"), end)
+        start, end = spans
     elif field.attrs.get(RUNNING):
         start = end - _running_lengths(end, steps, label)
     elif field.attrs.get(PAST_HOUR) and not _labels_days(end):
@@ -117,11 +116,17 @@ def _seconds(values: np.ndarray, time: xr.Variable, calendar: str, label: str) -
     return seconds.round()  # times stored as floats may fall a hair short of midnight
 
 
-def _bounded(bounds: np.ndarray, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds that do not hold their stamp are left over from other data."""
-    start, end = np.sort(bounds.reshape(-1, 2)).T
-    holds = (start <= stamps) & (stamps <= end)
-    return np.where(holds, start, stamps), np.where(holds, end, stamps)
+def _bounds(
+    time: xr.Variable, dataset: xr.Dataset, stamps: np.ndarray, calendar: str, label: str
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each record's start and end. Bounds that do not hold their stamps are left over from other data."""
+    name = time.attrs.get("bounds", time.encoding.get("bounds"))
+    if not isinstance(name, str) or name not in dataset.variables or dataset[name].size != 2 * stamps.size:
+        return None
+    bounds = dataset.variables[name]
+    scale = bounds if "since" in str(bounds.attrs.get("units")) else time
+    start, end = np.sort(_seconds(bounds.values, scale, calendar, f"{label}: {name}").reshape(-1, 2)).T
+    return (start, end) if ((start <= stamps) & (stamps <= end)).all() else None
 
 
 def _is_daily(seconds: np.ndarray) -> bool:
