@@ -8,6 +8,7 @@ from math import ceil, prod
 from typing import Any, NamedTuple
 
 import dask.array as da
+import netCDF4
 import numpy as np
 import xarray as xr
 from dask.base import tokenize
@@ -21,6 +22,7 @@ from glst.sources.times import Times
 from glst.sources.units import Converter
 
 CHUNK_BYTES = 64 * 2**20
+_CHUNK_CACHE = netCDF4.get_chunk_cache()
 VERSIONS = "expver"  # ERA5's dimension of final and preliminary data; at each time one of them is missing
 
 
@@ -54,7 +56,7 @@ class _Reduction:
 
     def __call__(self, block: Any) -> np.ndarray:
         try:
-            stored = np.asarray(block).transpose(self.axes)
+            stored = _loaded(block).transpose(self.axes)
         except (OSError, RuntimeError, ValueError) as error:
             raise GlstError(
                 f"{self.origin} cannot be read ({error}). If it is damaged, copy or download it again."
@@ -73,6 +75,17 @@ class _Reduction:
         sums = self.convert.day_sums(stored, self.share)
         sums = sums if _is_identity(cells) else sums.take(cells, axis=1)
         return sums.reshape(-1, *map(len, self.orders))
+
+
+def _loaded(block: Any) -> np.ndarray:
+    """Each chunk is read once, and HDF5 would keep 64 MiB of them for every variable of every open file."""
+    if isinstance(block, np.ndarray):
+        return block
+    netCDF4.set_chunk_cache(2**16)
+    try:
+        return np.asarray(block)
+    finally:
+        netCDF4.set_chunk_cache(*_CHUNK_CACHE)
 
 
 class _Read(NamedTuple):

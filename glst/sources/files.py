@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import dask
 import xarray as xr
 from dask.base import tokenize
 
@@ -50,7 +51,15 @@ def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
     for path in paths:
         files |= unpacked(path) if is_packed(path) else {str(path): path}
     tiles = {origin: path for origin, path in files.items() if _start(path).startswith(_HDF4)}
-    datasets = {origin: open_gridded(path, origin) for origin, path in files.items() if origin not in tiles}
+    # GRIB has no header that lists its records, so whole files are scanned: side by side, on any cluster.
+    gribs = [origin for origin, path in files.items() if _start(path).startswith(b"GRIB")]
+    scans = dask.compute(*(dask.delayed(open_gridded)(files[origin], origin) for origin in gribs))
+    scanned = dict(zip(gribs, scans, strict=True))
+    datasets = {
+        origin: scanned[origin] if origin in scanned else open_gridded(path, origin)
+        for origin, path in files.items()
+        if origin not in tiles
+    }
     return datasets | ({next(iter(tiles)): open_tiles(list(tiles.values()), box)} if tiles else {})
 
 
