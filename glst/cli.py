@@ -66,6 +66,18 @@ def run(
 
 
 @app.command()
+def fetch(
+    run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
+) -> None:
+    """Download what the other stages need of remote archives. It starts no cluster, and writes no output."""
+    from glst.config import read_run_file
+    from glst.pipeline import Job
+
+    count = Job.of(read_run_file(run_file, output)).fetch()
+    typer.echo(f"Fetched {count} pieces. The other stages of {run_file} need no network.")
+
+
+@app.command()
 def train(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:

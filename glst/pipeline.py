@@ -1,17 +1,20 @@
 """The stages of a run, from a run file to its output folder."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import dask
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from glst.analysis.scores import daily_error_sums, score_table
+from glst.archives import fetch, is_remote
 from glst.cluster import compute, connect
 from glst.config import BUILT_IN_MESHES, RunFile, read_run_file
 from glst.cube import store
@@ -23,11 +26,11 @@ from glst.mesh.sampling import observations_on_nodes, with_depth
 from glst.models import saving, training
 from glst.models.climatology import Climatology
 from glst.models.data import TrainingData, load_training_data
-from glst.models.forcing import prepare_forcing
+from glst.models.forcing import days_read, fetch_beside_gaps, prepare_forcing
 from glst.models.model import Model
-from glst.period import Period
+from glst.period import Period, runs
 from glst.progress import gather
-from glst.sources import open_forcing, open_target
+from glst.sources import Source, open_any, open_forcing, open_target
 from glst.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
@@ -54,7 +57,7 @@ def open_job(settings: RunFile, scheduler: str | None = None, workers: int | Non
     """Check all that is quick to check, then hold the output folder and a cluster."""
     output = settings.output.absolute()
     _refuse_foreign_files(output)
-    job = Job(settings, output, open_forcing(settings.forcing), open_target(settings.target), _mesh(settings))
+    job = Job.of(settings)
     output.mkdir(parents=True, exist_ok=True)
     (output / _MARKER).touch()
     with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
@@ -69,7 +72,34 @@ class Job:
     target: xr.Dataset
     mesh: xr.Dataset
 
+    @classmethod
+    def of(cls, settings: RunFile) -> "Job":
+        mesh = _mesh(settings)
+        forcing, target = (
+            open_forcing(settings.forcing, around=mesh),
+            open_target(settings.target, around=mesh),
+        )
+        if settings.reconstruct is None and is_remote(forcing):
+            given = [period for period in (settings.train, settings.test) if period]
+            used = Period(min(period.first for period in given), max(period.last for period in given))
+            log.warning("The cube will span %s. For more of the archive, give `reconstruct`.", used)
+            settings = settings.model_copy(update={"reconstruct": used})
+        return cls(settings, settings.output.absolute(), forcing, target, mesh)
+
+    def fetch(self) -> int:
+        """Download all that the other stages read of archives, and count the pieces. Needs no cluster."""
+        method, periods = self.settings.model, (self._cube_period, *self._periods_beyond_cube)
+        read = [
+            days_read(self.forcing, method.days_needed(self.forcing, period), method.history)
+            for period in periods
+        ]
+        others = _entries_in([value for key, value in self.settings if key not in ("forcing", "target")])
+        references = [self.target, *(open_any(source, around=self.mesh) for source in others)]
+        count = fetch(_on_days(self.forcing, read), [_on_days(each, periods) for each in references])
+        return count + sum(fetch_beside_gaps(self.forcing, period) for period in (*read, self.settings.train))
+
     def run(self) -> Results:
+        self.fetch()
         # Forcing that cannot give the cube is refused now, and not after hours of training.
         method = self.settings.model
         for period in (self._cube_period, *self._periods_beyond_cube):
@@ -88,6 +118,7 @@ class Job:
 
     def reconstruct(self) -> Results:
         model, baseline = (saving.load_model(self.output / name) for name in ("models", "models/baseline"))
+        self.fetch()
         with self._training_data() as data:
             current = training.is_fit_of(model, data, self.settings.model, self.settings.seed)
             current = current and training.is_fit_of(
@@ -134,8 +165,10 @@ class Job:
 
     def _score(self, cube: xr.Dataset, model: Model, baseline: Model) -> pd.DataFrame:
         """The stored cube's errors, and those of any training or test days that lie outside it."""
-        observed = observations_on_nodes(self.target, self.mesh)
         stored = Period.spanning(cube.indexes["time"])
+        parts = _on_days(self.target, (stored, *self._periods_beyond_cube))
+        target = xr.concat(parts, "time", "minimal", "minimal", "override")
+        observed = observations_on_nodes(target, self.mesh)
 
         def sums(scored: Model, period: Period) -> xr.DataArray:
             is_stored = scored is model and period is stored
@@ -162,6 +195,22 @@ class Job:
         if self.settings.test and "test" not in set(tables[0].period):
             log.warning("The target has nothing to score in the test period, %s.", self.settings.test)
         return pd.concat(tables, ignore_index=True)
+
+
+def _entries_in(value: Any) -> Iterator[Source]:
+    if isinstance(value, Source) and value.entry:
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _entries_in(each)
+
+
+def _on_days(source: xr.Dataset, periods: Iterable[Period]) -> list[xr.Dataset]:
+    """Each run of the source's days that lie in any of the periods."""
+    if "time" not in source.dims:
+        return [source]
+    used = np.any([period.holds(source.indexes["time"]) for period in periods], axis=0)
+    return [source.isel(time=slice(first, last + 1)) for first, last in runs(used)]
 
 
 def _refuse_foreign_files(output: Path) -> None:

@@ -1,15 +1,50 @@
 import os
+import socket
+import tempfile
 from pathlib import Path
 
 import ponds
 import pytest
+from archive_server import ArchiveServer
 from distributed import Client
 from hypothesis import settings
 
 import glst
+from glst.archives import web
+from glst.archives.driver import HOSTS
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """No test may reach a real archive, or the user's own cache or catalog."""
+    unanswered = socket.socket()  # bound, so that the port is nobody else's, and never listening
+    unanswered.bind(("127.0.0.1", 0))
+    cache = tempfile.TemporaryDirectory(prefix="glst-tests-")
+    config.add_cleanup(unanswered.close)
+    config.add_cleanup(cache.cleanup)
+    for service in HOSTS:
+        os.environ[f"GLST_{service}_HOST"] = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
+    os.environ |= {
+        "GLST_CACHE": cache.name,
+        "GLST_CATALOG": "",
+        "GLST_CONNECTIONS": "",
+        "no_proxy": "127.0.0.1",
+    }
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Every archive's host, and an empty cache."""
+    started = ArchiveServer()
+    for service in HOSTS:
+        monkeypatch.setenv(f"GLST_{service}_HOST", started.url)
+    monkeypatch.setenv("GLST_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(web, "FIRST_WAIT", 0.001)
+    yield started
+    started.stop()
+    web._remembered.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,8 @@ def reconstruct(
     The forcing is read and checked now; the temperatures are computed when they are asked for.
     Without an `engine`, workers with a `GPU` resource use "keras" and the others "numba".
     """
-    cube, notes = reconstruct_quietly(model, open_forcing(forcing), period, engine, chunk_nodes)
+    opened = open_forcing(forcing, around=model.mesh, needed=model.variables)
+    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes)
     for note in notes:
         log.warning("%s", note)
     return cube

@@ -13,6 +13,7 @@ import xarray as xr
 from distributed import Future
 from scipy.ndimage import maximum_filter1d
 
+from glst.archives import fetch
 from glst.cluster import Tasks, current_client
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
@@ -220,7 +221,9 @@ def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.Da
             f"The target covers {Period.spanning(target.indexes['time'])} and has no day in the "
             f"training period {period}. Train on days that it has."
         )
-    return observations_on_nodes(inside, mesh)
+    observed = observations_on_nodes(inside, mesh)
+    fetch(inside)
+    return observed
 
 
 def _node_table(mesh: xr.Dataset, nodes: slice) -> xr.Dataset:

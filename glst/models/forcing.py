@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
+from glst.archives import fetch, is_remote
 from glst.cluster import compute
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
@@ -24,6 +25,7 @@ from glst.progress import gather
 log = logging.getLogger(__name__)
 LONGEST_FILLED_GAP = 3
 BLOCK_NODES = 1024
+ARCHIVE_HISTORY_YEARS = 2
 _TILE_BYTES = 16e6
 _MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
 _WHOLE_TILE = 32  # a multiple of every kernel's vector width
@@ -84,11 +86,10 @@ def prepare_forcing(
 ) -> NodeForcing:
     """Read the forcing once to check that it serves every node on every day of the period.
 
-    The result starts up to `history` days before the period, or with None as early as the forcing allows.
+    The result starts as `days_read` says, or after the last long gap before the period.
     `for_training`, it depends on no day outside the period, and no lake's blocks depend on another lake.
     """
-    record = Period.spanning(forcing.indexes["time"])
-    _require_period(forcing, record, period)
+    record, read = Period.spanning(forcing.indexes["time"]), days_read(forcing, period, history)
     weights = node_weights(forcing, mesh)
     _require_lakes(forcing, mesh, weights)
 
@@ -96,10 +97,11 @@ def prepare_forcing(
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
+        fetch(forcing.sel(time=slice(first, last)))
         blocks = _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
         return _scan(blocks, shares, days, list(map(str, forcing)))
 
-    first, last = record.first if history is None else period.first - history * DAY, period.last
+    first, last = read.first, read.last
     found = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
     before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
@@ -111,6 +113,29 @@ def prepare_forcing(
     if len(broken):
         found = scan(broken[-1] + DAY, days[-1])
     return NodeForcing(pd.DatetimeIndex(found.gaps.index), found.blocks, found.gaps > 0, found.lake_means)
+
+
+def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Period:
+    """The period and `history` days before it. None is all, but of an archive only a few years."""
+    record = Period.spanning(forcing.indexes["time"])
+    _require_period(forcing, record, period)
+    if history is not None:
+        first = period.first - history * DAY
+    elif is_remote(forcing):
+        first = Period.parse(period.first.year - ARCHIVE_HISTORY_YEARS).first
+    else:
+        first = record.first
+    return Period(max(first, record.first), period.last)
+
+
+def fetch_beside_gaps(forcing: xr.Dataset, read: Period) -> int:
+    """Fetch the days beyond `read` that `prepare_forcing` turns to where a gap lies at its end."""
+    beside = []
+    for end in (read.first, read.last):
+        day, reach = forcing.sel(time=slice(end, end)), (LONGEST_FILLED_GAP + 1) * DAY
+        if is_remote(day) and day.to_dataarray().isnull().any().compute(scheduler="synchronous"):
+            beside.append(forcing.sel(time=slice(end - reach, end + reach)))
+    return fetch(beside)
 
 
 def regional_mean(lake_means: Iterable[np.ndarray | pd.DataFrame]) -> np.ndarray:

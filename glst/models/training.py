@@ -49,7 +49,8 @@ def train(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     store = None if folder is None else saving.claim(folder)
-    with load_training_data(open_forcing(forcing), open_target(target), mesh, span) as data:
+    sources = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
+    with load_training_data(*sources, mesh, span) as data:
         return fit(data, method, int(seed), store)
 
 

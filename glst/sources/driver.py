@@ -1,35 +1,62 @@
-"""The Intake driver. Intake's own ignore a parameter that they do not know, and return the default."""
+"""Intake drivers. Intake's own ignore a parameter that they do not know, and return the default."""
 
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import xarray as xr
 from intake.source.base import DataSource, Schema
 
 from glst.errors import GlstError
+from glst.sources.axes import Box
 from glst.sources.canonical import from_files
 from glst.sources.files import find_files, path_list
 from glst.sources.hints import Hints
 from glst.sources.quantities import Role
 
 
-class Files(DataSource):
-    """netCDF files, Zarr stores or CSV tables. Takes `path`, `variables`, `units` and `missing`."""
+class Use(NamedTuple):
+    """What a source is opened for. No more of it is read or fetched."""
 
-    name = "glst"
+    around: xr.Dataset | None = None  # a mesh
+    needed: Collection[str] = ()  # variables, which may be more than an archive gives by default
+
+    @property
+    def box(self) -> Box | None:
+        if self.around is None:
+            return None
+        prefix = "footprint_" if "footprint" in self.around.dims else ""
+        lon, lat = (self.around[prefix + axis].values for axis in ("lon", "lat"))
+        box = float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
+        return box if np.isfinite(box).all() else None  # a lake's mean need not have a place
+
+
+class Entry(DataSource):
+    """A source of canonical data."""
+
     container = "xarray"
 
-    def __init__(self, path: Any = None, metadata: dict | None = None, **hints: Any) -> None:
+    def __init__(self, metadata: dict | None = None) -> None:
         super().__init__(metadata=metadata)
-        self.patterns = [] if path is None else path_list(path)
-        self.hints = Hints.parse(hints)
         self._chosen: dict[str, Any] = {}
 
-    def configure_new(self, **parameters: Any) -> "Files":
+    def keywords(self) -> list[str]:
+        """The driver's own parameters."""
+        raise NotImplementedError
+
+    def open(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
+        """The variables that serve `role`, with `hints` laid over the entry's own."""
+        raise NotImplementedError
+
+    def refuse_unknown(self, parameters: Iterable[str], declared: Iterable[str] = ()) -> None:
+        known = sorted({*declared, *self.keywords()})
+        if unknown := sorted({*parameters} - {*known}):
+            raise GlstError(f"{self.name} has no parameter {unknown[0]!r}. It takes {', '.join(known)}.")
+
+    def configure_new(self, **parameters: Any) -> Self:
         """This source with other parameters. Those chosen in earlier calls stay chosen."""
         declared = [each["name"] for each in self.describe()["user_parameters"]] if self._entry else []
-        known = sorted({*declared, "path", *Hints.model_fields})
-        if unknown := sorted(parameters.keys() - known):
-            raise GlstError(f"{self.name} has no parameter {unknown[0]!r}. It takes {', '.join(known)}.")
+        self.refuse_unknown(parameters, declared)
         chosen = self._chosen | parameters
         try:
             source = super().configure_new(**chosen)
@@ -40,17 +67,9 @@ class Files(DataSource):
 
     __call__ = get = configure_new
 
-    def open(self, role: Role, hints: Hints) -> xr.Dataset:
-        """The variables that serve `role`, with `hints` laid over the entry's own."""
-        if not self.patterns:
-            raise GlstError(f"The catalog entry {self.name!r} needs a `path`: say which files to read.")
-        dataset = from_files(find_files(self.patterns), role, hints.over(self.hints))
-        more = f" and {len(self.patterns) - 1} more" if len(self.patterns) > 1 else ""
-        return dataset.assign_attrs(source=self.patterns[0] + more)
-
     def to_dask(self) -> xr.Dataset:
-        """Weather and `lst`, or `depth` where the files hold neither."""
-        return self.open("any", Hints())
+        """Weather and `lst`, or `depth` where the source holds neither."""
+        return self.open("any", Hints(), Use())
 
     def read(self) -> xr.Dataset:
         return self.to_dask().load()
@@ -62,3 +81,24 @@ class Files(DataSource):
 
     def _close(self) -> None:
         """Nothing stays open: each read opens its own file."""
+
+
+class Files(Entry):
+    """Local files. Takes `path`, and whatever the files do not say about themselves."""
+
+    name = "glst"
+
+    def __init__(self, path: Any = None, metadata: dict | None = None, **hints: Any) -> None:
+        super().__init__(metadata=metadata)
+        self.patterns = [] if path is None else path_list(path)
+        self.hints = Hints.parse(hints)
+
+    def keywords(self) -> list[str]:
+        return ["path", *Hints.model_fields]
+
+    def open(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
+        if not self.patterns:
+            raise GlstError(f"The catalog entry {self.name!r} needs a `path`: say which files to read.")
+        dataset = from_files(find_files(self.patterns), role, hints.over(self.hints), use.box)
+        more = f" and {len(self.patterns) - 1} more" if len(self.patterns) > 1 else ""
+        return dataset.assign_attrs(source=self.patterns[0] + more)

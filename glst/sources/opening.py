@@ -1,18 +1,17 @@
 """The way in: anything that names or holds data becomes a canonical dataset."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 import xarray as xr
 from intake.source.base import DataSource
 
 from glst.sources.canonical import from_xarray
-from glst.sources.catalog import catalog
-from glst.sources.driver import Files
+from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
 from glst.sources.quantities import Role
-from glst.sources.spec import Source
+from glst.sources.spec import Source, with_listed_variables
 
 SourceLike: TypeAlias = (
     Source | Mapping | str | os.PathLike | Sequence | DataSource | xr.Dataset | xr.DataArray
@@ -20,16 +19,26 @@ SourceLike: TypeAlias = (
 
 
 class Keywords(TypedDict, total=False):
-    variables: Mapping[str, str] | None
+    variables: Mapping[str, str] | Sequence[str] | None
     units: Mapping[str, str] | None
     missing: Sequence[float] | None
+    positions: Mapping[str, Mapping[str, float]] | None
+    columns: Mapping[str, str] | None
+    dates: str | None
+    decimal: str | None
+    sheet: str | None
+    wide: str | None
+    where: Mapping[str, Any] | None
+    around: xr.Dataset | None
+    needed: Collection[str]
 
 
 def open_forcing(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     """Open daily weather lazily: every recognised variable, or exactly those in `variables`.
 
     `variables` maps canonical names to those in the data, `units` states or overrides units, and
-    `missing` lists the numbers that stand for no value.
+    `missing` lists the numbers that stand for no value. Of a grid, only the box `around` a mesh is taken.
+    Variables that are `needed` are added to those that an archive gives by default.
     """
     return _open(source, "forcing", hints)
 
@@ -49,14 +58,20 @@ def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     return _open(source, "ice", hints)
 
 
+def open_any(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
+    """Open whatever the source holds, lazily. Keywords as for `open_forcing`."""
+    return _open(source, "any", hints)
+
+
 def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
-    hints = Hints.parse({key: value for key, value in keywords.items() if value is not None})
+    given = {key: value for key, value in keywords.items() if value is not None}
+    use = Use(**{key: given.pop(key) for key in Use._fields if key in given})
+    hints = Hints.parse(with_listed_variables(given))
     if isinstance(source, xr.Dataset | xr.DataArray):
-        return from_xarray(source, role, hints)
+        return from_xarray(source, role, hints, use.box)
     if not isinstance(source, DataSource):
         spec = Source.parse(source)
-        source = catalog()[spec.entry] if spec.entry else Files(spec.path)
-        hints = hints.over(spec)
-    if isinstance(source, Files):
-        return source.open(role, hints)
-    return from_xarray(source.to_dask(), role, hints)
+        source, hints = spec.driver(), hints.over(spec)
+    if isinstance(source, Entry):
+        return source.open(role, hints, use)
+    return from_xarray(source.to_dask(), role, hints, use.box)

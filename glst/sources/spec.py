@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from intake.source.base import DataSource
+from pydantic import Field, model_validator
 
 from glst.sources.catalog import catalog
+from glst.sources.driver import Files
 from glst.sources.files import path_list
 from glst.sources.hints import Hints
 
@@ -18,6 +20,8 @@ class Source(Hints):
 
     path: str | list[str] | None = None
     entry: str | None = None
+    # The entry's, such as `box`. A run file writes them beside it.
+    parameters: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -26,7 +30,12 @@ class Source(Hints):
             return {"entry": given}
         if isinstance(given, str | os.PathLike | list | tuple):
             given = {"path": given}
-        if isinstance(given, Mapping) and given.get("path") is not None:
+        if not isinstance(given, Mapping):
+            return given
+        given = with_listed_variables(given)
+        if given.get("entry") and (others := given.keys() - cls.model_fields.keys()):
+            given["parameters"] = {key: given.pop(key) for key in sorted(others, key=str)}
+        if given.get("path") is not None:
             paths = path_list(given["path"])
             return {**given, "path": paths if isinstance(given["path"], list | tuple) else paths[0]}
         return given
@@ -37,14 +46,35 @@ class Source(Hints):
             raise ValueError("give either `path` or `entry`")
         if self.entry and self.entry not in catalog():
             raise ValueError(f"the catalog has no entry {self.entry!r}; it has {', '.join(catalog())}")
+        if self.parameters and not self.entry:
+            raise ValueError("only an `entry` has parameters")
+        if self.parameters:
+            self.driver()
         return self
+
+    def driver(self) -> DataSource:
+        if not self.entry:
+            return Files(self.path)
+        entry = catalog()[self.entry]
+        return entry(**self.parameters) if self.parameters else entry
 
     def relative_to(self, folder: str | os.PathLike) -> Self:
         """The same source, with `~` expanded and relative paths anchored at `folder`."""
+        if isinstance(cache := self.parameters.get("cache"), str):
+            anchored = {"cache": str(Path(folder).absolute() / Path(cache).expanduser())}
+            return self.model_copy(update={"parameters": self.parameters | anchored})
         if self.path is None:
             return self
         paths = [_anchor(path, Path(folder).expanduser().absolute()) for path in path_list(self.path)]
         return self.model_copy(update={"path": paths[0] if isinstance(self.path, str) else paths})
+
+
+def with_listed_variables(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A list of `variables` names those that are called by their canonical names already."""
+    names = given.get("variables")
+    return (
+        {**given, "variables": {str(name): name for name in names}} if isinstance(names, list) else {**given}
+    )
 
 
 def _anchor(pattern: str, folder: Path) -> str:
