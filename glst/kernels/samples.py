@@ -36,5 +36,5 @@ def add_samples(
             impossible |= (values[k] < low) | (values[k] > high)
             total[k] += weight * values[k]
         if impossible:
-            return record, np.argmax((values < low) | (values > high))
+            return record, int(np.argmax((values < low) | (values > high)))
     return -1, -1

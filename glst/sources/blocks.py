@@ -96,7 +96,8 @@ class _Read(NamedTuple):
 
 def daily_array(name: str, pieces: list[Piece], days: Days) -> da.Array:
     """Whole grids, in runs of days. Files' runs are merged, but a Dask array's stay apart."""
-    reads, sources = [], []
+    reads: list[_Read] = []
+    sources: list[Any] = []
     edges = np.cumsum([0, *(len(piece.times.records) for piece in pieces)])
     day, weight = days.by_sample()
     for piece, per_day, (first, last) in zip(pieces, days.per_day, pairwise(edges), strict=True):
@@ -187,7 +188,8 @@ def _tasks(
     array: str, reads: list[_Read], chunks: tuple[int, ...], shape: tuple[int, ...]
 ) -> dict[Any, Task]:
     edges = np.cumsum([0, *chunks])
-    tasks, parts = {}, defaultdict(list)
+    tasks: dict[Any, Task] = {}
+    parts = defaultdict(list)
     for index, read in enumerate(reads):
         key = (f"read-{array}", index)
         tasks[key] = Task(key, read.reduction, read.block)

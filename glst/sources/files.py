@@ -21,6 +21,7 @@ from glst.sources.unpacking import is_packed, unpacked
 _ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF": "netcdf4"}
 _HDF4 = b"\x0e\x03\x13\x01"
 _SIDECARS = (".idx", ".inv", ".gbx9", ".ncx4", ".aux.xml", ".hdf.xml")  # that tools leave beside data
+_SMALL_BYTES = 2**20  # axes and bounds are read while the file is open
 _FORMATS = "Give netCDF, Zarr, GRIB, MODIS tiles, or a table named *.csv."
 
 
@@ -66,14 +67,16 @@ def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
 def open_gridded(path: Path, origin: str) -> xr.Dataset:
     """The file's variables as stored, each with the file's state in `encoding["version"]`."""
     try:
-        dataset = _open(path, origin)
+        with _open(path, origin) as dataset:  # reads reopen it
+            for variable in dataset.variables.values():
+                if variable.size * variable.dtype.itemsize <= _SMALL_BYTES and variable.ndim < 3:
+                    variable.load()
     except GlstError:
         raise
     except (OSError, ValueError, TypeError, IndexError, KeyError) as error:
         raise GlstError(
             f"{origin} cannot be read ({error}). If it is cut off or damaged, copy or download it again."
         ) from None
-    dataset.close()  # reads reopen it
     parts = sorted(path.rglob("*")) if path.is_dir() else [path]
     version = tokenize([f"{part} {(stat := part.stat()).st_size} {stat.st_mtime_ns}" for part in parts])
     for variable in dataset.variables.values():

@@ -118,8 +118,8 @@ def _facts(name: str, attrs: dict[Any, Any], header: dict[Any, Any]) -> dict[str
         and "oisst" in fold(header.get("title", "") + str(header.get("id")))
     ):
         return {"standard_name": "sea_ice_area_fraction", "units": "1"}
-    standard = _COMMON.get(name)
-    if standard is None or (standard.endswith("ward_wind") and _along_grid(attrs, header)):
+    standard = _COMMON.get(name, "")
+    if not standard or (standard.endswith("ward_wind") and _along_grid(attrs, header)):
         return {}
     return {"standard_name": standard, CLOSING: centre == "kwbc", SNAPSHOT: centre == "ecmf"}
 

@@ -1,7 +1,7 @@
 """Local hourly files to daily Zarr: `glst.open_forcing`, against plain `open_mfdataset` and `resample`.
 
-The files are synthetic, and cover the lakes at the resolution of each product. Both sides run on the same warm
-cluster, from opening the files to the last write. The plain side is not asked to get the values right.
+The files are synthetic, and cover the lakes at the resolution of each product. Both sides run on the same
+warm cluster, from opening the files to the last write. The plain side is not asked to get the values right.
 """
 
 import sys
