@@ -8,6 +8,8 @@ from .errors import GlstError as GlstError
 from .mesh import great_lakes_mesh as great_lakes_mesh
 from .mesh import lake_means_mesh as lake_means_mesh
 from .mesh import mesh_from_outlines as mesh_from_outlines
+from .mesh import named_lakes_mesh as named_lakes_mesh
+from .mesh import read_mesh as read_mesh
 from .mesh.sampling import with_depth as with_depth
 from .models.model import Model as Model
 from .models.saving import load_model as load_model
