@@ -72,20 +72,19 @@ def test_depth_of_each_lake(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([HEADER, ROWS[0], "", "01/02/2024,erie,1"], "line 4: '01/02/2024' is no date, or an ambiguous"),
+        ([HEADER, ROWS[0], "", "01/02/2024,erie,1"], "line 4: '01/02/2024' is ambiguous among"),
         ([HEADER, "2024-02-30,erie,1"], "line 2: '2024-02-30'"),
         ([HEADER, "2024-02,erie,1"], "line 2: '2024-02'"),
         ([HEADER, "2024-02-01,erie,1,5"], "line 2: 4 cells.*decimal points"),
         ([HEADER + ",", "2024-02-01,erie,1,5"], "line 2: 4 cells"),
         ([HEADER, ROWS[0], "2024-02-02,er"], "line 3: 2 cells"),
-        (["date;lst (degC)", "2024-02-01;1,5"], "line 2: '1,5'.*decimal point"),
         ([HEADER, "2024-02-01,,1"], "line 2: '' names no lake"),
         ([HEADER, ROWS[0], "2024-02-01,Lake Erie,2"], "erie 2024-02-01 twice.*line 2.*line 3"),
         ([HEADER, "2024-02-01,erie,-999"], r"missing: \[-999\]"),
         (["date,lst", "2024-02-01,1"], r"no units.*lst \(degC\)"),
         (["date,lst (K),LST (degC)", "2024-02-01,280,1"], "two columns"),
         (["time (EST),lst (degC)", "2024-02-01 01:00,1"], "in UTC"),
-        (["day,lst (degC)", "1,1"], "no column of dates"),
+        (["step,lst (degC)", "1,1"], "no column of dates"),
         ([HEADER], "no data"),
     ],
 )

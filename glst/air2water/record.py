@@ -14,7 +14,7 @@ from glst.errors import GlstError
 from glst.kernels.interpolation import fill_gaps
 from glst.period import YEAR_DAYS, describe_days
 from glst.sources.axes import lake_name
-from glst.sources.five_columns import COLUMNS, MISSING, is_five_columns, read_five_columns
+from glst.sources.five_columns import COLUMNS, MISSING, read_five_columns
 from glst.sources.opening import open_forcing, open_target
 
 log = logging.getLogger(__name__)
@@ -24,9 +24,10 @@ AIR, LST = COLUMNS
 _LONGEST_GAP = 3
 _FEWEST_OBSERVATIONS = 30
 # The readers' cures name settings of a run file, which there is none of here.
-_HINT = re.compile(r"`(variables|units|missing)\b")
+_HINT = re.compile(r"`(variables|units|missing|columns|dates|decimal|sheet|where|wide)\b")
 _NO_HINTS = (
     "For Air2water, change the data itself: name the columns `air_temperature` and `lst`, "
+    "keep one sheet with one row a `date` (year first) and no thousands marks, "
     f"give their true units, and write {MISSING:g} or nothing for no value."
 )
 
@@ -69,8 +70,8 @@ def _table(data: RecordLike, names: list[str], lake: str | None, origin: str) ->
     source: Path | xr.Dataset
     if isinstance(data, str | os.PathLike):
         source = Path(data).expanduser()
-        if is_five_columns(source):
-            return read_five_columns(source)
+        if (table := read_five_columns(source)) is not None:
+            return table
     else:
         source = _dataset(data, origin)
     try:
@@ -103,6 +104,8 @@ def _series(field: xr.DataArray, lake: str | None, origin: str) -> pd.Series:
         if len(chosen) != 1:
             raise GlstError(f"{origin} holds {', '.join(lakes)}. Choose one with --lake (`lake=` in Python).")
         field = field.sel(lake=chosen[0])
+    if field.sizes.get("station") == 1:
+        field = field.squeeze("station", drop=True)
     if field.dims != ("time",):
         raise GlstError(f"{origin}: {field.name} is a map, not one series. Select a point or take a mean.")
     return field.compute(scheduler="synchronous").to_series().astype(float)

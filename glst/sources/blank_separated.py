@@ -30,7 +30,7 @@ def read_rows(lines: dict[int, str], names: list[str], path: Path, optional: int
 
 def dates_from_parts(parts: pd.DataFrame, path: Path) -> np.ndarray:
     """Stamps from `year` with `month` and `day` or with `day_of_year`, and `hour` and `minute` if given."""
-    unset = {"month": 1, "day": 1, "day_of_year": 1, "hour": 0, "minute": 0}
+    unset = {"year": 1970, "month": 1, "day": 1, "day_of_year": 1, "hour": 0, "minute": 0}
     full = parts.assign(**{name: value for name, value in unset.items() if name not in parts})
     limits = {"year": (1700, 2260), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
     limits |= {"hour": (0, 24), "minute": (0, 59)}

@@ -47,25 +47,21 @@ def is_buoy(text: str) -> bool:
     return bool(_HEADER.match(text))
 
 
-def read_buoy(text: str, path: Path) -> xr.Dataset:
-    """Readings along `line`. Weather that the buoy never measured is left out."""
+def read_buoy(text: str, path: Path) -> tuple[xr.Dataset, str, float, float]:
+    """Readings along `line`, and the buoy's id and position. Weather with no reading is left out."""
     station = next(found[1] for each in _ID_IN_NAME if (found := re.search(each, path.name.lower())))
     rows = _rows(text, path)
     rows["year"] += 1900 * (rows["year"] < 100)
     stamps = dates_from_parts(rows.filter(["year", "month", "day", "hour", "minute"]), path)
     measured = rows[list(_NO_VALUE)]
     readings = _with_derived(measured.mask(measured == pd.Series(_NO_VALUE)), station)
-    lat, lon = POSITIONS.get(station, (np.nan, np.nan))
-    places = {"station": np.array(station, object), "lat": lat, "lon": lon}
-    return xr.Dataset(
-        {
-            name: ("line", readings[name].to_numpy(), {"standard_name": meaning, "units": units, READINGS: 1})
-            for name, (meaning, units) in _MEANINGS.items()
-            if name in readings and (name == "WTMP" or readings[name].notna().any())
-        },
-        {"line": rows.index, "time": ("line", stamps)}
-        | {key: ("line", np.full(len(rows), value)) for key, value in places.items()},
-    )
+    columns = {
+        name: ("line", readings[name].to_numpy(), {"standard_name": meaning, "units": units, READINGS: 1})
+        for name, (meaning, units) in _MEANINGS.items()
+        if name in readings and (name == "WTMP" or readings[name].notna().any())
+    }
+    table = xr.Dataset(columns, {"line": rows.index, "time": ("line", stamps)})
+    return table, station, *POSITIONS.get(station, (np.nan, np.nan))
 
 
 def _rows(text: str, path: Path) -> pd.DataFrame:
@@ -80,7 +76,7 @@ def _rows(text: str, path: Path) -> pd.DataFrame:
         raise GlstError(
             f"{path} is not NDBC's `stdmet` data: its columns must include {', '.join(_NO_VALUE)}."
         )
-    # In 2000, TIDE is headed all year but has values only from August.
+    # Files of 2000 head TIDE, which their earlier rows lack.
     rows = pd.concat([read_rows(lines, names, path, names[-1] == "TIDE") for names, lines in blocks])
     return rows.fillna({"minute": 0})
 

@@ -1,7 +1,7 @@
 """What a user states about data that does not describe itself."""
 
 import difflib
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -23,6 +23,20 @@ class Hints(BaseModel):
     units: dict[str, str] = {}
     missing: list[float] = []
     positions: dict[str, Position] = {}  # by station
+    # For tables only.
+    columns: dict[Literal["date", "time", "lake", "station", "lat", "lon"], str] = {}
+    dates: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    where: dict[str, str] = {}
+    wide: str | None = None
+
+    @field_validator("dates")
+    @classmethod
+    def _refuse_unknown_date_forms(cls, form: str | None) -> str | None:
+        if form not in (None, "day-first", "month-first", "excel") and "%y" not in str(form).lower():
+            raise ValueError('write day-first, month-first, excel, or a format with a year, as "%d/%m/%y"')
+        return form
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -56,9 +70,6 @@ class Hints(BaseModel):
 
     def over(self, other: "Hints") -> "Hints":
         """These hints, with `other` supplying what they leave out."""
-        return Hints(
-            variables=self.variables or other.variables,
-            units=other.units | self.units,
-            missing=other.missing + self.missing,
-            positions=other.positions | self.positions,
-        )
+        merged = {name: getattr(self, name) or getattr(other, name) for name in Hints.model_fields}
+        merged["units"], merged["positions"] = other.units | self.units, other.positions | self.positions
+        return Hints(**merged | {"missing": other.missing + self.missing})

@@ -7,7 +7,8 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.buoys import READINGS, buoy_days
 from glst.sources.daily import daily_means, plan_days, samples_per_day
-from glst.sources.tables.delimited import numbers_of
+from glst.sources.tables.columns import DECIMALS
+from glst.sources.tables.numbers import read_numbers
 from glst.sources.units import Converter
 from glst.sources.variables import Match
 
@@ -33,11 +34,14 @@ def _place_dimension(matches: list[Match]) -> str | None:
     place = next((key for key in ("station", "lake") if any(key in m.field.coords for m in matches)), None)
     for match in matches:
         if match.name != "depth" and "time" not in match.field.coords:
-            raise GlstError(f"{match.origin} has no column of dates. Head one `date`.")
+            raise GlstError(
+                f"{match.origin} has no column of dates. Head one `date`, or write `columns: {{date: NAME}}`."
+            )
         needed = "lake" if match.name == "depth" else place
         if needed and needed not in match.field.coords:
             raise GlstError(
-                f"{match.origin} does not say which {needed} it describes. Add a column `{needed}`."
+                f"{match.origin} does not say which {needed} it describes. "
+                f"Add a column `{needed}`, or name it: `columns: {{{needed}: NAME}}`."
             )
     return place
 
@@ -84,10 +88,19 @@ def _frame(match: Match, convert: Converter, place: str | None) -> pd.DataFrame:
         {
             "time": time,
             "place": pd.Series(coords[place].values, dtype=object) if place else "",
-            "value": convert(numbers_of(match), samples_per_day(time)),
+            "value": convert(_numbers(match), samples_per_day(time)),
             "line": coords["line"].values,
         }
     )
+
+
+def _numbers(match: Match) -> np.ndarray:
+    field = match.field
+    if DECIMALS not in field.attrs:
+        return field.values
+    percent = match.units.lower() in ("%", "percent")
+    lines, decimals = field["line"].values, field.attrs[DECIMALS]
+    return read_numbers(field.values, lines, decimals, match.origin, str(field.name), percent)
 
 
 def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.DataFrame:
@@ -102,7 +115,8 @@ def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Da
         when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
         raise GlstError(
             f"{name} has {f'{one.place} {when}'.strip()} twice, with different values: {origins[one.file]}, "
-            f"line {one.line}, and {origins[other.file]}, line {other.line}. Keep one of the two."
+            f"line {one.line}, and {origins[other.file]}, line {other.line}. Keep one of the two, "
+            "or choose rows with `where: {COLUMN: VALUE}`."
         )
     return pd.concat([valid, rows]).drop_duplicates("time")
 

@@ -18,11 +18,19 @@ def read_text(path: Path) -> str:
             if packed:
                 data = gzip.GzipFile(fileobj=file).read(_most_bytes(path) + 1)
             refuse_size(path, len(data) if packed else path.stat().st_size)
-            return (data if packed else file.read()).decode("utf-8-sig")
+            text = (data if packed else file.read()).decode("utf-8-sig")
     except UnicodeError as error:
         raise GlstError(f"{path} cannot be read ({error}). Save it as CSV in UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise GlstError(f"{path} cannot be read ({error}). If it is cut off, copy it again.") from None
+        raise GlstError(
+            f"{path} cannot be read ({error}). Check the path; if it is cut off, copy it again."
+        ) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise GlstError(
+            f"{path}, line {line}: a NUL character, as in a damaged file. Save it as CSV in UTF-8."
+        )
+    return text
 
 
 def refuse_size(path: Path, unpacked: int) -> None:

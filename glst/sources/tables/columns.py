@@ -1,0 +1,184 @@
+"""A block of cells as columns along `line`, dated and placed."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.sources.blank_separated import dates_from_parts
+from glst.sources.hints import Hints
+from glst.sources.quantities import canonical_name, fold
+from glst.sources.tables.cells import Cells
+from glst.sources.tables.dates import read_clocks, read_stamps
+from glst.sources.tables.headings import Heading, compact, read_heading, spell_units
+from glst.sources.tables.numbers import NO_VALUE, Decimals, find_decimals, read_small_numbers
+from glst.sources.units import normalise
+
+DECIMALS = "decimals"  # an attribute of each column of text
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: Path
+    lines: np.ndarray
+    keys: dict[str, tuple[Heading, np.ndarray]]
+    values: dict[Heading, np.ndarray]
+    decimals: Decimals
+
+    def numbers(self, key: str) -> np.ndarray:
+        heading, cells = self.keys[key]
+        return read_small_numbers(cells, self.lines, self.path, heading.name)
+
+    def dataset(self, hints: Hints) -> xr.Dataset:
+        """The values as text, with `time` if the table has dates."""
+        exact = {canonical_name(heading.name) for heading in self.values}
+        table = xr.Dataset(coords={"line": self.lines})
+        for heading, cells in self.values.items():
+            attrs = {"units": heading.units, DECIMALS: self.decimals}
+            if heading.meaning and canonical_name(heading.meaning) not in exact:
+                attrs["standard_name"] = heading.meaning
+            table[heading.name] = ("line", cells, attrs)
+        stamps = _stamps(self, hints)
+        return table if stamps is None else table.assign_coords(time=("line", stamps))
+
+
+def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
+    headings = [read_heading(text, hints) for text in cells.header[1]]
+    lines, body = cells.lines, cells.body
+    if len(body) > 1 and _is_units_row(body[0], headings):
+        where = f"{path}, line {lines[0]}"
+        headings = [_with_units(*pair, where) for pair in zip(headings, body[0], strict=True)]
+        kept = (body != body[0]).any(axis=1)
+        lines, body = lines[kept], body[kept]
+    if not headings[0].name and not any(each.key for each in headings) and body[0, 0]:
+        headings[0] = Heading("date", "", "date", None)  # as pandas writes an index
+    if not any(each.key for each in headings) and headings[0].name[:1].isdigit():
+        raise GlstError(
+            f"{path} has no headings above line {cells.header[0]}. Add some, as in `date,lst (degC)`."
+        )
+    _refuse_twins(headings, f"{path}, line {cells.header[0]}")
+    if absent := hints.columns.keys() - {each.key for each in headings}:
+        raise _no_column(hints.columns[absent.pop()], "columns", headings, path)
+    if hints.where:
+        kept = _chosen_rows(headings, body, hints.where, path)
+        lines, body = lines[kept], body[kept]
+    named = [pair for pair in zip(headings, body.T, strict=True) if fold(pair[0].name) not in ("", "line")]
+    values = {heading: column for heading, column in named if not _is_key(heading)}
+    keys = {heading.key: (heading, column) for heading, column in named if heading.key}
+    return Columns(path, lines, keys, values, find_decimals(values.values(), hints.decimal))
+
+
+def _is_key(heading: Heading) -> bool:
+    """A column named as a coordinate is no variable, even if `columns` gives its part to another."""
+    return bool(heading.key or read_heading(heading.name, Hints()).key)
+
+
+def _is_units_row(row: np.ndarray, headings: list[Heading]) -> bool:
+    """No number under the values, and under the keys nothing that could date a row or name its lake."""
+    keys = {heading.key: cell.lower() for heading, cell in zip(headings, row, strict=True) if heading.key}
+    values = [cell.lower() for heading, cell in zip(headings, row, strict=True) if not heading.key]
+    if keys.keys() == {"lake"} and keys["lake"] not in (*NO_VALUE, "name", "text", "unit", "units"):
+        return False
+    numbers = [cell for cell in values if cell != "1" and re.fullmatch(r"\W*\d[\d\W]*(e\W?\d+)?", cell)]
+    dated = any(re.search(r"\d\d", cell) for cell in keys.values())
+    return not numbers and not dated
+
+
+def _with_units(heading: Heading, cell: str, where: str) -> Heading:
+    units = "" if cell.lower() in NO_VALUE else spell_units(cell)
+    if heading.meaning and heading.units and units and normalise(units) != normalise(heading.units):
+        raise GlstError(
+            f"{where}: {heading.name} is in {units!r}, but is headed {heading.units!r}. Keep one."
+        )
+    return heading._replace(units=heading.units or units)
+
+
+def _refuse_twins(headings: list[Heading], where: str) -> None:
+    seen: dict[str, str] = {}
+    for heading in headings:
+        if (label := heading.key or fold(heading.name)) in seen and label:
+            raise GlstError(
+                f"{where}: two columns, {seen[label]!r} and {heading.name!r}, say the same. Rename one."
+            )
+        seen[label] = heading.name
+
+
+def _no_column(name: str, option: str, headings: list[Heading], path: Path) -> GlstError:
+    names = ", ".join(heading.name for heading in headings)
+    return GlstError(f"{path} has no column {name!r}. In `{option}`, choose from: {names}.")
+
+
+def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str], path: Path) -> np.ndarray:
+    kept = np.ones(len(body), bool)
+    columns = {compact(heading.name): column for heading, column in zip(headings, body.T, strict=True)}
+    for name, wanted in where.items():
+        if compact(name) not in columns:
+            raise _no_column(name, "where", headings, path)
+        codes, texts = pd.factorize(columns[compact(name)])
+        kept &= np.array([_comparable(text) == _comparable(wanted) for text in texts])[codes]
+        if not kept.any():
+            raise GlstError(f"{path}: `where` leaves no row. {name} holds {', '.join(texts[:12])}.")
+    return kept
+
+
+def _comparable(text: str) -> float | str:
+    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d*)?", text) else fold(text)
+
+
+def _stamps(columns: Columns, hints: Hints) -> np.ndarray | None:
+    keys, lines, path = columns.keys, columns.lines, columns.path
+    in_parts = "year" in keys and bool({"day", "day_of_year"} & keys.keys())
+    whole = [key for key in ("datetime", "date", *(() if in_parts else ("time", "day"))) if key in keys]
+    if whole:
+        heading, cells = keys[whole[0]]
+        stamps = read_stamps(cells, lines, hints.dates or _stated_order(heading.units), path)
+    elif in_parts:
+        parts = {"year": "year", "month": "month", "day": "day"}
+        if not parts.keys() <= keys.keys():
+            parts = {"year": "year", "day_of_year": "day_of_year" if "day_of_year" in keys else "day"}
+        stamps = dates_from_parts(
+            pd.DataFrame({to: columns.numbers(key) for to, key in parts.items()}, lines), path
+        )
+    else:
+        return None
+    if _are_dates(stamps) and whole[:1] != ["time"]:
+        stamps = stamps + _time_of_day(columns)
+    for heading, _ in (keys[key] for key in ("datetime", "date", "time", "hour") if key in keys):
+        if not _are_dates(stamps) and not _is_utc(heading.units):
+            raise GlstError(
+                f"{path}: its times are headed {heading.units!r}. Give them in UTC, or each with its offset."
+            )
+    return stamps
+
+
+def _time_of_day(columns: Columns) -> np.ndarray | np.timedelta64:
+    if "time" in columns.keys:
+        return read_clocks(columns.keys["time"][1], columns.lines, columns.path)
+    if "hour" not in columns.keys:
+        return np.timedelta64(0, "ns")
+    clock = {key: columns.numbers(key) for key in ("hour", "minute") if key in columns.keys}
+    on_one_day = dates_from_parts(pd.DataFrame(clock, columns.lines), columns.path)
+    return on_one_day - np.datetime64(0, "ns")
+
+
+def _are_dates(stamps: np.ndarray) -> bool:
+    return bool((stamps == stamps.astype("datetime64[D]")).all())
+
+
+def _is_utc(units: str) -> bool:
+    """Whether what follows a heading names no other zone: it may be a pattern, such as hh:mm."""
+    words = re.findall(r"[a-z]+|\d+", units.lower().replace("ddthh", " "))
+    return all(
+        re.fullmatch(r"utc|gmt|z|date|time|hours?|hr|0+|y+|m+|d+|h+|s+|(yy|mm|dd|hh|ss)+", each)
+        for each in words
+    )
+
+
+def _stated_order(units: str) -> str | None:
+    """As in the heading `date (dd/mm/yyyy)`."""
+    found = re.match(r"(d+\W*m+|m+\W*d+)\W*y", units.lower())
+    return found and ("day-first" if found[1][0] == "d" else "month-first")
