@@ -1,9 +1,12 @@
 """The run file."""
 
+import re
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import xarray as xr
 import yaml
 from pydantic import (
     BaseModel,
@@ -16,12 +19,13 @@ from pydantic import (
 )
 
 from glst.errors import GlstError, explain_invalid
+from glst.mesh.sampling import with_depth
+from glst.mesh.spec import MeshSpec
 from glst.models.method import Engine, Method
 from glst.models.registry import choose_method
 from glst.period import Period
 from glst.sources import Source
 
-BUILT_IN_MESHES = ("great-lakes", "lake-means")
 _Period = Annotated[Period, PlainValidator(Period.parse)]
 _Names = Annotated[
     list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
@@ -29,10 +33,10 @@ _Names = Annotated[
 
 
 class RunFile(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     output: Path
-    mesh: str = "great-lakes"
+    mesh: MeshSpec = MeshSpec(path="great-lakes")
     lakes: _Names | None = None
     depth: Source | None = None
     forcing: Source
@@ -50,6 +54,10 @@ class RunFile(BaseModel):
             raise ValueError(f"`test` ({self.test}) overlaps `train` ({self.train}). Give them separate days")
         return self
 
+    def build_mesh(self) -> xr.Dataset:
+        mesh = self.mesh.build(self.lakes, self.forcing, self.target)
+        return with_depth(mesh, self.depth) if self.depth else mesh
+
 
 def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None = None) -> RunFile:
     """Read and check a run file. Its paths are relative to it; `output` is relative to the working folder."""
@@ -66,29 +74,54 @@ def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None 
         run = RunFile.model_validate(settings)
     except ValidationError as error:
         raise GlstError(f"{path}: {explain_invalid(error, RunFile)}") from None
-    sources = {key: source.relative_to(folder) for key, source in run if isinstance(source, Source)}
-    mesh = run.mesh if run.mesh in BUILT_IN_MESHES else str(folder / Path(run.mesh).expanduser())
-    return run.model_copy(update={**sources, "mesh": mesh})
+    anchored = {key: each.relative_to(folder) for key, each in run if isinstance(each, Source | MeshSpec)}
+    return run.model_copy(update=anchored)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """The file's settings, with the top keys in lower case."""
     try:
-        settings = yaml.load(path.read_bytes(), _NoRepeatsLoader)
+        # Text pasted from a page often has no-break spaces, which YAML takes for letters.
+        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
+        settings = yaml.load(text, _Loader)
     except OSError as error:
         raise GlstError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError as error:
+        raise GlstError(f"{path} cannot be read ({error}). Save it in UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise GlstError(
+            f"{path} is not valid YAML near line {mark.line + 1 if mark else 1}: {error.problem}. "
+            "Write `key: value`, indent with spaces and not tabs, and close brackets and quotes."
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise GlstError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise GlstError(f"{path} must hold lines of the form `key: value`, such as `train: 1995/2016`.")
-    return settings
+    return {str(key).lower(): value for key, value in settings.items()}
 
 
-class _NoRepeatsLoader(yaml.SafeLoader):
-    """PyYAML would silently keep the last of two `train:` lines."""
+class _Loader(yaml.SafeLoader):
+    """PyYAML would silently keep the last of two `train:` lines, and read 010 as 8 and `no` as false."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeats(node, str.lower)
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.YAMLError(f"`{key.value}` is given again on line {key.start_mark.line + 1}.")
+        _refuse_repeats(node, str)
         return super().construct_mapping(node, deep)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        if kind is yaml.ScalarNode and re.fullmatch(r"[-+]?0\d+|\d+(:\d+)+|yes|no|on|off", value, re.I):
+            return self.DEFAULT_SCALAR_TAG  # pydantic makes it a number or a truth value where one is due
+        return super().resolve(kind, value, implicit)
+
+
+def _refuse_repeats(node: yaml.MappingNode, spell: Callable[[str], str]) -> None:
+    seen = set()
+    for key, _ in node.value:
+        if (name := spell(str(key.value))) in seen:
+            raise yaml.YAMLError(f"`{key.value}` is given again on line {key.start_mark.line + 1}.")
+        seen.add(name)

@@ -11,6 +11,8 @@ from glst.errors import GlstError
 
 DAY = pd.Timedelta(days=1)
 YEAR_DAYS = 365
+MOST_YEARS = 500
+_YEARS = range(1700, 2261)  # within those of datetime64[ns], with room for a model's warm-up
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Period:
         advice = f"Cannot read the period '{given}': write first/last, as 1995/2016 or 1995-06-01/2016-10-31."
         if len(ends) > 2 or not all(re.fullmatch(r"\d{4}(-\d\d){0,2}", end) for end in ends):
             raise GlstError(advice)
+        if outside := [end for end in ends if int(end[:4]) not in _YEARS]:
+            raise GlstError(
+                f"The period '{given}' reaches {outside[0]}. Keep within {_YEARS[0]} to {_YEARS[-1]}."
+            )
         try:
             first, last = pd.Period(ends[0]).start_time, pd.Period(ends[-1]).end_time.normalize()
             period = cls(first.as_unit("ns"), last.as_unit("ns"))
@@ -36,6 +42,10 @@ class Period:
             raise GlstError(f"{advice} ({error})") from None
         if first > last:
             raise GlstError(f"The period '{given}' ends before it starts: write the earlier end first.")
+        if last.year - first.year >= MOST_YEARS:
+            raise GlstError(
+                f"The period '{given}' passes the limit of {MOST_YEARS} years. Split it into runs."
+            )
         return period
 
     @classmethod

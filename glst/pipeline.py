@@ -16,13 +16,12 @@ import xarray as xr
 from glst.analysis.scores import daily_error_sums, score_table
 from glst.archives import fetch, is_remote
 from glst.cluster import compute, connect
-from glst.config import BUILT_IN_MESHES, RunFile, read_run_file
+from glst.config import RunFile, read_run_file
 from glst.cube import store
 from glst.cube.reconstruction import reconstruct, reconstruct_quietly
 from glst.errors import GlstError
 from glst.folders import exclusive, refuse_foreign, replacing
-from glst.mesh import great_lakes_mesh, lake_means_mesh, mesh_from_outlines
-from glst.mesh.sampling import observations_on_nodes, with_depth
+from glst.mesh.sampling import observations_on_nodes
 from glst.models import saving, training
 from glst.models.climatology import Climatology
 from glst.models.data import TrainingData, load_training_data
@@ -74,7 +73,7 @@ class Job:
 
     @classmethod
     def of(cls, settings: RunFile) -> "Job":
-        mesh = _mesh(settings)
+        mesh = settings.build_mesh()
         forcing, target = (
             open_forcing(settings.forcing, around=mesh),
             open_target(settings.target, around=mesh),
@@ -222,15 +221,3 @@ def _refuse_foreign_files(output: Path) -> None:
         raise GlstError(
             f"{output / _SCORES} exists and glst did not make it. Move it, or choose another output."
         )
-
-
-def _mesh(settings: RunFile) -> xr.Dataset:
-    if settings.mesh in BUILT_IN_MESHES:
-        mesh = (great_lakes_mesh if settings.mesh == "great-lakes" else lake_means_mesh)(settings.lakes)
-    elif Path(settings.mesh).exists():
-        mesh = mesh_from_outlines(settings.mesh, settings.lakes)
-    else:
-        raise GlstError(
-            f"There is no mesh {settings.mesh}. Give a GeoJSON file, {' or '.join(BUILT_IN_MESHES)}."
-        )
-    return with_depth(mesh, settings.depth) if settings.depth else mesh

@@ -14,21 +14,22 @@ from glst.mesh.outlines import Outline, OutlineSource, read_outlines, select_lak
 from glst.mesh.plane import PlanarLake
 from glst.mesh.points import lattice, shoreline
 from glst.mesh.spacing import ROW_HEIGHT, Spacing, choose_spacing
+from glst.mesh.stored import MOST_NODES
 from glst.mesh.triangulate import Triangles, triangulate
-from glst.mesh.ugrid import Points, footprint_dataset, triangle_dataset
+from glst.mesh.ugrid import Points, footprint_dataset, placeless_dataset, triangle_dataset
+from glst.sources.axes import lake_name
 
 GREAT_LAKES_FILE = Path(__file__).parent / "data" / "great_lakes.geojson"
 # Kayastha et al. (2023), Table 1.
 MEAN_DEPTH_M = {"superior": 149.0, "michigan": 85.0, "huron": 59.0, "erie": 19.0, "ontario": 86.0}
 
-MOST_NODES = 5_000_000
 LARGEST_AREA_ERROR = 0.05
 FOOTPRINT_POINTS = 1500
 
 
 def great_lakes_mesh(lakes: Sequence[str] | None = None) -> xr.Dataset:
     """Triangles over the Great Lakes, or those named, always in order from Superior to Ontario."""
-    return _joined({name: _great_lake(name) for name in select_lakes(list(_great_lakes()), lakes)})
+    return _joined({name: _great_lake(name) for name in select_lakes(list(great_lake_outlines()), lakes)})
 
 
 def mesh_from_outlines(
@@ -56,19 +57,27 @@ def mesh_from_outlines(
 
 def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource | None = None) -> xr.Dataset:
     """One node a lake, with a footprint of points to average a field over. The default is the Great Lakes."""
-    planes = _planar_lakes(_great_lakes() if outlines is None else read_outlines(outlines), lakes)
+    planes = _planar_lakes(great_lake_outlines() if outlines is None else read_outlines(outlines), lakes)
     footprints = {name: _footprint(lake) for name, lake in planes.items()}
     return footprint_dataset({name: _one_node(points) for name, points in footprints.items()}, footprints)
 
 
+def named_lakes_mesh(lakes: Sequence[str]) -> xr.Dataset:
+    """One node for each of any lakes, with no outline: for forcing and targets that are tables by lake."""
+    names = list(dict.fromkeys(map(lake_name, [lakes] if isinstance(lakes, str) else lakes)))
+    if not names or not all(names):
+        raise GlstError("A lake's name is blank, or there is none. Name each lake.")
+    return placeless_dataset(names)
+
+
 @functools.cache
-def _great_lakes() -> dict[str, Outline]:
+def great_lake_outlines() -> dict[str, Outline]:
     return read_outlines(GREAT_LAKES_FILE)
 
 
 @functools.cache
 def _great_lake(name: str) -> tuple[Points, np.ndarray]:
-    lake = PlanarLake(_great_lakes()[name], _great_lakes().values())
+    lake = PlanarLake(great_lake_outlines()[name], great_lake_outlines().values())
     return _meshed(name, lake, choose_spacing(lake.water, None, None))
 
 
@@ -79,7 +88,10 @@ def _planar_lakes(outlines: Mapping[str, Outline], lakes: Sequence[str] | None) 
 
 def _joined(lakes: Mapping[str, tuple[Points, np.ndarray]]) -> xr.Dataset:
     nodes = {name: points for name, (points, _) in lakes.items()}
-    return triangle_dataset(nodes, [faces for _, faces in lakes.values()])
+    starts = np.cumsum([0, *(len(points.lon) for points in nodes.values())])
+    return triangle_dataset(
+        nodes, np.vstack([faces + start for (_, faces), start in zip(lakes.values(), starts, strict=False)])
+    )
 
 
 def _meshed(name: str, lake: PlanarLake, spacing: Spacing) -> tuple[Points, np.ndarray]:
@@ -101,7 +113,7 @@ def _resolved_water(name: str, lake: PlanarLake, spacing: Spacing) -> Outline:
     if abs(share - 1) > LARGEST_AREA_ERROR:
         raise GlstError(
             f"With edges of {spacing.coast:.3g} km at the coast, the mesh of {name!r} would have {share:.0%} "
-            f"of the lake's {lake.water.area:.3g} km2. Give mesh_from_outlines a smaller coast_km."
+            f"of the lake's {lake.water.area:.3g} km2. Give a smaller coast_km."
         )
     return water
 

@@ -17,11 +17,14 @@ class PlanarLake:
 
     def __init__(self, outline: Outline, every_outline: Iterable[Outline]) -> None:
         centre = outline.centroid
-        self._projection = pyproj.Proj(proj="laea", lon_0=centre.x, lat_0=centre.y, ellps="WGS84", units="km")
+        self._projection = equal_area_map(centre.x, centre.y)
         self.water = self._projected(outline)
         # Where the outline meets another lake's, as at Mackinac, there is water on both sides: no shore.
         joined = shapely.union_all([other for other in every_outline if other.intersects(outline)])
         self._joined_water = self._projected(joined)
+
+    def to_map(self, lonlat: np.ndarray) -> np.ndarray:
+        return np.column_stack(self._projection(*lonlat.T))
 
     def to_degrees(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lon, lat = self._projection(xy[:, 0], xy[:, 1], inverse=True)
@@ -40,12 +43,22 @@ class PlanarLake:
         return shapely.make_valid(mapped, method="structure", keep_collapsed=False)
 
 
+def equal_area_map(lon: float, lat: float) -> pyproj.Proj:
+    return pyproj.Proj(proj="laea", lon_0=lon, lat_0=lat, ellps="WGS84", units="km")
+
+
 def ring_edges(water: Outline) -> np.ndarray:
     """The edges of every ring, as (edge, end, xy)."""
     xy, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(water)), return_index=True)
     return np.stack([xy[:-1], xy[1:]], axis=1)[ring[:-1] == ring[1:]]
 
 
+def nearest_edges(edges: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the nearest edge and the distance to it."""
+    tree = shapely.STRtree(shapely.linestrings(edges), node_capacity=4)
+    (_, nearest), distance = tree.query_nearest(shapely.points(xy), return_distance=True, all_matches=False)
+    return nearest, distance
+
+
 def _distance_to_edge(water: Outline, xy: np.ndarray) -> np.ndarray:
-    edges = shapely.STRtree(shapely.linestrings(ring_edges(water)), node_capacity=4)
-    return edges.query_nearest(shapely.points(xy), return_distance=True, all_matches=False)[1]
+    return nearest_edges(ring_edges(water), xy)[1]

@@ -3,7 +3,7 @@
 Every variable is a coordinate, so that arithmetic on a cube leaves the mesh alone.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,17 +24,14 @@ class Points(NamedTuple):
     shore_distance: np.ndarray
 
 
-def triangle_dataset(nodes: Mapping[str, Points], faces: Sequence[np.ndarray]) -> xr.Dataset:
-    """Each lake's faces count from its own first node."""
-    starts = np.cumsum([0, *_sizes(nodes)])[:-1]
-    face_nodes = np.vstack([own + start for own, start in zip(faces, starts, strict=True)]).astype(np.int32)
+def triangle_dataset(nodes: Mapping[str, Points], faces: np.ndarray) -> xr.Dataset:
     attrs = {
         "cf_role": "face_node_connectivity",
         "long_name": "nodes of each triangle, anticlockwise",
         "start_index": np.int32(0),
     }
     mesh = _node_dataset(nodes, 2, face_node_connectivity="face_nodes", face_dimension="face")
-    return mesh.assign_coords(face_nodes=(("face", "corner"), face_nodes, attrs))
+    return mesh.assign_coords(face_nodes=(("face", "corner"), faces.astype(np.int32), attrs))
 
 
 def footprint_dataset(nodes: Mapping[str, Points], footprints: Mapping[str, Points]) -> xr.Dataset:
@@ -46,6 +43,13 @@ def footprint_dataset(nodes: Mapping[str, Points], footprints: Mapping[str, Poin
         column.attrs.pop("standard_name", None)
     coords["footprint_node"] = xr.Variable("footprint", owner, {"long_name": "index of the lake's node"})
     return _node_dataset(nodes, 0).assign_coords(coords)
+
+
+def placeless_dataset(lakes: list[str]) -> xr.Dataset:
+    """One node a lake, of unknown place and size. Means are taken within lakes, so any weight will do."""
+    mesh = _node_dataset(dict.fromkeys(lakes, Points(*np.array([[np.nan], [np.nan], [1], [np.nan]]))), 0)
+    mesh["area"].attrs = {"long_name": "weight of the node; the lake's area is unknown", "units": "1"}
+    return mesh.drop_vars("shore_distance")
 
 
 def _node_dataset(nodes: Mapping[str, Points], dimension: int, **connectivity: str) -> xr.Dataset:

@@ -1,0 +1,108 @@
+"""A mesh as a run file states it."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import xarray as xr
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from glst.errors import GlstError
+from glst.mesh.build import (
+    great_lake_outlines,
+    great_lakes_mesh,
+    lake_means_mesh,
+    mesh_from_outlines,
+    named_lakes_mesh,
+)
+from glst.mesh.reading import read_mesh
+from glst.sources import Source, open_forcing, open_target
+from glst.sources.axes import lake_name
+from glst.sources.files import find_files, path_list
+from glst.sources.tables import is_table
+
+BUILT_IN_MESHES = ("great-lakes", "lake-means")
+
+
+class MeshSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    path: str  # or the name of a built-in mesh
+    crs: str | None = None
+    name: str | None = None
+    coast_km: float | None = None
+    offshore_km: float | None = None
+    means: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_name_or_path(cls, given: Any) -> Any:
+        if not isinstance(given, str | os.PathLike):
+            return given
+        name = "-".join(str(given).lower().replace("_", " ").split())
+        return {"path": name if name in BUILT_IN_MESHES else str(given)}
+
+    @model_validator(mode="after")
+    def _refuse_what_would_be_ignored(self) -> Self:
+        if self.path in BUILT_IN_MESHES:
+            kind, allowed = self.path, set()
+        elif not self._is_outlines:
+            kind, allowed = "a mesh file", {"crs", "name"}
+        elif self.means:
+            kind, allowed = "lake means", {"means"}
+        else:
+            kind, allowed = "GeoJSON outlines", {"coast_km", "offshore_km"}
+        if extra := self.model_dump(exclude_defaults=True).keys() - {"path", *allowed}:
+            raise ValueError(f"`{min(extra)}` does not apply to {kind}. Leave it out")
+        return self
+
+    @property
+    def _is_outlines(self) -> bool:
+        return self.path.lower().endswith("json")
+
+    def relative_to(self, folder: Path) -> Self:
+        if self.path in BUILT_IN_MESHES:
+            return self
+        return self.model_copy(update={"path": str(folder / Path(self.path).expanduser())})
+
+    def build(self, lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
+        if self.path == "great-lakes":
+            return great_lakes_mesh(lakes)
+        if self.path == "lake-means":
+            return _lake_means(lakes, forcing, target)
+        if not Path(self.path).exists():
+            raise GlstError(
+                f"There is no mesh {self.path}. "
+                f"Give a mesh file, GeoJSON outlines, {' or '.join(BUILT_IN_MESHES)}."
+            )
+        if not self._is_outlines:
+            return read_mesh(self.path, self.crs, lakes, name=self.name)
+        if self.means:
+            return lake_means_mesh(lakes, self.path)
+        return mesh_from_outlines(self.path, lakes, coast_km=self.coast_km, offshore_km=self.offshore_km)
+
+
+def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
+    """Where the target is a table, the lakes may be any."""
+    great = great_lake_outlines().keys()
+    names = None if lakes is None else [lake_name(name) for name in lakes]
+    if (names is not None and {*names} <= great) or not (tables := _tables(target)):
+        return lake_means_mesh(lakes)
+    held = _lakes_in(open_target(target))
+    if names is None:
+        if great <= {*held}:
+            return lake_means_mesh()
+        if not held and _tables(forcing):
+            held = _lakes_in(open_forcing(forcing)) or [lake_name(tables[0].name.partition(".")[0])]
+        names = held or list(great)
+    elif held and (absent := [name for name in names if name not in held]):
+        raise GlstError(f"The target has no lake {absent[0]!r}. Choose from: {', '.join(held)}.")
+    return lake_means_mesh(names) if {*names} <= great else named_lakes_mesh(names)
+
+
+def _tables(source: Source) -> list[Path]:
+    return [] if source.entry else [path for path in find_files(path_list(source.path)) if is_table(path)]
+
+
+def _lakes_in(source: xr.Dataset) -> list[str]:
+    return source["lake"].values.tolist() if "lake" in source.dims else []
