@@ -102,7 +102,9 @@ def test_a_long_gap_is_refused_inside_the_period_only(paper_model):
     weather.eastward_wind.loc["2004-12-28":"2004-12-31"] = np.nan
     with pytest.raises(glst.GlstError, match="eastward_wind: 2004-12-28 to 2004-12-31"):
         glst.reconstruct(paper_model, weather, "2004/2005")
-    np.testing.assert_array_equal(lst(paper_model, weather), lst(paper_model, weather.sel(time="2005")))
+    np.testing.assert_array_equal(
+        lst(paper_model, weather), lst(paper_model, weather.sel(time="2005"), same_product=True)
+    )
 
 
 def test_forcing_that_misses_a_lake_a_variable_or_the_period_is_refused(paper_model):

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.mesh.sampling import lake_nodes
+from glst.models.adjustment import Adjustment
 from glst.models.data import synthetic_label
 from glst.models.familiarity import unfamiliar
 from glst.models.forcing import NodeForcing, describe_filled
@@ -20,7 +21,12 @@ _MOST_SHOWN = 6
 
 
 def describe(
-    cube: xr.Dataset, model: Model, forcing: xr.Dataset, prepared: NodeForcing, period: Period
+    cube: xr.Dataset,
+    model: Model,
+    forcing: xr.Dataset,
+    prepared: NodeForcing,
+    period: Period,
+    adjustment: Adjustment,
 ) -> tuple[xr.Dataset, list[str]]:
     """The cube with its days, flags and provenance; and what its user should be told."""
     filled = prepared.filled.loc[period.days]
@@ -47,12 +53,18 @@ def describe(
         **model.provenance,
         **synthetic_label(forcing),
         "forcing": forcing.attrs.get("source", ""),
+        "forcing_adjustment": adjustment.statement,
         "forcing_variables": " ".join(model.variables),
         "forcing_gaps_filled": describe_filled(filled, most=len(filled)),
         "forcing_outside_training": "\n".join(strange),
         "days_left_missing": unknown,
     }
     notes = []
+    if adjustment.rescalings:
+        notes.append(
+            f"The forcing differs from training's, so it is adjusted: {adjustment.statement}. "
+            "If it differs on purpose, state `same_product`."
+        )
     if unknown:
         notes.append(f"Training observed no such season, so these days are left missing: {unknown}.")
     if filled.any(axis=None):

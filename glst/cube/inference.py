@@ -9,8 +9,8 @@ import xarray as xr
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
-from glst.kernels.interpolation import Weights
-from glst.models.forcing import Patch, block_fingerprint
+from glst.fingerprint import fingerprint
+from glst.models.forcing import Patch
 from glst.models.intervals import margins
 from glst.models.method import Engine, Method, Predictor, Tile
 from glst.period import Period, calendar_day
@@ -44,8 +44,7 @@ class LakeModel:
 class BlockInference:
     """Called by `xr.apply_ufunc` with a block's nodes and cells, the regional mean and the lake's model."""
 
-    weights: Weights
-    has_gaps: bool
+    patch: Patch
     forcing_fingerprint: str
     forcing_period: Period
     period: Period
@@ -59,8 +58,8 @@ class BlockInference:
     ) -> np.ndarray:
         reuse_freed_memory()
         model: LakeModel = boxed.item()
-        patch = Patch(self.weights, cells.reshape(cells.shape[-3:]), self.has_gaps)
-        if block_fingerprint(patch.weights, patch.cells) != self.forcing_fingerprint:
+        patch = self.patch._replace(cells=cells.reshape(cells.shape[-3:]))
+        if fingerprint(patch) != self.forcing_fingerprint:
             raise GlstError("The forcing has changed since it was checked. Reconstruct again.")
         return self._infer(model, patch, nodes, regional.reshape(regional.shape[-2:]))
 

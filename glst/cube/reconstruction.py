@@ -13,6 +13,7 @@ from glst.cube.inference import BlockInference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
+from glst.models.adjustment import adjustment_for
 from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, prepare_forcing, regional_mean
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
@@ -48,16 +49,18 @@ def reconstruct(
     forcing: Any,
     period: str | int | Period | None = None,
     *,
+    same_product: bool | None = None,
     engine: Engine | None = None,
     chunk_nodes: int = BLOCK_NODES,
 ) -> xr.Dataset:
     """The lazy cube `lst(time, node)` for `period`, by default all of the forcing.
 
     The forcing is read and checked now; the temperatures are computed when they are asked for.
+    Forcing that is not the `same_product` as training's is adjusted to it; by default its values tell.
     Without an `engine`, workers with a `GPU` resource use "keras" and the others "numba".
     """
     opened = open_forcing(forcing, around=model.mesh, needed=model.variables)
-    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes)
+    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes, same_product)
     for note in notes:
         log.warning("%s", note)
     return cube
@@ -69,6 +72,7 @@ def reconstruct_quietly(
     period: str | int | Period | None,
     engine: Engine | None = None,
     chunk_nodes: int = BLOCK_NODES,
+    same_product: bool | None = None,
 ) -> tuple[xr.Dataset, list[str]]:
     """The cube from canonical forcing, and what its user should be told."""
     if engine not in (None, *get_args(Engine)):
@@ -77,11 +81,13 @@ def reconstruct_quietly(
         raise GlstError(f"`chunk_nodes` must be 1 or more, not {chunk_nodes}.")
     forcing = select_variables(model.variables, forcing)
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
-    prepared = prepare_forcing(
-        forcing, model.mesh, model.method.days_needed(forcing, span), model.method.history, chunk_nodes
-    )
+    terms = forcing, model.mesh, model.method.days_needed(forcing, span), model.method.history, chunk_nodes
+    prepared = prepare_forcing(*terms)
+    adjustment = adjustment_for(model, forcing, prepared, same_product)
+    if adjustment.rescalings:
+        prepared = prepare_forcing(*terms, rescalings=adjustment.rescalings)
     arrays, regions = _map_blocks(model, prepared, span, engine, chunk_nodes)
-    cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span)
+    cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)
     cube.encoding["recipe"] = Recipe({name: cube[name].data.name for name in arrays}, chunk_nodes, regions)
     return cube, notes
 
@@ -115,9 +121,7 @@ def _map_blocks(
     common = __version__, outputs, str(read), str(period), engine
     pieces, parts = defaultdict(list), defaultdict(list)
     for block in forcing.blocks:
-        task = BlockInference(
-            block.weights, block.has_gaps, block.fingerprint, read, period, engine, len(outputs)
-        )
+        task = BlockInference(block.patch, block.fingerprint, read, period, engine, len(outputs))
         nodes = np.arange(block.nodes.start, block.nodes.stop) - first_nodes[block.lake]
         region = block.nodes.start // chunk_nodes
         pieces[region].append(_apply(task, block, nodes, shared, boxes[block.lake]))

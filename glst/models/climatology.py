@@ -16,6 +16,7 @@ from glst.progress import results
 
 class Climatology(LakeMethod):
     name: ClassVar[str] = "climatology"
+    reads_weather: ClassVar[bool] = False
     history: ClassVar[int | None] = 0
 
     def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:

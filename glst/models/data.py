@@ -44,10 +44,6 @@ class Shard:
     patch: Patch
     target: np.ndarray
 
-    @property
-    def nodes(self) -> slice:
-        return slice(self.first_node, self.first_node + len(self.target))
-
     def sample(self, nodes: np.ndarray) -> Sample:
         own = nodes - self.first_node
         return Sample(nodes, self.patch.at(own), self.target[own])
@@ -137,7 +133,7 @@ class LakeData:
         nodes = np.sort(nodes)
         wanted = [(shard, nodes[(nodes >= own.start) & (nodes < own.stop)]) for own, shard in self.shards]
         parts = [self.submit(Shard.sample, shard, mine) for shard, mine in wanted if len(mine)]
-        return self.submit(_join_samples, *parts)
+        return self.submit(joined, *parts)
 
     def spare_years(self, loss: float) -> list[int]:
         """Well-observed years that can each be held out, latest first."""
@@ -279,5 +275,6 @@ def _lake_data(
     )
 
 
-def _join_samples(*parts: Sample) -> Sample:
-    return Sample(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(*parts: Any) -> Any:
+    """Named tuples of arrays, as one."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))

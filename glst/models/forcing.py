@@ -1,7 +1,6 @@
 """Forcing, checked and cut into blocks of nodes. It stays on its own cells until a task needs it."""
 
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,7 +21,6 @@ from glst.mesh.weights import node_weights, select
 from glst.period import DAY, Period, describe_days
 from glst.progress import gather
 
-log = logging.getLogger(__name__)
 LONGEST_FILLED_GAP = 3
 BLOCK_NODES = 1024
 ARCHIVE_HISTORY_YEARS = 2
@@ -31,18 +29,46 @@ _MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
 _WHOLE_TILE = 32  # a multiple of every kernel's vector width
 
 
+class LongGapError(GlstError):
+    def __init__(self, in_gap: pd.Series, message: str) -> None:
+        super().__init__(message)
+        self.in_gap = in_gap  # by day
+
+
+class Rescaling(NamedTuple):
+    """A gain and an offset for each month and variable, interpolated from anchor nodes."""
+
+    weights: Weights
+    table: np.ndarray  # (anchor, gain or offset, month, variable)
+    limits: np.ndarray  # (low or high, variable)
+    months: np.ndarray | None = None  # of each day, from 0
+
+    def of(self, nodes: slice, days: pd.DatetimeIndex) -> "Rescaling":
+        weights, used = select(self.weights, nodes)
+        return Rescaling(weights, self.table[used], self.limits, (days.month.to_numpy() - 1).astype(np.int8))
+
+    def apply(self, series: np.ndarray, nodes: np.ndarray) -> None:
+        gain, offset = interpolate_cells(self.weights, self.table, nodes).swapaxes(0, 1)
+        series *= gain[:, self.months]
+        series += offset[:, self.months]
+        series.clip(*self.limits, out=series)
+
+
 class Patch(NamedTuple):
     """One block's forcing, in memory."""
 
     weights: Weights
     cells: np.ndarray  # (cell, day, variable)
     has_gaps: bool
+    rescaling: Rescaling | None = None
 
     def at(self, nodes: np.ndarray) -> np.ndarray:
         """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
         series = interpolate_cells(self.weights, self.cells, nodes)
         if self.has_gaps:
             fill_gaps(series)
+        if self.rescaling:
+            self.rescaling.apply(series, nodes)
         return series
 
     def tiles(self) -> Iterator[np.ndarray]:
@@ -62,6 +88,12 @@ class Block:
     cells: da.Array
     fingerprint: str = ""
     has_gaps: bool = False
+    rescaling: Rescaling | None = None
+
+    @property
+    def patch(self) -> Patch:
+        """Without its cells, which a task puts in."""
+        return Patch(self.weights, np.empty(0), self.has_gaps, self.rescaling)
 
 
 @dataclass(frozen=True)
@@ -72,8 +104,9 @@ class NodeForcing:
     lake_means: dict[str, pd.DataFrame]  # by day and variable
 
 
-def block_fingerprint(weights: Weights, cells: np.ndarray) -> str:
-    return fingerprint(weights, cells)
+def anchor_nodes(count: int) -> np.ndarray:
+    """The few hundred of a lake's nodes that stand for it."""
+    return np.arange(0, count, max(1, count // _MEAN_NODES))
 
 
 def prepare_forcing(
@@ -83,6 +116,7 @@ def prepare_forcing(
     history: int | None = 0,
     block_nodes: int = BLOCK_NODES,
     for_training: bool = False,
+    rescalings: Mapping[str, Rescaling] | None = None,
 ) -> NodeForcing:
     """Read the forcing once to check that it serves every node on every day of the period.
 
@@ -93,12 +127,16 @@ def prepare_forcing(
     weights = node_weights(forcing, mesh)
     _require_lakes(forcing, mesh, weights)
 
-    shares = _mean_shares(mesh)
+    shares, where = _mean_shares(mesh), lake_nodes(mesh)
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
         fetch(forcing.sel(time=slice(first, last)))
         blocks = _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
+        if rescalings:
+            blocks = [
+                _rescaled(block, rescalings[block.lake], where[block.lake].start, days) for block in blocks
+            ]
         return _scan(blocks, shares, days, list(map(str, forcing)))
 
     first, last = read.first, read.last
@@ -194,6 +232,11 @@ def _cut(
     return blocks
 
 
+def _rescaled(block: Block, rescaling: Rescaling, first_node: int, days: pd.DatetimeIndex) -> Block:
+    own = slice(block.nodes.start - first_node, block.nodes.stop - first_node)
+    return replace(block, rescaling=rescaling.of(own, days))
+
+
 class _Scan(NamedTuple):
     blocks: list[Block]  # with their fingerprints
     gaps: pd.DataFrame  # the longest that each day of each variable lies in
@@ -203,7 +246,7 @@ class _Scan(NamedTuple):
 def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
     shares = np.zeros(mesh.sizes["node"])
     for nodes in lake_nodes(mesh).values():
-        some = slice(nodes.start, nodes.stop, max(1, (nodes.stop - nodes.start) // _MEAN_NODES))
+        some = nodes.start + anchor_nodes(nodes.stop - nodes.start)
         shares[some] = mesh.area.values[some] / mesh.area.values[some].sum()
     return shares
 
@@ -211,7 +254,7 @@ def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
 def _scan(blocks: list[Block], shares: np.ndarray, days: pd.DatetimeIndex, variables: list[str]) -> _Scan:
     check = dask.delayed(_check_block)
     tasks = [
-        check(dask.delayed(block.weights, traverse=False), as_task(block.cells), shares[block.nodes])
+        check(dask.delayed(block.patch, traverse=False), as_task(block.cells), shares[block.nodes])
         for block in blocks
     ]
     longest = np.zeros((len(days), len(variables)), np.int32)
@@ -230,26 +273,26 @@ def as_task(array: da.Array) -> Delayed:
 
 
 def _check_block(
-    weights: Weights, cells: np.ndarray, shares: np.ndarray
+    patch: Patch, cells: np.ndarray, shares: np.ndarray
 ) -> tuple[str, np.ndarray | None, np.ndarray]:
-    longest = np.zeros(cells.shape[1:], np.int32)
+    patch, longest = patch._replace(cells=cells), np.zeros(cells.shape[1:], np.int32)
     if np.isnan(cells).any():
-        patch = Patch(weights, cells, has_gaps=False)
         for nodes in patch.tiles():
             longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
     # A variable with no value at all cannot be filled, however short the record.
     longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_FILLED_GAP + 1
-    patch, mean = Patch(weights, cells, bool(longest.any())), np.zeros(longest.shape)
+    patch, mean = patch._replace(has_gaps=bool(longest.any())), np.zeros(longest.shape)
     for node in np.flatnonzero(shares):
         mean += shares[node] * patch.at(np.array([node]))[0]
-    return block_fingerprint(weights, cells), longest if patch.has_gaps else None, mean
+    return fingerprint(patch), longest if patch.has_gaps else None, mean
 
 
 def _refuse_long_gaps(gaps: pd.DataFrame, period: Period) -> None:
     too_long = gaps > LONGEST_FILLED_GAP
     if too_long[period.holds(gaps.index)].any(axis=None):
-        raise GlstError(
+        raise LongGapError(
+            too_long.any(axis=1),
             f"The forcing has gaps of more than {LONGEST_FILLED_GAP} days over the lakes "
             f"({describe_filled(too_long)}). Supply those days, choose a period without them, "
-            "or leave the variable out by listing the others under `variables`."
+            "or leave the variable out by listing the others under `variables`.",
         )

@@ -16,7 +16,7 @@ from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
 from glst.models import correctors, intervals
 from glst.models.correctors import GUESSES, Corrector, Examples
-from glst.models.data import LakeData, Sample, Shard
+from glst.models.data import LakeData, Sample, Shard, joined
 from glst.models.forcing import regional_mean
 from glst.models.guesses import (
     SPIN_UP,
@@ -194,16 +194,12 @@ def _predict_held_out(
 
 
 def _fit_shard(shard: Shard, fitter: PlaceFitter) -> Places:
-    return _joined([fitter.fit(sample) for sample in shard.samples()])
-
-
-def _joined(parts: list[Places]) -> Places:
-    return Places(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined(*map(fitter.fit, shard.samples()))
 
 
 def _node_parameters(lake: LakeData, shards: list[Places], constants: np.ndarray) -> xr.Dataset:
     """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
-    own = _joined(shards)
+    own = joined(*shards)
     places = own.at(nearest_among(lake.nodes, lake.well_observed))._replace(weather_cycle=own.weather_cycle)
     arrays = {name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()}
     return xr.Dataset(arrays).assign(constants=(("node", "constant"), constants))

@@ -34,7 +34,8 @@ class Method(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: ClassVar[str]
-    revision: ClassVar[int] = 1  # raise it when the same inputs would now give another fit
+    revision: ClassVar[int] = 2  # raise it when the same inputs would now give another fit
+    reads_weather: ClassVar[bool] = True
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
 
     def days_needed(self, forcing: xr.Dataset, period: Period) -> Period:

@@ -15,6 +15,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.models import saving
+from glst.models.adjustment import remember_forcing
 from glst.models.data import LakeData, TrainingData, load_training_data
 from glst.models.familiarity import training_ranges
 from glst.models.method import LakeMethod, Method
@@ -65,6 +66,8 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
         _require_finite(lake, parameters)
         parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
         parameters = parameters.assign(training_ranges(lake, validation_years(parameters)))
+        if method.reads_weather:
+            parameters = parameters.assign(remember_forcing(lake))
         fitted[lake.name] = parameters.assign_attrs(made_from=recipes[lake.name])
         if folder:
             saving.save_lake(folder, lake.name, fitted[lake.name])

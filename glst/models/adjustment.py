@@ -1,0 +1,187 @@
+"""Forcing from another product than training's. Its biases would pass for lake change, so they are taken out.
+
+At anchor nodes, each variable is given training's mean and spread in each calendar month, over the days
+that both cover. A model keeps its training forcing's moments at the anchors, and each lake's daily mean.
+"""
+
+from typing import NamedTuple
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.cluster import compute
+from glst.errors import GlstError
+from glst.mesh.sampling import lake_nodes
+from glst.mesh.weights import neighbour_weights
+from glst.models.data import LakeData, Sample
+from glst.models.forcing import (
+    LongGapError,
+    NodeForcing,
+    Patch,
+    Rescaling,
+    anchor_nodes,
+    as_task,
+    prepare_forcing,
+)
+from glst.models.model import Model
+from glst.period import Period, runs
+from glst.progress import gather
+from glst.sources.quantities import QUANTITIES, Quantity
+
+LEAST_OVERLAP_DAYS = 730
+_LEAST_COMPARED_DAYS = 20
+_SAME_WITHIN = 0.003  # of a variable's spread: room for packing, but not for a bias
+_NEVER_NEGATIVE = ("wind_speed", "lwe_precipitation_rate", "surface_downwelling_shortwave_flux_in_air")
+_CURE = "state `same_product: true` (in Python, `same_product=True`)"
+
+
+class Adjustment(NamedTuple):
+    statement: str  # for the cube to record
+    rescalings: dict[str, Rescaling]  # by lake; none if the forcing is used as it is
+
+
+def remember_forcing(lake: LakeData) -> xr.Dataset:
+    sample = lake.draw(anchor_nodes(lake.nodes.sizes["node"]))
+    return xr.Dataset(
+        {
+            "forcing_series": (("training_day", "variable"), lake.mean_forcing.astype(np.float32)),
+            "forcing_moments": (
+                ("anchor", "moment", "month", "variable"),
+                lake.submit(_sample_moments, sample, lake.days).result(),
+            ),
+        }
+    )
+
+
+def overlap_with_training(training: Period, forcing: xr.Dataset) -> Period | None:
+    days = forcing.indexes["time"][training.holds(forcing.indexes["time"])]
+    return Period.spanning(days) if len(days) else None
+
+
+def adjustment_for(
+    model: Model, forcing: xr.Dataset, prepared: NodeForcing, same_product: bool | None
+) -> Adjustment:
+    """Unless the user says which, the values on training days decide; without any, the source's name."""
+    if same_product or not model.method.reads_weather:
+        return Adjustment(
+            "none: stated to be the training product" if same_product else "none: not needed", {}
+        )
+    source = forcing.attrs.get("source", "")
+    same_name = source == model.provenance["training_forcing"] and not source.startswith("xarray ")
+    agrees = _agrees(model, prepared)
+    if same_product is None and same_name and agrees is None:
+        return Adjustment("none: the same source as in training", {})
+    overlap = overlap_with_training(model.period, forcing)
+    if overlap and not (same_product is None and agrees):
+        prepared = _longest_whole_run(forcing, model.mesh, overlap)
+        overlap, agrees = Period.spanning(prepared.days), _agrees(model, prepared)
+    if same_product is None and agrees:
+        return Adjustment("none: equal to the training forcing on the days that they share", {})
+    if same_product is None and same_name:
+        raise GlstError(
+            f"{source} no longer holds the values that the model was trained on. "
+            f"If you changed them on purpose, {_CURE}. If it is another product, state false, and it is adjusted."
+        )
+    if overlap is None or len(overlap.days) < LEAST_OVERLAP_DAYS:
+        raise GlstError(
+            f"{source} is not known to be the product that the model was trained on, and its biases "
+            f"would pass for lake change. To have it adjusted, include two years or more of {model.period}. "
+            f"If it is the same product, {_CURE}."
+        )
+    statement = f"monthly mean and spread matched to the training forcing over {overlap}"
+    return Adjustment(statement, _rescalings(model, prepared))
+
+
+def _longest_whole_run(forcing: xr.Dataset, mesh: xr.Dataset, period: Period) -> NodeForcing:
+    try:
+        return prepare_forcing(forcing, mesh, period, for_training=True)
+    except LongGapError as error:
+        spans = runs(~error.in_gap.loc[period.days].to_numpy())
+        if not spans:
+            raise
+    first, last = max(spans, key=lambda span: span[1] - span[0])
+    return prepare_forcing(forcing, mesh, Period.spanning(period.days[first : last + 1]), for_training=True)
+
+
+def _training_series(model: Model, lake: str) -> pd.DataFrame:
+    return pd.DataFrame(model.lakes[lake].forcing_series.values, model.period.days)
+
+
+def _agrees(model: Model, prepared: NodeForcing) -> bool | None:
+    """None if too few days are shared to tell. A few revised days do not make another product."""
+    shared = prepared.days[model.period.holds(prepared.days)]
+    if len(shared) < _LEAST_COMPARED_DAYS:
+        return None
+    for lake, means in prepared.lake_means.items():
+        known = _training_series(model, lake)
+        difference = np.abs(means.loc[shared].to_numpy() - known.loc[shared].to_numpy())
+        allowed = _SAME_WITHIN * known.std().to_numpy() + 1e-6 * known.abs().mean().to_numpy()
+        if (np.quantile(difference, 0.9, axis=0) > allowed).any():
+            return False
+    return True
+
+
+def _moments(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """Mean and spread of (node, day, variable), as (node, moment, month, variable)."""
+    moments = np.zeros((len(series), 2, 12, series.shape[2]), np.float32)
+    for month in np.unique(days.month):
+        own = series[:, days.month == month].astype(float)
+        moments[:, :, month - 1] = np.stack([own.mean(axis=1), own.std(axis=1)], axis=1)
+    return moments
+
+
+def _sample_moments(sample: Sample, days: pd.DatetimeIndex) -> np.ndarray:
+    return _moments(sample.forcing, days)
+
+
+def _block_moments(patch: Patch, cells: np.ndarray, nodes: np.ndarray, period: Period) -> np.ndarray:
+    return _moments(patch._replace(cells=cells).at(nodes), period.days)
+
+
+def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
+    where, period = lake_nodes(model.mesh), Period.spanning(overlap.days)
+    anchors = {lake: anchor_nodes(nodes.stop - nodes.start) for lake, nodes in where.items()}
+    tasks = []
+    for block in overlap.blocks:
+        own = anchors[block.lake] + where[block.lake].start - block.nodes.start
+        own = own[(own >= 0) & (own < block.nodes.stop - block.nodes.start)]
+        patch = dask.delayed(block.patch, traverse=False)
+        tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
+    parts = gather(compute(tasks), "Comparing the forcing with training's")
+    limits = np.array([_limits(name, units) for name, units in model.variables.items()], np.float32).T
+    rescalings = {}
+    for lake, nodes in where.items():
+        own = [part for part, block in zip(parts, overlap.blocks, strict=True) if block.lake == lake]
+        table = _gain_and_offset(np.concatenate(own), _training_moments(model, lake, period))
+        weights = neighbour_weights(model.mesh.isel(node=nodes), anchors[lake])
+        rescalings[lake] = Rescaling(weights, table, limits)
+    return rescalings
+
+
+def _training_moments(model: Model, lake: str, overlap: Period) -> np.ndarray:
+    """At the anchors. They differ from those of all the training years as the whole lake's do."""
+    series = _training_series(model, lake)
+    whole, part = (
+        _moments(each.to_numpy()[None], pd.DatetimeIndex(each.index))[0]
+        for each in (series, series.loc[overlap.days])
+    )
+    mean, spread = model.lakes[lake].forcing_moments.values.swapaxes(0, 1)
+    return np.stack([mean + part[0] - whole[0], spread * _ratio(part, whole)], axis=1)
+
+
+def _ratio(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Of two spreads; 1 where the given values hardly vary, as sunshine does in a polar night."""
+    varies = given[1] > 1e-5 * np.abs(given[0]) + 1e-3 * wanted[1]
+    return np.where(varies, wanted[1] / np.where(varies, given[1], 1), 1)
+
+
+def _gain_and_offset(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    gain = _ratio(wanted.swapaxes(0, 1), given.swapaxes(0, 1))
+    return np.stack([gain, wanted[:, 0] - gain * given[:, 0]], axis=1).astype(np.float32)
+
+
+def _limits(name: str, units: str) -> tuple[float, float]:
+    _, low, high, _ = QUANTITIES.get(name, Quantity(units))
+    return (0, 100) if name in QUANTITIES and units == "%" else (0 if name in _NEVER_NEGATIVE else low, high)

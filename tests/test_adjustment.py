@@ -1,0 +1,65 @@
+import numpy as np
+import ponds
+import pytest
+import xarray as xr
+
+import glst
+
+pytestmark = pytest.mark.usefixtures("client")
+
+
+def another_product(period="2000/2006"):
+    """Biased by month and by place, and with too much spread."""
+    weather = ponds.weather(period)
+    bias = 2 * np.cos(weather.time.dt.month) + 3 * (weather.lat - 44)
+    with xr.set_options(keep_attrs=True):
+        return weather.assign(
+            air_temperature=1.2 * weather.air_temperature + bias, eastward_wind=weather.eastward_wind / 2
+        )
+
+
+@pytest.fixture(scope="module")
+def truth(paper_model):
+    return glst.reconstruct(paper_model, ponds.weather(), 2006).compute()
+
+
+@pytest.mark.parametrize(("period", "overlap"), [("2000/2006", "2001-01-01"), ("2003/2006", "2003-01-01")])
+def test_another_product_is_adjusted_over_the_overlap(paper_model, truth, period, overlap):
+    cube = glst.reconstruct(paper_model, another_product(period), 2006)
+    assert cube.forcing_adjustment.endswith(f"over {overlap}/2004-12-31")
+    np.testing.assert_allclose(cube.lst, truth.lst, atol=0.1)
+    assert not cube.forcing_unfamiliar.any()
+
+
+def test_the_training_product_is_known_by_its_values_and_a_statement_is_obeyed(paper_model, truth):
+    assert "equal to the training forcing" in truth.forcing_adjustment
+    cube = glst.reconstruct(paper_model, another_product(), 2006, same_product=True)
+    assert "stated" in cube.forcing_adjustment
+    assert abs(cube.lst - truth.lst).mean() > 0.5
+
+
+def test_change_after_the_overlap_is_kept(paper_model, truth):
+    warmed = another_product()
+    warmed.air_temperature.loc["2006":] += 1.2 * 2
+    expected = ponds.weather()
+    expected.air_temperature.loc["2006":] += 2
+    cube, wanted = (glst.reconstruct(paper_model, each, 2006).lst.values for each in (warmed, expected))
+    np.testing.assert_allclose(cube, wanted, atol=0.1)
+    assert (cube - truth.lst).mean() > 0.3
+
+
+@pytest.mark.parametrize("period", ["2004/2006", "2005/2006"])
+def test_too_little_overlap_is_refused(paper_model, period):
+    with pytest.raises(glst.GlstError, match=r"two years or more of 2001-01-01/2004-12-31.*same_product"):
+        glst.reconstruct(paper_model, another_product(period), 2006)
+
+
+def test_a_changed_training_source_needs_a_statement(mesh):
+    named = {"source": "my reanalysis"}
+    model = glst.train(
+        ponds.weather().assign_attrs(named), ponds.target(), mesh, "2001/2002", model="air2water"
+    )
+    later = glst.reconstruct(model, ponds.weather("2005/2006").assign_attrs(named))
+    assert "the same source" in later.forcing_adjustment
+    with pytest.raises(glst.GlstError, match="on purpose"):
+        glst.reconstruct(model, another_product().assign_attrs(named))
