@@ -102,7 +102,7 @@ def assert_is_the_block(mesh, at):
 
 @pytest.mark.parametrize("save", [fort14, fvcom, sms, ugrid])
 def test_each_format_gives_the_same_mesh(tmp_path, save):
-    with pytest.raises(GlstError, match="497000, 5000000.*crs"):
+    with pytest.raises(GlstError, match=r"497000, 5000000.*crs"):
         glst.read_mesh(save(tmp_path))
     for mesh in (glst.read_mesh(save(tmp_path), UTM), glst.read_mesh(save(tmp_path, LON, LAT))):
         assert_is_the_block(mesh, mesh.node_id.values - 1)
@@ -193,7 +193,7 @@ def test_every_format_keeps_to_the_limit(tmp_path, monkeypatch, save):
 def test_depths_of_another_grid_are_refused(tmp_path):
     path = fvcom(tmp_path)
     write(tmp_path / "pond_dep.dat", "Node Number = 2", "0 0 1", "0 1 1")
-    with pytest.raises(GlstError, match="pond_dep.dat does not fit.*2 of 49"):
+    with pytest.raises(GlstError, match=r"pond_dep.dat does not fit.*2 of 49"):
         glst.read_mesh(path, UTM)
 
 

@@ -71,7 +71,7 @@ def test_lake_means_of_other_lakes(tmp_path, client):
     (tmp_path / "depth.csv").write_text("lake,depth (m)\nfeeagh,14.5\nmendota,12.75")
     sources = "forcing: {path: air.csv, wide: air_temperature}\ntarget: {path: water.csv, wide: lst}\n"
     text = f"{sources}mesh: lake-means\ndepth: depth.csv\nmodel: climatology\ntrain: 2001/2004\ntest: 2005\n"
-    with pytest.raises(glst.GlstError, match="no lake 'mendoza'. Choose from: feeagh, mendota"):
+    with pytest.raises(glst.GlstError, match=r"no lake 'mendoza'. Choose from: feeagh, mendota"):
         read(tmp_path, text + "lakes: [mendoza]").build_mesh()
     read(tmp_path, text)
     results = glst.run(tmp_path / "run.yaml", tmp_path / "out")

@@ -146,7 +146,7 @@ def test_workbooks(tmp_path):
     hours = [[datetime.date(2024, 2, 1), datetime.time(hour), hour] for hour in (0, 12)]
     path = workbook(tmp_path, daily=data, hourly=[["date", "time", "lst (degC)"], *hours])
     assert series(path, sheet="Hourly") == {DAYS[2]: 6}
-    with pytest.raises(GlstError, match="daily, hourly. Choose one with `sheet"):
+    with pytest.raises(GlstError, match=r"daily, hourly. Choose one with `sheet"):
         open_target(path)
     with pytest.raises(GlstError, match="cell B2 has no stored result"):
         open_target(workbook(tmp_path, data=[["date", "lst (degC)"], ["2024-02-01", "=1+1"]]))
@@ -203,7 +203,7 @@ def test_real_lake_models_tables(real_data):
     weather = open_forcing(folder / "LakeEnsemblR_meteo_standard_daily.csv")
     xr.testing.assert_allclose(weather.sel(time=joined.time), joined, atol=1e-3)
     profiles = folder / "LER_feeagh_wtemp_profile_1day_2004-2016.csv"
-    with pytest.raises(GlstError, match="twice.*`where"):
+    with pytest.raises(GlstError, match=r"twice.*`where"):
         open_target(profiles)
     top = open_target(profiles, where={"Depth_meter": 0.9})
     xr.testing.assert_allclose(

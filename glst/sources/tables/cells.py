@@ -19,7 +19,7 @@ Row: TypeAlias = tuple[int, list[str]]  # the number of its line, and its cells
 
 TITLE_ROWS = 200
 _TITLE_CHARACTERS = 100_000
-_BATCH = 10_000
+_BATCH = 200_000
 _DATE_KEYS = {"datetime", "date", "time", "year"}
 _WORD_WITH_UNITS = re.compile(r"[^\s(\[]+(?: ?[(\[][^()\[\]]*[)\]])?|\S+")
 _BLANK_SEPARATED = re.compile(r"^ *\d+(?: +\d+[ \t]+|\t\d+ +)\d", re.M)
@@ -97,31 +97,36 @@ def gather_cells(rows: Iterator[Row], path: Path, hints: Hints) -> Cells:
     line, headings = top[index][0], [cell.strip() for cell in top[index][1]]
     while not headings[-1]:
         headings.pop()
-    rest = chain(top[index + 1 :], rows)
-    batches = iter(lambda: list(islice(rest, _BATCH)), [])
-    blocks = [_block(batch, (line, headings), path) for batch in batches]
+    blocks = list(_blocks(_evened(chain(top[index + 1 :], rows), (line, headings), path), headings))
     if not any(len(lines) for lines, _ in blocks):
         raise no_data
     lines, body = map(np.concatenate, zip(*blocks, strict=True))
     return Cells([cells for _, cells in top[:index]], (line, headings), lines, body)
 
 
-def _block(rows: list[Row], header: Row, path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _blocks(rows: Iterator[Row], headings: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Equal texts share one string, which keeps a long table small."""
-    width = len(header[1])
-    if any(len(cells) != width for _, cells in rows):
-        rows = list(_evened(rows, header, path))
-    codes, texts = pd.factorize(np.array(list(chain.from_iterable(cells for _, cells in rows)), object))
-    body = np.array([text.strip() for text in texts], object)[codes].reshape(-1, width)
-    # Files joined end to end repeat their headings.
-    kept = (body != "").any(axis=1) & (body != np.array(header[1], object)).any(axis=1)
-    return np.array([line for line, _ in rows], int)[kept], body[kept]
+    while True:
+        # One flat list: keeping a list for each row sets the garbage collector running, at twice the cost.
+        lines, flat = [], []
+        for line, cells in islice(rows, _BATCH):
+            lines.append(line)
+            flat += cells
+        if not lines:
+            return
+        codes, texts = pd.factorize(np.array(flat, object))
+        body = np.array([text.strip() for text in texts], object)[codes].reshape(len(lines), -1)
+        # Files joined end to end repeat their headings.
+        kept = (body != "").any(axis=1) & (body != np.array(headings, object)).any(axis=1)
+        yield np.array(lines)[kept], body[kept]
 
 
 def _evened(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
     width = len(header[1])
     for line, cells in rows:
-        if len(cells) >= width and not "".join(cells[width:]).strip():
+        if len(cells) == width:
+            yield line, cells
+        elif len(cells) > width and not "".join(cells[width:]).strip():
             yield line, cells[:width]
         elif (text := "".join(cells).strip()) and not re.match(r"```|#(?!N/A)", text):
             raise GlstError(

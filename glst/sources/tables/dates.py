@@ -28,7 +28,7 @@ def read_stamps(cells: np.ndarray, lines: np.ndarray, form: str | None, path: Pa
     if form and form not in _ORDERS:
         return _checked(_in_stated_form(text, form), text, path, f"is no date of the form {form}")[codes]
     split = (_BEFORE_CLOCK.split(unicodedata.normalize("NFKC", each), 1) for each in text)
-    halves = np.array([[*each, ""][:2] for each in split], object)
+    halves = np.array([half for each in split for half in (*each, "")[:2]], object).reshape(-1, 2)
     day_codes, days = distinct(halves[:, 0], text.index.to_numpy())
     stamps = _days(days, form, path)[day_codes] + read_clocks(halves[:, 1], text.index.to_numpy(), path)
     return stamps[codes]

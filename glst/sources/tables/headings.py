@@ -68,7 +68,7 @@ def read_heading(text: str, hints: Hints) -> Heading:
     text = " ".join(unicodedata.normalize("NFKC", text).lstrip("#").split())
     name, bracketed, after_comma = _WITH_UNITS.fullmatch(text).groups("")  # type: ignore[union-attr]
     stem, suffix = found.groups() if (found := _UNITS_AS_SUFFIX.fullmatch(name)) else (name, "")
-    stated = {compact(heading): key for key, heading in hints.columns.items()}
+    stated: dict[str, str] = {compact(heading): key for key, heading in hints.columns.items()}
     key = stated.get(compact(name)) or stated.get(compact(text))
     if not key and _KEYS.get(compact(name)) not in hints.columns:
         key = _KEYS.get(compact(name))
