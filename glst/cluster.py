@@ -85,12 +85,12 @@ def _attach(scheduler: str, workers: int | None) -> Client:
     return client
 
 
-def compute(work: Any) -> Any:
+def compute(work: Any, resources: dict[str, float] | None = None) -> Any:
     """Futures for Dask collections, on the current cluster."""
     with warnings.catch_warnings():
         # A model of all five lakes is some 15 MB. It is in the graph once, so that any worker can fetch it.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return current_client().compute(work)
+        return current_client().compute(work, resources=resources)
 
 
 class Tasks:
@@ -98,13 +98,16 @@ class Tasks:
 
     def __init__(self, client: Client) -> None:
         self._client, self._lock, self._abandoned = client, threading.Lock(), False
+        self.gpu = gpu_request(client)
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(
+        self, function: Callable[..., Any], *arguments: Any, resources: dict[str, float] | None = None
+    ) -> Future:
         with self._lock:
             if self._abandoned:
                 raise InterruptedError("The work was abandoned.")
-            future = self._client.submit(function, *arguments, pure=False)
+            future = self._client.submit(function, *arguments, pure=False, resources=resources)
             self._futures.add(future)
         return future
 
@@ -122,6 +125,12 @@ def reuse_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 128 * 2**20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
+def gpu_request(client: Client) -> dict[str, float] | None:
+    """The resources that send a task to a GPU worker, if there is one. Its threads share the card."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return {"GPU": 2**-10} if any(worker["resources"].get("GPU") for worker in workers) else None
 
 
 def worker_has_gpu() -> bool:

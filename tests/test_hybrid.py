@@ -104,7 +104,7 @@ def test_the_engines_agree(model, unseen):
 
 def test_the_first_year_is_as_good_as_any_and_decades_do_not_drift(model, unseen):
     cube, observed = (each.sel(time="2005") for each in unseen)
-    cold_start = glst.reconstruct(model, ponds.weather(2005)).lst
+    cold_start = glst.reconstruct(model, ponds.weather(2005), same_product=True).lst
     assert rmse(cold_start - observed) < 1.1 * rmse(cube.lst - observed)
     late = glst.reconstruct(model, ponds.weather("1960/2005"), 2005).lst
     assert np.abs(late.values - cube.lst.values).max() < 0.05
@@ -123,10 +123,13 @@ def test_a_saved_model_predicts_another_period_in_a_new_process(model, tmp_path,
     ponds.weather("1990/1991").to_netcdf(tmp_path / "weather.nc")
     code = (
         f"import distributed, glst; client = distributed.Client('{client.scheduler.address}');"
-        "glst.write(glst.reconstruct(glst.load_model('model'), 'weather.nc'), 'lst.zarr')"
+        "glst.write(glst.reconstruct(glst.load_model('model'), 'weather.nc', same_product=True), 'lst.zarr')"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    stored, here = xr.open_zarr(tmp_path / "lst.zarr"), glst.reconstruct(model, ponds.weather("1990/1991"))
+    stored, here = (
+        xr.open_zarr(tmp_path / "lst.zarr"),
+        glst.reconstruct(model, ponds.weather("1990/1991"), same_product=True),
+    )
     for name in ("lst", "lst_lower", "lst_upper"):
         np.testing.assert_allclose(stored[name], here[name], atol=0.00501, rtol=0)
     np.testing.assert_allclose(glst.lake_means(stored).lst_upper, glst.lake_means(here).lst_upper, atol=0.005)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,22 +22,31 @@ class Simulation:
     tau: np.ndarray
     scheme: Scheme = "crank-nicolson"
     ice: float = 0.0  # the floor. Set far below 0, the water runs up a heat debt that stands for ice.
-    first_water: float = kernel.DENSEST
+    first_water: float | np.ndarray = kernel.DENSEST
     deep: float = kernel.DENSEST
+    warm_up: int = YEAR_DAYS
 
     @classmethod
-    def of(cls, air: np.ndarray, days: pd.DatetimeIndex, **settings: object) -> "Simulation":
+    def of(cls, air: np.ndarray, days: pd.DatetimeIndex, **settings: Any) -> "Simulation":
         """For `air` (column, day). The first 365 days run twice: once as the warm-up."""
         if len(days) < YEAR_DAYS:
             raise GlstError(
                 f"Air2water warms up for a year, so it needs 365 days of air temperature, not {len(days)}."
             )
-        day = days.day_of_year.to_numpy()
-        tau = np.concatenate([day[:YEAR_DAYS] / YEAR_DAYS, day / (YEAR_DAYS + days.is_leap_year)])
+        tau = np.concatenate([days.day_of_year[:YEAR_DAYS] / YEAR_DAYS, _year_fraction(days)])
         columns = np.empty((len(tau), len(air)))
         columns[YEAR_DAYS:] = air.T
         columns[:YEAR_DAYS] = columns[YEAR_DAYS : 2 * YEAR_DAYS]
-        return cls(columns, tau, **settings)  # type: ignore[arg-type]
+        return cls(columns, tau, **settings)
+
+    @classmethod
+    def resumed(
+        cls, air: np.ndarray, days: pd.DatetimeIndex, water: np.ndarray, **settings: Any
+    ) -> "Simulation":
+        """From the `water` of the first day, with no warm-up."""
+        return cls(
+            np.array(air.T, float, order="C"), _year_fraction(days), first_water=water, warm_up=0, **settings
+        )
 
     @cached_property
     def _seasons(self) -> np.ndarray:
@@ -49,4 +58,8 @@ class Simulation:
         water, scheme = np.empty(self.air.shape), get_args(Scheme).index(self.scheme)
         water[0] = self.first_water
         kernel.integrate(a, self.air, self._seasons, water, float(self.deep), scheme, float(self.ice))
-        return water[YEAR_DAYS:]
+        return water[self.warm_up :]
+
+
+def _year_fraction(days: pd.DatetimeIndex) -> np.ndarray:
+    return days.day_of_year.to_numpy() / (YEAR_DAYS + days.is_leap_year)

@@ -82,7 +82,7 @@ def _lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
     areas = [model.mesh.area.values[nodes].sum() for nodes in lake_nodes(model.mesh).values()]
     coordinates: dict[str, tuple] = {
         "basin": ("basin", np.array(list(model.lakes), object), {"long_name": "name of the lake"}),
-        "basin_area": ("basin", areas, {"long_name": "area of the lake", "units": "km2"}),
+        "basin_area": ("basin", areas, {"long_name": "area of the lake", "units": model.mesh.area.attrs.get("units", "km2")}),
     }
     if model.has_interval:
         widths = np.stack([margins(lake, lake.lake_margin.values, days) for lake in model.lakes.values()])

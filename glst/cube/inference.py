@@ -10,12 +10,13 @@ import xarray as xr
 from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
-from glst.models.forcing import Patch
+from glst.models.forcing import TILE_BYTES, Patch
 from glst.models.intervals import margins
 from glst.models.method import Engine, Method, Predictor, Tile
 from glst.period import Period, calendar_day
 
 _MOST_LOADED = 32
+_GPU_TILE_BYTES = 225e6  # 512 nodes of 42 years and seven variables
 _loaded: dict[tuple[str, Engine], Predictor] = {}
 _loading = threading.Lock()
 
@@ -71,7 +72,7 @@ class BlockInference:
         # The floor is 0 C; on days outside the trained season it is NaN, which `maximum` passes on.
         known = model.parameters.known_days.values[calendar_day(days[wanted])]
         floor = np.where(known, 0, np.nan).astype(np.float32)
-        for tile in patch.tiles():
+        for tile in patch.tiles(_GPU_TILE_BYTES if worker_has_gpu() else TILE_BYTES):
             mine = result[tile[0] : tile[-1] + 1].swapaxes(0, 1)
             np.maximum(
                 predict(Tile(patch.at(tile), days, nodes[tile], regional))[:, wanted], floor, out=mine[0]

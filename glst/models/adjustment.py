@@ -82,13 +82,14 @@ def adjustment_for(
     if same_product is None and same_name:
         raise GlstError(
             f"{source} no longer holds the values that the model was trained on. "
-            f"If you changed them on purpose, {_CURE}. If it is another product, state false, and it is adjusted."
+            f"If you changed them on purpose, {_CURE}. "
+            "If it is another product, state false, and it is adjusted."
         )
     if overlap is None or len(overlap.days) < LEAST_OVERLAP_DAYS:
         raise GlstError(
             f"{source} is not known to be the product that the model was trained on, and its biases "
-            f"would pass for lake change. To have it adjusted, include two years or more of {model.period}. "
-            f"If it is the same product, {_CURE}."
+            f"would pass for lake change. To have it adjusted, include two years or more of "
+            f"{model.period}. If it is the same product, {_CURE}."
         )
     statement = f"monthly mean and spread matched to the training forcing over {overlap}"
     return Adjustment(statement, _rescalings(model, prepared))

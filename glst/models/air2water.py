@@ -1,7 +1,7 @@
 """Air2water, calibrated for the lake as a whole and then polished at each node."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
 from glst.models.data import LakeData, Sample, Shard
-from glst.models.method import Advance, Engine, LakeMethod, Predictor, Tile
+from glst.models.method import Advance, Engine, LakeMethod, Predictor, State, Tile
 from glst.period import DAY, YEAR_DAYS, Period
 
 AIR = "air_temperature"
@@ -56,8 +56,8 @@ class Air2water(LakeMethod):
         a, column = parameters.a.values, int(parameters.air_column)
 
         def predict(tile: Tile) -> np.ndarray:
-            water = (
-                Simulation.of(tile.forcing[..., column], tile.days, scheme=self.scheme).run(a[tile.nodes]).T
+            water = simulate(
+                a[tile.nodes], tile.forcing[..., column], tile.days, tile.state, scheme=self.scheme
             )
             if not (water < _HOTTEST).all():
                 raise GlstError(
@@ -67,6 +67,19 @@ class Air2water(LakeMethod):
             return water
 
         return predict
+
+
+def simulate(
+    parameters: np.ndarray, air: np.ndarray, days: pd.DatetimeIndex, state: State | None, **settings: Any
+) -> np.ndarray:
+    """Water temperature (node, day), from the state if that has one."""
+    if state and "water" in state:
+        water = Simulation.resumed(air, days, state["water"], **settings).run(parameters)
+    else:
+        water = Simulation.of(air, days, **settings).run(parameters)
+    if state is not None:
+        state["water"] = water[-1].copy()
+    return water.T
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The hybrid model's networks: small LSTMs with memory, each of which corrects one first guess."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ import xarray as xr
 
 from glst.kernels import lstm
 from glst.kernels.inputs import OTHER_INPUTS
-from glst.models import networks
+from glst.models import keras_engine, networks
 from glst.models.guesses import SPIN_UP, Inputs
-from glst.models.method import Engine
+from glst.models.method import Engine, State
 
 GUESSES = ("air2water", "cycle")
 # Inputs that make a guess's network worse on held-out years.
@@ -28,8 +29,8 @@ _WINDOW_NOISE = (
 _LONGEST_MEMORY_DAYS = 100
 _CURVE_POINTS = 5
 
-# Takes the daily inputs and the nodes' constants, and gives the correction (node, day) in degC.
-Corrector = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Takes the daily inputs, the nodes' constants and perhaps a State; gives the correction (node, day) in degC.
+Corrector = Callable[..., np.ndarray]
 
 
 class Examples(NamedTuple):
@@ -142,38 +143,24 @@ def _held_out_loss(correct: Corrector, lakes: list[Examples], misses: list[np.nd
 
 def corrector(members: list[xr.Dataset], engine: Engine) -> Corrector:
     """The mean of these networks' corrections."""
-    return _numba_corrector(members) if engine == "numba" else _keras_corrector(members)
+    layers = [networks.lstm_layer(each, "lstm") for each in members]
+    heads = [(each.head_kernel.values, each.head_bias.values) for each in members]
+    packed = lstm.ensemble([lstm.pack([layer], *head) for layer, head in zip(layers, heads, strict=True)])
+    if engine == "keras":
+        kernels, biases = (np.ravel(part) / len(members) for part in zip(*heads, strict=True))
+        run = keras_engine.with_memory(layers, kernels, float(biases.sum()))
+    else:
+        run = partial(_run_numba, packed)
 
-
-def _numba_corrector(members: list[xr.Dataset]) -> Corrector:
-    packed = lstm.ensemble(
-        [
-            lstm.pack([networks.lstm_layer(each, "lstm")], each.head_kernel.values, each.head_bias.values)
-            for each in members
-        ]
-    )
-
-    def correct(series: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-        return lstm.run_carried(packed, series, fixed, lstm.zero_state(packed, len(series)))[..., 0]
-
-    return correct
-
-
-def _keras_corrector(members: list[xr.Dataset]) -> Corrector:
-    joined = networks.build(_join_networks, members)
-
-    def correct(series: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-        repeated = np.broadcast_to(fixed[:, None], (*series.shape[:2], fixed.shape[1]))
-        return joined.predict_on_batch(np.concatenate([repeated, series], axis=2))[..., 0]
+    def correct(series: np.ndarray, fixed: np.ndarray, state: State | None = None) -> np.ndarray:
+        state = {} if state is None else state
+        earlier = state["memory"].T if "memory" in state else lstm.zero_state(packed, len(series))
+        memory = np.array(earlier, order="C")
+        state["memory"] = memory.T
+        return run(np.ascontiguousarray(series), fixed, memory)
 
     return correct
 
 
-def _join_networks(keras: Any, members: list[xr.Dataset]) -> Any:
-    shape = Shape(len(members[0].lstm_kernel), len(members[0].head_kernel), steps=1)
-    inputs, outputs = keras.Input((None, shape.inputs)), []
-    for weights in members:
-        network = build_network(keras, shape, 0)
-        networks.set_named_weights(network, weights)
-        outputs.append(network(inputs))
-    return keras.Model(inputs, keras.layers.Average()(outputs))
+def _run_numba(packed: lstm.Network, series: np.ndarray, fixed: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    return lstm.run_carried(packed, series, fixed, memory)[..., 0]

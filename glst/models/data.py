@@ -83,6 +83,10 @@ class LakeData:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         return self.tasks.submit(function, *arguments)
 
+    def submit_network(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """For a task that runs Keras. It goes to a GPU worker if there is any."""
+        return self.tasks.submit(function, *arguments, resources=self.tasks.gpu)
+
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Future]:
         """`function(shard, *arguments)` for every shard, across the cluster."""
         return [self.submit(function, shard, *arguments) for _, shard in self.shards]

@@ -24,7 +24,7 @@ from glst.progress import gather
 LONGEST_FILLED_GAP = 3
 BLOCK_NODES = 1024
 ARCHIVE_HISTORY_YEARS = 2
-_TILE_BYTES = 16e6
+TILE_BYTES = 16e6
 _MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
 _WHOLE_TILE = 32  # a multiple of every kernel's vector width
 
@@ -71,10 +71,10 @@ class Patch(NamedTuple):
             self.rescaling.apply(series, nodes)
         return series
 
-    def tiles(self) -> Iterator[np.ndarray]:
+    def tiles(self, size_bytes: float = TILE_BYTES) -> Iterator[np.ndarray]:
         """All of the block's nodes, a few at a time, so that little is interpolated at once."""
         nodes = len(self.weights.spares)
-        size = _WHOLE_TILE * max(1, int(_TILE_BYTES / (_WHOLE_TILE * self.cells[0].nbytes)))
+        size = _WHOLE_TILE * max(1, int(size_bytes / (_WHOLE_TILE * self.cells[0].nbytes)))
         return (np.arange(start, min(start + size, nodes)) for start in range(0, nodes, size))
 
 

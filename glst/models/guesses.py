@@ -8,10 +8,10 @@ import pandas as pd
 from distributed import Future
 
 from glst.air2water.bounds import lake_bounds
-from glst.air2water.simulation import Simulation
 from glst.kernels.inputs import assemble
-from glst.models.air2water import AIR, Air2water, NodeFitter
+from glst.models.air2water import AIR, Air2water, NodeFitter, simulate
 from glst.models.data import LakeData, Sample
+from glst.models.method import State
 from glst.models.seasons import (
     KNOTS,
     evaluate_cycles,
@@ -64,22 +64,26 @@ def weather_of(lakes: list[LakeData]) -> Weather:
 
 
 def build_inputs(
-    places: Places, weather: Weather, forcing: np.ndarray, regional: np.ndarray, days: pd.DatetimeIndex
+    places: Places,
+    weather: Weather,
+    forcing: np.ndarray,
+    regional: np.ndarray,
+    days: pd.DatetimeIndex,
+    state: State | None = None,
 ) -> Inputs:
-    """A year of the nodes' normal weather comes first, so that no real day is spent spinning up."""
-    all_days = with_spin_up(days)
+    """Unless a state is resumed, a year of the nodes' normal weather comes first, to spin up."""
+    all_days = days if state else with_spin_up(days)
     calendar = calendar_day(all_days)
     normal = np.ascontiguousarray(whole_year(places.weather_cycle).swapaxes(1, 2))
     normal_water = whole_year(places.cycle)
     water = cycle = normal_water.take(calendar, axis=1)
     if weather.air_column >= 0:
-        water = _run_air2water(
-            places.air2water, _air(normal, forcing, weather.air_column, all_days), all_days
-        )
+        air = _air(normal, forcing, weather.air_column, all_days)
+        water = _run_air2water(places.air2water, air, all_days, state)
         normal_water = whole_year(places.air2water_cycle)
     regional_air = regional[:, weather.air_column].copy(), whole_year(places.regional_cycle)
     series = assemble(calendar, weather, (forcing, normal), regional_air, (water, normal_water))
-    return Inputs(series, (np.maximum(water[:, SPIN_UP:], 0), cycle[:, SPIN_UP:]))
+    return Inputs(series, (np.maximum(water[:, -len(days) :], 0), cycle[:, -len(days) :]))
 
 
 def with_spin_up(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -87,11 +91,14 @@ def with_spin_up(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 
 def _air(normal: np.ndarray, forcing: np.ndarray, column: int, all_days: pd.DatetimeIndex) -> np.ndarray:
-    return np.concatenate([normal[:, calendar_day(all_days[:SPIN_UP]), column], forcing[..., column]], axis=1)
+    spin_up = calendar_day(all_days[: -forcing.shape[1]])
+    return np.concatenate([normal[:, spin_up, column], forcing[..., column]], axis=1)
 
 
-def _run_air2water(parameters: np.ndarray, air: np.ndarray, all_days: pd.DatetimeIndex) -> np.ndarray:
-    return np.ascontiguousarray(Simulation.of(air, all_days, ice=_HEAT_DEBT).run(parameters).T, np.float32)
+def _run_air2water(
+    parameters: np.ndarray, air: np.ndarray, all_days: pd.DatetimeIndex, state: State | None = None
+) -> np.ndarray:
+    return np.ascontiguousarray(simulate(parameters, air, all_days, state, ice=_HEAT_DEBT), np.float32)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Each fold of years trains one network for each first guess, without those years.
 interval; the reconstruction is the mean over all networks.
 """
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from glst.models.guesses import (
     place_fitter,
     weather_of,
 )
-from glst.models.method import Advance, Engine, Method, Predictor, Tile
+from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
 from glst.progress import results
 
 _EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
@@ -44,6 +44,7 @@ _CURVES = ["step", "loss", "validation_loss"]
 
 class Hybrid(Method):
     name: ClassVar[str] = "hybrid"
+    has_network: ClassVar[bool] = True
     history: ClassVar[int | None] = None
 
     folds: int = Field(intervals.FOLDS, ge=2)
@@ -101,14 +102,12 @@ class Hybrid(Method):
             places = submit(
                 PlaceFitter.fit, place_fitter(lake, weather.air_column, regional, seed[0]), sample
             )
-            terms.append((sample, places, weather, regional, days, fixed, lake.hidden_days))
-        examples = [
-            submit(_examples, *own, lake.nodes.area.values, most, seed)
-            for lake, own in zip(lakes, terms, strict=True)
-        ]
+            fold = _Fold(weather, regional, days, fixed, lake.hidden_days, lake.nodes.area.values)
+            terms.append((sample, places, fold))
+        examples = [submit(_examples, *own, most, seed) for own in terms]
         seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
         pair = [
-            submit(correctors.train, examples, guess, self.units, self.steps, own)
+            lakes[0].submit_network(correctors.train, examples, guess, self.units, self.steps, own)
             for guess, own in enumerate(seeds)
         ]
         return pair, [submit(_predict_held_out, *own, pair) for own in terms]
@@ -121,8 +120,10 @@ class Hybrid(Method):
         correct = correctors.corrector(members, engine)
 
         def predict(tile: Tile) -> np.ndarray:
-            inputs = build_inputs(places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days)
-            return _corrected(inputs, constants[tile.nodes], correct)
+            inputs = build_inputs(
+                places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days, tile.state
+            )
+            return _corrected(inputs, constants[tile.nodes], correct, tile.state)
 
         return predict
 
@@ -136,9 +137,14 @@ def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
         )
 
 
-def _corrected(inputs: Inputs, constants: np.ndarray, correct: Corrector) -> np.ndarray:
+def _corrected(
+    inputs: Inputs, constants: np.ndarray, correct: Corrector, state: State | None = None
+) -> np.ndarray:
     """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
-    return correct(inputs.series, constants)[:, SPIN_UP:] + sum(inputs.guesses) / len(GUESSES)
+    result = (inputs.guesses[0] + inputs.guesses[1]) / len(GUESSES)
+    seen = int("memory" in (state or {}))  # a resumed state has taken in its first day
+    result[:, seen:] += correct(inputs.series[:, seen:], constants, state)[:, seen - result.shape[1] :]
+    return result
 
 
 def _constants(lakes: list[LakeData]) -> list[np.ndarray]:
@@ -159,38 +165,30 @@ def _constants(lakes: list[LakeData]) -> list[np.ndarray]:
     ]
 
 
-def _examples(
-    sample: Sample,
-    places: Places,
-    weather: Weather,
-    regional: np.ndarray,
-    days: pd.DatetimeIndex,
-    constants: np.ndarray,
-    held_out: np.ndarray,
-    area: np.ndarray,
-    most: int,
-    seed: list[int],
-) -> Examples:
-    usable = np.flatnonzero(np.isfinite(sample.target[:, ~held_out]).any(axis=1))
+class _Fold(NamedTuple):
+    """One lake's part in a fold, but for its sample and that sample's fits, which stay on the cluster."""
+
+    weather: Weather
+    regional: np.ndarray
+    days: pd.DatetimeIndex
+    constants: np.ndarray
+    held_out: np.ndarray
+    area: np.ndarray
+
+
+def _examples(sample: Sample, places: Places, fold: _Fold, most: int, seed: list[int]) -> Examples:
+    usable = np.flatnonzero(np.isfinite(sample.target[:, ~fold.held_out]).any(axis=1))
     some = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
-    inputs = build_inputs(places.at(some), weather, sample.forcing[some], regional, days)
-    return Examples(
-        inputs, constants[sample.nodes[some]], sample.target[some], held_out, area[sample.nodes[some]]
-    )
+    inputs = build_inputs(places.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
+    nodes = sample.nodes[some]
+    return Examples(inputs, fold.constants[nodes], sample.target[some], fold.held_out, fold.area[nodes])
 
 
-def _predict_held_out(
-    sample: Sample,
-    places: Places,
-    weather: Weather,
-    regional: np.ndarray,
-    days: pd.DatetimeIndex,
-    constants: np.ndarray,
-    held_out: np.ndarray,
-    pair: list[xr.Dataset],
-) -> np.ndarray:
-    inputs = build_inputs(places, weather, sample.forcing, regional, days)
-    return _corrected(inputs, constants[sample.nodes], correctors.corrector(pair, "numba"))[:, held_out]
+def _predict_held_out(sample: Sample, places: Places, fold: _Fold, pair: list[xr.Dataset]) -> np.ndarray:
+    inputs = build_inputs(places, fold.weather, sample.forcing, fold.regional, fold.days)
+    return _corrected(inputs, fold.constants[sample.nodes], correctors.corrector(pair, "numba"))[
+        :, fold.held_out
+    ]
 
 
 def _fit_shard(shard: Shard, fitter: PlaceFitter) -> Places:

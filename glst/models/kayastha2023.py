@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 
 from glst.errors import GlstError
 from glst.kernels import lstm
-from glst.models import batches, networks
+from glst.models import batches, keras_engine, networks
 from glst.models.batches import Scaler, Split
 from glst.models.data import LakeData, Sample
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
@@ -32,6 +32,7 @@ _VALIDATION_VALUES = 4e5
 
 class Kayastha2023(LakeMethod):
     name: ClassVar[str] = "kayastha2023"
+    has_network: ClassVar[bool] = True
     history: ClassVar[int | None] = WINDOW - 1
 
     validation: Literal["years", "random"] = "years"
@@ -140,22 +141,10 @@ def _numba_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarra
 
 
 def _keras_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarray]:
-    scaler = Scaler(parameters["mean"].values, parameters["spread"].values)
-    network = networks.build(build_network, len(scaler.mean) - 1, 0)
+    mean, spread = parameters["mean"].values, parameters["spread"].values
+    network = networks.build(build_network, len(mean) - 1, 0)
     networks.set_named_weights(network, parameters)
-    size = 4 * BATCH
-
-    def predict(forcing: np.ndarray) -> np.ndarray:
-        inputs = batches.windows(scaler.inputs(forcing), WINDOW).reshape(-1, WINDOW, forcing.shape[2])
-        result = np.empty(len(inputs), np.float32)
-        for start in range(0, len(inputs), size):
-            batch = inputs[start : start + size]
-            # Always the same shape, so the network compiles once.
-            full = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0)])
-            result[start : start + size] = network.predict_on_batch(full)[: len(batch), 0]
-        return (result * scaler.spread[-1] + scaler.mean[-1]).reshape(forcing.shape[:2])
-
-    return predict
+    return keras_engine.over_windows(network, WINDOW, mean, spread)
 
 
 class _Stretch(NamedTuple):
@@ -174,7 +163,9 @@ class _Trainer:
         self._groups = min(len(self._observed), int(np.ceil(len(self._observed) * node_bytes / _DRAW_BYTES)))
         self._endless = (nodes for _ in count() for nodes in self._draws())
         self._validation = self._validation_sample()
-        self.state = lake.submit(networks.initial_state, build_network, len(lake.variables), seed).result()
+        self.state = lake.submit_network(
+            networks.initial_state, build_network, len(lake.variables), seed
+        ).result()
         self.steps = 0
 
     def _validation_sample(self) -> Future:
@@ -188,7 +179,7 @@ class _Trainer:
     def _train(self, nodes: np.ndarray, passes: int, most_steps: float) -> tuple[float, int]:
         seed = int(self._rng.integers(2**31))
         arguments = self._split, self._scaler, passes, most_steps, seed
-        self.state, steps = self._lake.submit(
+        self.state, steps = self._lake.submit_network(
             train_round, self.state, self._lake.draw(nodes), *arguments
         ).result()
         self.steps += steps

@@ -13,16 +13,19 @@ from glst.models.data import LakeData
 from glst.period import Period
 
 Engine = Literal["numba", "keras"]
+State = dict[str, np.ndarray]  # each with the nodes first
 Advance = Callable[[float], None]
 
 
 class Tile(NamedTuple):
-    """The weather at some of a lake's nodes. The first day is the first that the model knows of."""
+    """The weather at some of a lake's nodes."""
 
     forcing: np.ndarray  # (node, day, variable)
     days: pd.DatetimeIndex
     nodes: np.ndarray  # numbered within the lake
     regional: np.ndarray  # (day, variable), the mean over all lakes; a LakeMethod may not use it
+    # A model with memory leaves its last day's state here. One that it finds is the first day's.
+    state: State | None = None
 
 
 Predictor = Callable[[Tile], np.ndarray]  # gives (node, day) in degC
@@ -35,6 +38,7 @@ class Method(BaseModel):
 
     name: ClassVar[str]
     revision: ClassVar[int] = 2  # raise it when the same inputs would now give another fit
+    has_network: ClassVar[bool] = False
     reads_weather: ClassVar[bool] = True
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
 

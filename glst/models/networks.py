@@ -1,17 +1,18 @@
 """What all Keras networks share: a late import, weights as plain arrays, and training in short tasks."""
 
-import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
 from distributed import get_worker
 
-from glst.cluster import reuse_freed_memory
+from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.kernels.lstm import Layer
 
 _BUILDING = threading.RLock()  # Keras keeps global state while it builds
@@ -19,16 +20,48 @@ _BUILDING = threading.RLock()  # Keras keeps global state while it builds
 
 def import_keras() -> Any:
     """Keras, imported only when a task needs it: with TensorFlow that costs seconds and most of a GB."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with contextlib.suppress(ValueError):  # outside a worker, the threads are the user's business
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(get_worker().state.nthreads))
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # no faster at these sizes, and noisy
-        reuse_freed_memory()
     with _BUILDING:
+        if "keras" not in sys.modules:
+            os.environ.update(_environment() | dict(os.environ))
         import keras
+
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow
+
+            tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     return keras
+
+
+def _environment() -> dict[str, str]:
+    """Defaults. TF32 is off since it would move temperatures by hundredths of a degree."""
+    settings = {
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+    }
+    settings |= {} if find_spec("tensorflow") else {"KERAS_BACKEND": "jax"}
+    try:
+        threads = get_worker().state.nthreads
+    except ValueError:  # outside a worker, the threads and the cards are the user's business
+        return settings
+    reuse_freed_memory()
+    if not worker_has_gpu() and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        settings |= {
+            "CUDA_VISIBLE_DEVICES": "",
+            "JAX_PLATFORMS": "cpu",
+        }  # or every worker would open the card
+    # oneDNN is no faster at these sizes, and noisy.
+    return settings | {
+        "TF_NUM_INTEROP_THREADS": str(threads),
+        "TF_NUM_INTRAOP_THREADS": "1",
+        "TF_ENABLE_ONEDNN_OPTS": "0",
+    }
+
+
+@cache
+def device() -> Literal["cpu", "gpu"]:
+    return "gpu" if any("gpu" in name for name in import_keras().distribution.list_devices()) else "cpu"
 
 
 def build(builder: Callable[..., Any], *arguments: Any) -> Any:

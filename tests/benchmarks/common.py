@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -42,6 +43,15 @@ def quick_model(settings, mesh=None):
     mesh = glst.great_lakes_mesh() if mesh is None else mesh
     target = synthetic_target(mesh, "2015/2020")
     return glst.train(synthetic_weather("2015/2020"), target, mesh, "2015/2020", model=settings)
+
+
+def full_cube(folder):
+    """The path of the default model's 42-year cube on the full mesh, which is written if it is not there."""
+    path = Path(folder) / "lst.zarr"
+    if not path.exists():
+        model = quick_model({"name": "hybrid", "steps": 50, "folds": 2})
+        glst.write(glst.reconstruct(model, synthetic_weather("1979/2020")), path)
+    return path
 
 
 def random_weather(parameters, nodes, days):

@@ -41,7 +41,9 @@ def ours(folder, name):
     """Everything from a cold start is counted: the cluster, the check of the forcing, and the writing."""
     start = time.perf_counter()
     with connect(workers=CORES), peak_memory() as peak:
-        cube = glst.reconstruct(glst.load_model(folder / name), folder / "weather*.nc", PERIOD)
+        cube = glst.reconstruct(
+            glst.load_model(folder / name), folder / "weather*.nc", PERIOD, same_product=True
+        )
         cube = glst.write(cube, folder / f"{name}.zarr")
         seconds = time.perf_counter() - start
     disk = sum(path.stat().st_size for path in (folder / f"{name}.zarr").rglob("*"))
