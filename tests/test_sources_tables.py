@@ -97,3 +97,11 @@ def test_real_table_of_weather_and_lake(real_data):
     forcing = open_forcing(real_data / "feeagh/daily.csv")
     assert (len(forcing), forcing.sizes) == (7, {"time": 4749})
     assert forcing.lwe_precipitation_rate.sel(time="2004-01-02").values == np.float32(16.981)
+
+
+def test_a_stray_decimal_comma_before_an_empty_cell_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "date,air_temperature (degC),wind_speed (m/s)\n2020-01-01,2.5,3\n2020-01-02,1,5,\n"
+    )
+    with pytest.raises(GlstError, match=r"line 3.*decimal points"):
+        open_forcing(tmp_path / "a.csv")

@@ -96,7 +96,7 @@ def nearest_among(nodes: xr.Dataset, usable: np.ndarray) -> np.ndarray:
 
 def neighbour_weights(nodes: xr.Dataset, sources: np.ndarray) -> Weights:
     """From some of a lake's nodes to all of them, preferring those about as far from the shore."""
-    offshore = np.minimum(nodes.get("shore_distance", 0 * nodes.lon).values, 10)
+    offshore = np.minimum(nodes.get("shore_distance", xr.zeros_like(nodes.lon)).values, 10)
     points = np.column_stack([on_sphere(nodes.lon.values, nodes.lat.values), 3 * offshore])
     distance, nearest = KDTree(points[sources]).query(points, range(1, 1 + min(4, len(sources))))
     shape = len(points), len(sources)

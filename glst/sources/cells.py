@@ -17,8 +17,8 @@ def is_grid(source: xr.Dataset | xr.DataArray) -> bool:
 
 
 def on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Points in three dimensions, in km, for finding neighbours."""
-    lon, lat = np.radians(lon), np.radians(lat)
+    """Points in three dimensions, in km, for finding neighbours. A lake with no position lies at 0, 0."""
+    lon, lat = np.radians(np.nan_to_num(lon)), np.radians(np.nan_to_num(lat))
     return EARTH_RADIUS_KM * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from glst.sources.quantities import GLSEA_ICE_CODE, ICE_CODE, LAND_MASK, NEGATED, fold
+from glst.sources.quantities import GLSEA_ICE_CODE, ICE_CODE, LAND_MASK, NEGATED, by_spelling, fold
 from glst.sources.times import CLOSING, PAST_HOUR, RUNNING, SNAPSHOT
 
 SHORTWAVE = "surface_downwelling_shortwave_flux_in_air"
@@ -16,12 +16,8 @@ TOTAL = "glst_total"  # an attribute: the field is one of ECMWF's hourly totals
 _GLSEA_KEYS = ("title", "history", "id", "source", "summary")
 
 
-def _by_name(table: dict[str, str]) -> dict[str, str]:
-    return {name: standard for standard, names in table.items() for name in names.split()}
-
-
 # These mean the same whoever wrote them.
-_COMMON = _by_name(
+_COMMON = by_spelling(
     {
         "air_temperature": "t2m var_2t 2m_temperature",
         "dew_point_temperature": "d2m var_2d 2m_dewpoint_temperature",
@@ -32,7 +28,7 @@ _COMMON = _by_name(
         LAND_MASK: "lsm land_sea_mask landmask land_l1 land_cover_0__sea_1__land_surface",
     }
 )
-_ECMWF_TOTALS = _by_name(
+_ECMWF_TOTALS = by_spelling(
     {
         SHORTWAVE: "ssrd surface_solar_radiation_downwards",
         LONGWAVE: "strd surface_thermal_radiation_downwards",
@@ -44,7 +40,7 @@ _ECMWF_TOTALS = _by_name(
         "lwe_water_evaporation_rate": "e evaporation",
     }
 )
-_ECMWF_RATES = _by_name(
+_ECMWF_RATES = by_spelling(
     {
         SHORTWAVE: "msdwswrf mean_surface_downward_short_wave_radiation_flux",
         LONGWAVE: "msdwlwrf mean_surface_downward_long_wave_radiation_flux",
@@ -57,7 +53,7 @@ _ECMWF_RATES = _by_name(
     }
 )
 # ecCodes gives these names to every centre's fields, so only the centre tells their sign.
-_GRIB_RATES = _by_name(
+_GRIB_RATES = by_spelling(
     {
         SHORTWAVE: "avg_sdswrf sdswrf dswrf",
         LONGWAVE: "avg_sdlwrf sdlwrf dlwrf",

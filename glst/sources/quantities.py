@@ -73,3 +73,8 @@ def fold(name: Any) -> str:
 
 def canonical_name(name: Any) -> str | None:
     return CANONICAL_NAME.get(fold(name))
+
+
+def by_spelling(spellings: dict[str, str]) -> dict[str, str]:
+    """From each meaning's words, parted by blanks, to each word's meaning."""
+    return {each: meaning for meaning, words in spellings.items() for each in words.split()}

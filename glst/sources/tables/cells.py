@@ -122,11 +122,11 @@ def _blocks(rows: Iterator[Row], headings: list[str]) -> Iterator[tuple[np.ndarr
 
 
 def _evened(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
-    width = len(header[1])
+    width, even = len(header[1]), header[1]
     for line, cells in rows:
         if len(cells) == width:
-            yield line, cells
-        elif len(cells) > width and not "".join(cells[width:]).strip():
+            yield line, (even := cells)
+        elif len(cells) > width and not "".join(cells[width:]).strip() and not _splits_a_number(cells, even):
             yield line, cells[:width]
         elif (text := "".join(cells).strip()) and not re.match(r"```|#(?!N/A)", text):
             raise GlstError(
@@ -134,6 +134,14 @@ def _evened(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
                 "Keep rows as long as the headings, and notes above them. "
                 "If commas part the cells, use decimal points."
             )
+
+
+def _splits_a_number(cells: list[str], even_row: list[str]) -> bool:
+    """`1,5` where another row has `2.5`: the spare cell at the end is then no trailing comma."""
+    return any(
+        "." in usual and whole.strip().lstrip("-").isdigit() and fraction.isdigit()
+        for usual, whole, fraction in zip(even_row, cells, cells[1:], strict=False)
+    )
 
 
 def refuse_cells(text: pd.Series, bad: pd.Series | np.ndarray, origin: Path | str, complaint: str) -> None:

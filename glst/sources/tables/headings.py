@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from glst.sources.hints import Hints
-from glst.sources.quantities import CANONICAL_NAME
+from glst.sources.quantities import CANONICAL_NAME, by_spelling
 
 
 def compact(text: str) -> str:
@@ -13,11 +13,7 @@ def compact(text: str) -> str:
     return re.sub(r"[\W_]", "", text).lower()
 
 
-def _by_spelling(spellings: dict[str, str]) -> dict[str, str]:
-    return {each: meaning for meaning, words in spellings.items() for each in words.split()}
-
-
-_KEYS = _by_spelling(
+_KEYS = by_spelling(
     {
         "datetime": "datetime timestamp validtime datetimeutc timeutc",
         "date": "date datum dateutc",
@@ -35,7 +31,7 @@ _KEYS = _by_spelling(
     }
 )
 # Beside CF's names, those of GLM, LakeEnsemblR and GLERL's station files.
-_MEANINGS = {compact(name): name for name in CANONICAL_NAME} | _by_spelling(
+_MEANINGS = {compact(name): name for name in CANONICAL_NAME} | by_spelling(
     {
         "air_temperature": "airtemp",
         "cloud_area_fraction": "cloudcover",
