@@ -1,0 +1,101 @@
+"""What glst's Zarr stores share: packed temperatures, records of progress, and being unfinished."""
+
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from glst.errors import GlstError
+
+FORMAT = 1
+MARKER = "glst_progress"  # a group in the store, with a group for each finished region
+UNFINISHED = "unfinished_"
+MISSING = np.iinfo(np.int16).min
+_STEP = 0.01
+_CACHED_DAYS = 366
+_CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec())
+
+
+def local_path(path: str | PathLike[str]) -> Path:
+    if "://" in str(path):
+        raise GlstError(f"A cube is a folder on a file system that all workers share, not {path}.")
+    return Path(path).expanduser().resolve()
+
+
+def beside(path: Path, role: str) -> Path:
+    return path.with_name(f".{path.name}.glst-{role}")
+
+
+@contextmanager
+def quiet_zarr() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        yield
+
+
+@contextmanager
+def replacement(path: Path, **marker: str) -> Iterator[Path]:
+    """Yield a place to build a store in; it then takes the place of `path`."""
+    new, old = beside(path, "new"), beside(path, "old")
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    try:
+        yield new
+        zarr.create_group(new / MARKER, attributes=dict(marker))
+        if path.exists():
+            path.rename(old)
+        new.rename(path)
+    finally:
+        shutil.rmtree(new, ignore_errors=True)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def recorded(group: Path) -> dict[str, Any]:
+    try:
+        return dict(zarr.open_group(group, mode="r").attrs)
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def publish(path: Path, names: list[str], attributes: dict[Any, Any], *, complete: bool) -> None:
+    """Give the arrays their finished or unfinished names. `complete` is true only once all else is so."""
+    # xarray lists here the coordinates that belong to no array.
+    coordinates = {key: value for key, value in recorded(path).items() if key == "coordinates"}
+    attributes = {**attributes, **coordinates, "glst_format": FORMAT}
+    if not complete:
+        zarr.open_group(path, mode="r+").attrs.put({**attributes, "complete": False})
+    for name in names:
+        finished, unfinished = path / name, path / (UNFINISHED + name)
+        source, destination = (unfinished, finished) if complete else (finished, unfinished)
+        if source.exists():
+            source.rename(destination)
+    zarr.consolidate_metadata(path)
+    zarr.open_group(path, mode="r+").attrs.put({**attributes, "complete": complete})
+
+
+def pack(block: np.ndarray) -> np.ndarray:
+    packed = np.empty(block.shape, np.int16)
+    for first in range(0, len(block), _CACHED_DAYS):  # in pieces that stay in cache
+        steps = np.rint(block[first : first + _CACHED_DAYS] * np.float32(1 / _STEP))
+        if (steps > np.iinfo(np.int16).max).any():
+            raise GlstError("The model gave a temperature above 327 C. Check the forcing for wild values.")
+        packed[first : first + _CACHED_DAYS] = np.fmax(steps, MISSING, out=steps)  # fmax drops NaN
+    return packed
+
+
+def packed_encoding(chunks: tuple[int, ...]) -> dict[str, Any]:
+    return {
+        "dtype": "int16",
+        "scale_factor": _STEP,
+        "_FillValue": MISSING,
+        "fill_value": MISSING,  # without this, unwritten chunks would read as 0 C
+        "chunks": chunks,
+        "compressors": _CODECS,
+    }

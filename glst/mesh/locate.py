@@ -1,0 +1,73 @@
+"""Places within a mesh's triangles."""
+
+from itertools import chain
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from glst.errors import GlstError
+from glst.kernels.interpolation import Weights, sparse_shares, weights_of
+from glst.sources.cells import on_sphere
+
+_BATCH = 2**19  # points sought at once
+_ON_EDGE = 1e-6  # of a triangle's height
+_LEAST_SHARE = 0.5  # so the edge of a gap lies half way between a node with a value and one without
+
+
+def point_weights(mesh: xr.Dataset, lon: ArrayLike, lat: ArrayLike) -> Weights:
+    """Barycentric weights over the nodes, a row a point. A point outside every triangle has an empty row.
+
+    They are taken on the sphere, so poles and the date line are like anywhere else.
+    """
+    faces, corners = triangles(mesh)
+    lon, lat = np.ravel(lon), np.ravel(lat)
+    parts = [sparse.csr_array((0, mesh.sizes["node"]), dtype=np.float32)]
+    for first in range(0, len(lon), _BATCH):
+        batch = slice(first, first + _BATCH)
+        point, face, shares = _locate(corners, lon[batch].astype(float), lat[batch].astype(float))
+        parts.append(sparse_shares(shares, point[:, None], faces[face], (len(lon[batch]), parts[0].shape[1])))
+    return weights_of(sparse.vstack(parts, format="csr"))._replace(least_share=_LEAST_SHARE)
+
+
+def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes of each triangle, and their places as (face, corner, xyz)."""
+    if "face_nodes" not in mesh.variables:
+        raise GlstError(
+            "There are no triangles to interpolate in. A cube of lake means has none: export it as CSV or "
+            "netCDF, or reconstruct on a full mesh. For a field taken from a full cube, give `mesh=cube`."
+        )
+    faces, nodes = mesh.face_nodes.values, on_sphere(mesh.lon.values, mesh.lat.values)
+    # Selecting nodes leaves the triangles' numbers as they were: too high, or turning half of them over.
+    if "node" not in mesh.dims or faces.max() >= len(nodes) or (_turns(nodes[faces]) < -1e-6).any():
+        raise GlstError(
+            "The nodes have been selected or reordered, so the triangles no longer fit them. "
+            "Use all of the cube's nodes, and choose lakes with `lakes`."
+        )
+    return faces, nodes[faces]
+
+
+def _turns(corners: np.ndarray) -> np.ndarray:
+    """Positive for a triangle that runs anticlockwise, seen from above."""
+    first, second, third = corners.swapaxes(0, 1)
+    return np.vecdot(np.cross(second - first, third - first), first) / np.linalg.norm(first, axis=1)
+
+
+def _locate(corners: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The points that lie in a triangle, that triangle, and its corners' shares."""
+    placed = np.flatnonzero(np.isfinite(lon + lat))
+    points, centres = on_sphere(lon[placed], lat[placed]), corners.mean(axis=1)
+    reach = 1.001 * np.linalg.norm(corners - centres[:, None], axis=2).max(axis=1)
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    near = tree.query_ball_point(centres, reach, return_sorted=False)
+    face = np.repeat(np.arange(len(near)), list(map(len, near)))
+    point = np.fromiter(chain.from_iterable(near), int, len(face))
+    # A corner's share is in proportion to the point's height over the plane through the opposite side.
+    after, before = np.roll(corners, -1, axis=1), np.roll(corners, 1, axis=1)
+    shares = np.einsum("ncx,nx->nc", np.cross(after, before - after)[face], points[point])
+    total = shares.sum(axis=1, keepdims=True)
+    inside = np.flatnonzero((shares > -_ON_EDGE * total).all(axis=1) & (total[:, 0] > 0))
+    inside = inside[np.unique(point[inside], return_index=True)[1]]
+    return placed[point[inside]], face[inside], (shares[inside] / total[inside]).astype(np.float32)
