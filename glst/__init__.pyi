@@ -1,5 +1,6 @@
 from .air2water.fit import calibrate_air2water as calibrate_air2water
 from .analysis.means import lake_means as lake_means
+from .analysis.validation import validate as validate
 from .archives import fetch as fetch
 from .cube.reconstruction import reconstruct as reconstruct
 from .cube.store import open_cube as open_cube
