@@ -71,9 +71,9 @@ def fetch(
 ) -> None:
     """Download what the other stages need of remote archives. It starts no cluster, and writes no output."""
     from glst.config import read_run_file
-    from glst.pipeline import Job
+    from glst.inputs import Inputs
 
-    count = Job.of(read_run_file(run_file, output)).fetch()
+    count = Inputs.of(read_run_file(run_file, output)).fetch()
     typer.echo(f"Fetched {count} pieces. The other stages of {run_file} need no network.")
 
 
@@ -81,7 +81,7 @@ def fetch(
 def train(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
-    """Train one model a lake, and save them in models/."""
+    """Train the model, and save it in models/."""
     with _job(run_file, output, scheduler, workers) as job:
         typer.echo(f"{job.train()[0]!r}\nModels: {job.output / 'models'}")
 
@@ -145,8 +145,7 @@ def _job(
 
 
 def _summarise(results: "Results") -> None:
-    table = results.scores.pivot_table("rmse", ["period", "model"], "lake", sort=False)
-    typer.echo(f"\nRMSE against the target (C)\n{table.to_string(float_format='%.2f', na_rep='-')}\n")
+    typer.echo(f"\n{repr(results.validation).removeprefix('<glst.Validation> ')}\n")
     typer.echo(f"Cube:   {results.output / 'lst.zarr'}\nScores: {results.output / 'scores.csv'}")
 
 

@@ -12,9 +12,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     NonNegativeInt,
     PlainValidator,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -47,6 +49,21 @@ class RunFile(BaseModel):
     reconstruct: _Period | None = None
     seed: NonNegativeInt = 0
     engine: Engine | None = None
+    reconstruct_from: Source | None = None
+    same_product: bool | None = None
+    references: dict[str, Source] = Field({}, alias="validate")
+    ice: Source | None = None
+
+    @field_validator("references", mode="before")
+    @classmethod
+    def _name_each_reference(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict) or {"target", "path", "entry"} & given.keys():
+            raise ValueError(
+                "give each source a name other than target, as in `validate: {buoy: 45004h*.txt.gz}`"
+            )
+        return given
 
     @model_validator(mode="after")
     def _keep_test_unseen(self) -> Self:
@@ -75,7 +92,8 @@ def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None 
     except ValidationError as error:
         raise GlstError(f"{path}: {explain_invalid(error, RunFile)}") from None
     anchored = {key: each.relative_to(folder) for key, each in run if isinstance(each, Source | MeshSpec)}
-    return run.model_copy(update=anchored)
+    references = {name: source.relative_to(folder) for name, source in run.references.items()}
+    return run.model_copy(update={**anchored, "references": references})
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -18,9 +18,8 @@ def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
         if problem["type"] == "missing":
             sentences.append(f"`{key}` is missing.")
         elif problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            sentences.append(
-                f"`{key}` is not a known key (known: {', '.join(schema.model_fields) or 'none'})."
-            )
+            known = ", ".join(field.alias or name for name, field in schema.model_fields.items())
+            sentences.append(f"`{key}` is not a known key (known: {known or 'none'}).")
         else:
             reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
             sentences.append(f"`{key}`: {reason}." if key else f"{reason}.")

@@ -25,7 +25,7 @@ from glst.archives import fetch, pieces, web
 from glst.archives.fetching import pieces_of
 from glst.config import read_run_file
 from glst.errors import GlstError
-from glst.pipeline import Job
+from glst.inputs import Inputs
 
 
 def glsea(period="2011-01", box=BOX):
@@ -115,7 +115,9 @@ def test_a_larger_box_serves_a_smaller_one_with_the_same_values(server, tmp_path
 def test_the_default_box_serves_the_great_lakes_meshes():
     for entry in ("cfsr", "glsea"):
         whole = glst.catalog()[entry].to_dask()
-        part = glst.sources.open_any(entry, around=glst.lake_means_mesh())
+        part = (glst.open_forcing if entry == "cfsr" else glst.open_target)(
+            entry, around=glst.lake_means_mesh()
+        )
         assert part.lat.isin(whole.lat).all()
         assert part.lon.isin(whole.lon).all()
 
@@ -252,6 +254,6 @@ def test_train_and_reconstruct_fetch_round_a_mesh_anywhere(server, client):
 
 def test_without_reconstruct_only_the_years_in_use_are_taken(tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
-        job = Job.of(read_run_file(write_run(tmp_path, train="2001/2003", test=2005)))
+        job = Inputs.of(read_run_file(write_run(tmp_path, train="2001/2003", test=2005)))
     assert str(job.settings.reconstruct) == "2001-01-01/2005-12-31"
     assert "give `reconstruct`" in caplog.text

@@ -11,6 +11,7 @@ import xarray as xr
 
 import glst
 from glst.config import read_run_file
+from glst.inputs import Inputs
 from glst.period import Period
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -190,3 +191,23 @@ def test_a_damaged_input_file_is_named(tmp_path):
         file.write(bytes(5000))
     with pytest.raises(glst.GlstError, match=r"lst\.nc cannot be read"):
         glst.run(tmp_path / "run.yaml")
+
+
+def test_hourly_files_are_decoded_once_and_another_product_is_scored_apart(tmp_path):
+    warmer = ponds.weather() + 3
+    hourly = xr.concat([warmer - 1, warmer.assign_coords(time=warmer.time + pd.Timedelta("12h")) + 1], "time")
+    hourly.to_netcdf(tmp_path / "other.nc")
+    run_file = ponds.write_run(
+        tmp_path, model="air2water", reconstruct_from="other.nc", reconstruct="2001/2006"
+    )
+    results = glst.run(run_file)
+    assert "matched" in results.cube.forcing_adjustment
+    rmse = results.scores.query("period == 'test'").groupby("model").rmse.mean()
+    assert rmse["air2water on other forcing"] == pytest.approx(rmse["air2water"], abs=0.03)
+    [copy] = (tmp_path / "out/.daily").iterdir()
+    assert str(Inputs.of(read_run_file(run_file)).driver.air_temperature.data.name) == str(
+        glst.open_forcing(copy).air_temperature.data.name
+    )
+    hourly.isel(time=slice(None, None, 2)).to_netcdf(tmp_path / "other.nc")
+    assert glst.run(run_file).cube.forcing.endswith("other.nc")
+    assert not copy.exists()

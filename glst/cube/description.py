@@ -44,12 +44,13 @@ def describe(
             flags,
             {"long_name": "forcing is well outside that of training"},
         ),
-    ).assign_coords(_lake_coordinates(model, period.days))
+    ).assign_coords(lake_coordinates(model, period.days))
     cube.attrs |= {
         "title": "Daily lake surface temperature, reconstructed from weather",
         "source": f"glst {__version__}",
         "model": json.dumps(model.method.settings()),
         "training_period": str(model.period),
+        "validation_years": json.dumps({lake: model.validation_years(lake).tolist() for lake in model.lakes}),
         **model.provenance,
         **synthetic_label(forcing),
         "forcing": forcing.attrs.get("source", ""),
@@ -78,11 +79,15 @@ def describe(
     return cube, notes
 
 
-def _lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
+def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
     areas = [model.mesh.area.values[nodes].sum() for nodes in lake_nodes(model.mesh).values()]
     coordinates: dict[str, tuple] = {
         "basin": ("basin", np.array(list(model.lakes), object), {"long_name": "name of the lake"}),
-        "basin_area": ("basin", areas, {"long_name": "area of the lake", "units": model.mesh.area.attrs.get("units", "km2")}),
+        "basin_area": (
+            "basin",
+            areas,
+            {"long_name": "area of the lake", "units": model.mesh.area.attrs.get("units", "km2")},
+        ),
     }
     if model.has_interval:
         widths = np.stack([margins(lake, lake.lake_margin.values, days) for lake in model.lakes.values()])

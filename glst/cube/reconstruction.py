@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from glst.cube.description import describe
+from glst.cube.description import describe, lake_coordinates
 from glst.cube.inference import BlockInference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
@@ -90,6 +90,15 @@ def reconstruct_quietly(
     cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)
     cube.encoding["recipe"] = Recipe({name: cube[name].data.name for name in arrays}, chunk_nodes, regions)
     return cube, notes
+
+
+def seasonal_cube(model: Model, period: Period) -> xr.Dataset:
+    """The lazy cube of a model that reads no weather, which so needs none."""
+    coords = {"time": period.days, "lake": list(model.lakes)}
+    nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
+    prepared = prepare_forcing(nothing.to_dataset(name="nothing"), model.mesh, period)
+    arrays, _ = _map_blocks(model, prepared, period, None, BLOCK_NODES)
+    return model.mesh.assign(arrays).assign_coords(time=period.days, **lake_coordinates(model, period.days))
 
 
 def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:

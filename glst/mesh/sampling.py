@@ -68,8 +68,11 @@ def interpolate_cells(weights: Weights, cells: np.ndarray, nodes: np.ndarray | N
     return interpolate(weights, columns, nodes).reshape(len(nodes), *cells.shape[1:])
 
 
-def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
-    """The target's `lst` as (node, time); NaN where it has no water in reach."""
+def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = True) -> xr.DataArray:
+    """The target's `lst` as (node, time); NaN where it has no water in reach.
+
+    Unless it may `extend` to the shore, a node is observed only where most of its cells are water.
+    """
     nodes = mesh.sizes["node"]
     if not is_grid(target) and nodes > len(lake_nodes(mesh)):
         raise GlstError(
@@ -78,7 +81,7 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
         )
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
     grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
-    weights = dask.delayed(_used_weights)(grid, places, SEES_LAND in target.lst.attrs)
+    weights = dask.delayed(_used_weights)(grid, places, SEES_LAND in target.lst.attrs, extend)
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(
         *(_interpolate_field, "nt", weights, None, field, axes),
@@ -90,8 +93,10 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(values, {"time": target.time}, ("node", "time"), name="lst")
 
 
-def _used_weights(grid: xr.Dataset, mesh: xr.Dataset, sees_land: bool) -> tuple[Weights, np.ndarray]:
-    return select(observation_weights(grid, mesh, sees_land), slice(0, mesh.sizes["node"]))
+def _used_weights(
+    grid: xr.Dataset, mesh: xr.Dataset, sees_land: bool, extend: bool
+) -> tuple[Weights, np.ndarray]:
+    return select(observation_weights(grid, mesh, sees_land, extend), slice(0, mesh.sizes["node"]))
 
 
 def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarray) -> np.ndarray:

@@ -17,10 +17,13 @@ _MOST_SPARES = 32
 _LAKE_MEAN_SHARE = 0.5  # a mean over less of the lake than this is not the lake's mean
 
 
-def node_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool = False) -> Weights:
+def node_weights(
+    source: xr.Dataset, mesh: xr.Dataset, sees_land: bool = False, extend: bool = True
+) -> Weights:
     """Weights over the source's cells, numbered in C order. A node outside the source has an empty row.
 
-    If the source `sees_land`, so has any node whose cells may reach the shore.
+    If the source `sees_land`, so has any node whose cells may reach the shore. Otherwise shore nodes `extend`
+    to the nearest water.
     """
     if not _is_placed(source, mesh):
         return weights_of(_by_lake(source, mesh))
@@ -38,16 +41,16 @@ def node_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool = False) 
     clear = shore_km >= sees_land * 1.5 * diagonal_km(source, lat)
     if prefix:
         return weights_of(_over_footprint(own, mesh, clear))._replace(least_share=_LAKE_MEAN_SHARE)
-    if sees_land:
-        return weights_of(sparse.diags_array(1.0 * clear).tocsr() @ own)
+    if sees_land or not extend:
+        return weights_of(sparse.diags_array(1.0 * clear).tocsr() @ own)._replace(least_share=0.499)
     return weights_of(own, _nearby(source, lon, lat, np.where(np.diff(own.indptr), shore_km, np.inf)))
 
 
-def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool) -> Weights:
+def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool, extend: bool) -> Weights:
     """As `node_weights`, but a station observes only the lake that it is in."""
     if "station" in source.dims and _is_placed(source, mesh):
         return weights_of(_within_lakes(source, mesh))
-    return node_weights(source, mesh, sees_land)
+    return node_weights(source, mesh, sees_land, extend)
 
 
 def _is_placed(source: xr.Dataset, mesh: xr.Dataset) -> bool:

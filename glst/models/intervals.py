@@ -16,7 +16,6 @@ from glst.sources.cells import on_sphere
 
 COVERAGE = 0.9
 FOLDS = 6
-ERROR_SUMS = ["n", "area", "error", "absolute", "squared"]
 _KNOTS = 16
 _PRIOR_DAYS = 60  # the weight of the lake's seasonal pattern in a node's
 _LEAST_ERROR = 0.03
@@ -122,7 +121,7 @@ def _calibrate(
                 "margin_knot",
                 half_widths(lake_years, np.ones(1))[0] * (1 if whole_lake else np.nan),
             ),
-            "held_out_sums": ("error_sum", sums),
+            "held_out_sums": ("error_sum", sums),  # count, area, error, its size and its square
         }
     )
 

@@ -40,7 +40,7 @@ def train(
     seed: int = 0,
     folder: str | PathLike[str] | None = None,
 ) -> Model:
-    """Fit one model a lake to the target's observations in `period`, on the current Dask cluster.
+    """Fit a model of each lake to the target's observations in `period`, on the current Dask cluster.
 
     `forcing` and `target` are xarray objects, paths, globs or catalog entries. `model` is a name, or a
     mapping of `name` and settings. With `folder`, each lake is saved as it finishes, and a lake that is

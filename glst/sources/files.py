@@ -77,11 +77,16 @@ def open_gridded(path: Path, origin: str) -> xr.Dataset:
         raise GlstError(
             f"{origin} cannot be read ({error}). If it is cut off or damaged, copy or download it again."
         ) from None
-    parts = sorted(path.rglob("*")) if path.is_dir() else [path]
-    version = tokenize([f"{part} {(stat := part.stat()).st_size} {stat.st_mtime_ns}" for part in parts])
+    version = version_of(path)
     for variable in dataset.variables.values():
         variable.encoding["version"] = version
     return dataset
+
+
+def version_of(path: Path) -> str:
+    """Changes whenever the file or store does."""
+    parts = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return tokenize([f"{part} {(stat := part.stat()).st_size} {stat.st_mtime_ns}" for part in parts])
 
 
 def _start(path: Path) -> bytes:

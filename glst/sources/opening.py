@@ -58,11 +58,6 @@ def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     return _open(source, "ice", hints)
 
 
-def open_any(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
-    """Open whatever the source holds, lazily. Keywords as for `open_forcing`."""
-    return _open(source, "any", hints)
-
-
 def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
     given = {key: value for key, value in keywords.items() if value is not None}
     use = Use(**{key: given.pop(key) for key in Use._fields if key in given})

@@ -1,0 +1,197 @@
+"""A cube and a reference, paired at nodes, as lake means and at points."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.analysis.means import lake_means
+from glst.analysis.tallies import Calendar, Tally, added, tally
+from glst.kernels.comparison import SUMS, paired_means
+from glst.mesh.locate import point_weights
+from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, observations_on_nodes
+from glst.mesh.weights import select
+from glst.models.forcing import BLOCK_NODES, as_task
+from glst.sources.cells import is_grid
+from glst.sources.quantities import GLSEA_ICE_CODE
+
+OUTPUTS = ("lst", "lst_lower", "lst_upper")
+FROZEN_BELOW = GLSEA_ICE_CODE + 0.01  # degC
+ICE_PERCENT = 15
+_LEAST_COVER = 0.5  # of the area that a reference covers on its best day, for a day to have a lake mean
+_WHOLE_LAKE = 0.9  # of its area, for the interval of the lake's mean to apply
+_STEPS_A_DEGREE = 200
+_NO_VALUE = np.iinfo(np.int16).min
+
+
+class Cubes(NamedTuple):
+    """The model's and the baseline's, on the same days and nodes."""
+
+    model: xr.Dataset
+    baseline: xr.Dataset
+
+    def on(self, days: pd.Index) -> "Cubes":
+        return Cubes(*(on_days(cube, days) for cube in self))
+
+
+def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
+    """A slice where one will do, which Dask takes for nothing."""
+    at = source.indexes["time"].get_indexer(days)
+    return source.isel(time=slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at)
+
+
+def at_nodes(
+    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, calendars: dict[str, Calendar]
+) -> tuple[dict[str, Any], list[Any], da.Array]:
+    """Lazily: each lake's Tally; each block's seasonal means; and the packed observations (day, node)."""
+    mesh = cubes.model.drop_dims("time")
+    observed = observations_on_nodes(reference, mesh, extend=False).data
+    cover = _ice_on_nodes(ice, mesh, reference.indexes["time"]) if ice and is_grid(ice) else 0
+    # Held for every day at once, to be cut into blocks of nodes: so at two bytes a value.
+    packed = da.map_blocks(
+        _pack, observed, cover if np.isscalar(cover) else cover.rechunk(observed.chunks), dtype=np.int16
+    )
+    packed = packed.T.rechunk({1: BLOCK_NODES}, method="tasks")
+    seasons, parts, maps = dask.delayed(season_numbers(reference.indexes["time"])), {}, []
+    for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
+        models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
+        terms = dask.delayed(calendars[lake], traverse=False), seasons, mesh.area.values[nodes]
+        result = dask.delayed(_compare_block, nout=2)(*terms, _block(packed, nodes), *models)
+        parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
+        maps.append(result[1])
+    return parts, maps, packed
+
+
+def season_numbers(days: pd.DatetimeIndex) -> np.ndarray:
+    """Four to a year, from the first day's year. December belongs to the next year's winter."""
+    return ((days.year - days.year[0]) * 12 + days.month).to_numpy() // 3
+
+
+def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Dataset:
+    """Each day's means over the nodes that both products have on that day."""
+    sums = xr.DataArray(
+        np.stack([each.daily[0] for each in tallies.values()], axis=1),
+        {"time": cubes.model.time.values, "place": list(tallies), "ice": [False, True], "sum": list(SUMS)},
+    )
+    total = sums.sum("ice").to_dataset("sum")
+    area = total.w.where(total.w >= _LEAST_COVER * total.w.max("time"))
+    series = xr.Dataset(
+        {"observed": total.o / area, "ice": 100 * sums.sel(sum="w", drop=True)[..., 1] / area >= ICE_PERCENT}
+    )
+    lakes = lake_nodes(cubes.model)
+    whole = area >= _WHOLE_LAKE * np.array([cubes.model.area.values[nodes].sum() for nodes in lakes.values()])
+    for role, cube, mean in zip(Cubes._fields, cubes, (total.p / area, total.b / area), strict=True):
+        series[f"{role}_lst"] = mean
+        if "lake_mean_margin" in cube.coords:
+            margin = cube.lake_mean_margin.sel(basin=list(lakes)).transpose("time", "basin").values
+            series[f"{role}_lst_lower"] = (mean - margin).clip(min=0).where(whole)
+            series[f"{role}_lst_upper"] = (mean + margin).where(whole)
+    return series.reset_coords(drop=True).assign_coords(lake=("place", list(tallies)))
+
+
+def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.Dataset:
+    """Lazily, for a reference that has one series a lake, or a cube that has one node a lake."""
+    mesh, lakes = cubes.model.drop_dims("time"), lake_nodes(cubes.model)
+    one_a_lake = mesh.isel(node=[nodes.start for nodes in lakes.values()])
+    observed = observations_on_nodes(reference, one_a_lake, extend=False).data.T
+    cover = None
+    if ice:
+        places = mesh if is_grid(ice) else one_a_lake
+        values = _ice_on_nodes(ice, places, reference.indexes["time"])
+        shares = [(own, places.area.values[own]) for own in lake_nodes(places).values()]
+        cover = da.stack([area @ values[own] / area.sum() for own, area in shares], axis=1)
+    means = [cube if mesh.sizes["node"] == len(lakes) else lake_means(cube) for cube in cubes]
+    series = _series(reference, observed, cover, means, lambda array: array.transpose("time", ...).data)
+    return series.assign_coords(place=list(lakes), lake=("place", list(lakes)))
+
+
+def points_on_water(places: pd.DataFrame, mesh: xr.Dataset) -> pd.DataFrame:
+    """Those of the places (name, `lon`, `lat`) that lie in the mesh's triangles, with their `lake`."""
+    places = places.dropna()
+    weights = point_weights(mesh, places.lon.to_numpy(), places.lat.to_numpy())
+    inside = np.diff(weights.starts) > 0
+    return places[inside].assign(lake=mesh.lake.values[weights.cells[weights.starts[:-1][inside]]])
+
+
+def at_points(
+    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, points: pd.DataFrame, packed: da.Array | None
+) -> xr.Dataset:
+    """Lazily, for a reference of these stations, or one that is `packed` on the nodes."""
+    weights, used = select(
+        point_weights(cubes.model, points.lon.to_numpy(), points.lat.to_numpy()), slice(0, len(points))
+    )
+
+    def sampled(array: da.Array, decode: Callable[[np.ndarray], np.ndarray] = np.asarray) -> da.Array:
+        some = array[:, used].rechunk({1: -1})
+        chunks = some.chunks[0], len(points)
+        return some.map_blocks(
+            lambda block: interpolate_cells(weights, decode(block).T).T, chunks=chunks, dtype=np.float32
+        )
+
+    cover = None
+    if packed is not None:
+        observed, cover = (
+            sampled(packed, lambda block, at=at: _unpack(block)[at] * 100**at) for at in (0, 1)
+        )  # type: ignore[misc]
+    else:
+        observed = reference.lst.sel(station=list(points.index)).data
+        if ice and is_grid(ice):
+            nodes = xr.Dataset(coords={name: ("node", column.to_numpy()) for name, column in points.items()})
+            cover = _ice_on_nodes(ice, nodes, reference.indexes["time"]).T
+    series = _series(reference, observed, cover, list(cubes), lambda array: sampled(array.data))
+    return series.assign_coords(
+        place=list(points.index), **{name: ("place", column.to_numpy()) for name, column in points.items()}
+    )
+
+
+def _series(
+    reference: xr.Dataset,
+    observed: da.Array,
+    cover: da.Array | None,
+    models: list[xr.Dataset],
+    take: Callable[[xr.DataArray], da.Array],
+) -> xr.Dataset:
+    arrays = {
+        "observed": observed,
+        "ice": (observed < FROZEN_BELOW) | (False if cover is None else cover >= ICE_PERCENT),
+    }
+    for role, model in zip(Cubes._fields, models, strict=True):
+        arrays |= {f"{role}_{name}": take(model[name]) for name in OUTPUTS if name in model}
+    return xr.Dataset(
+        {name: (("time", "place"), array) for name, array in arrays.items()}, {"time": reference.time.values}
+    )
+
+
+def _ice_on_nodes(ice: xr.Dataset, mesh: xr.Dataset, days: pd.DatetimeIndex) -> da.Array:
+    """In % as (node, day); 0 on days with no chart."""
+    charted = ice.rename(ice_concentration="lst").reindex(time=days).chunk()
+    return da.nan_to_num(observations_on_nodes(charted, mesh).data)
+
+
+def _block(array: da.Array, nodes: slice) -> Any:
+    return as_task(array[:, nodes].rechunk(-1, method="tasks"))
+
+
+def _pack(observed: np.ndarray, cover: np.ndarray | int) -> np.ndarray:
+    """The lowest bit marks ice."""
+    frozen = (observed < FROZEN_BELOW) | (cover >= ICE_PERCENT)
+    return np.fmax(2 * np.rint(observed * np.float32(_STEPS_A_DEGREE)) + frozen, _NO_VALUE).astype(np.int16)
+
+
+def _unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    observed = np.divide(packed >> 1, _STEPS_A_DEGREE, dtype=np.float32, order="C")
+    observed[packed == _NO_VALUE] = np.nan
+    return observed, np.ascontiguousarray(packed & 1, bool)
+
+
+def _compare_block(
+    calendar: Calendar, seasons: np.ndarray, area: np.ndarray, packed: np.ndarray, *models: list[np.ndarray]
+) -> tuple[Tally, np.ndarray]:
+    observed, ice = _unpack(packed)
+    modelled = np.require(models[0][0], np.float32, ["C", "W"])
+    count = 4 * (seasons[-1] // 4 + 1)
+    return tally(calendar, area, observed, ice, *models), paired_means((observed, modelled), seasons, count)

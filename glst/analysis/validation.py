@@ -1,0 +1,238 @@
+"""A cube against gridded products, lake means and buoys, beside the seasonal cycle."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.analysis import pairing, statistics
+from glst.analysis.pairing import OUTPUTS, Cubes, on_days
+from glst.analysis.tallies import PERIODS, Calendar, score_rows, tally
+from glst.archives import fetch
+from glst.cluster import compute
+from glst.errors import GlstError
+from glst.mesh.sampling import lake_nodes
+from glst.models.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
+from glst.period import Period
+from glst.progress import gather
+from glst.sources import open_ice, open_target
+from glst.sources.buoys import POSITIONS
+from glst.sources.cells import is_grid
+
+log = logging.getLogger(__name__)
+BASELINE = "climatology"
+SEASONS = ("DJF", "MAM", "JJA", "SON")
+_LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    table: pd.DataFrame  # a row for each combination of the label columns
+    series: dict[tuple[str, str], xr.Dataset]  # by reference and level, the values compared: (time, place)
+    seasons: dict[str, xr.Dataset]  # by gridded reference, means over shared days: (year, season, node)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """One row for each lake, period, reference and model: all days, in the reference's own form."""
+        rows = self.table.query("series == 'continuous' and days == 'all'")
+        rows = rows[rows.level == rows.groupby("reference")["level"].transform("first")]
+        several = (rows.level == "point") & (rows.groupby("reference").place.transform("nunique") > 1)
+        rows = rows.assign(reference=rows.reference.where(~several, rows.reference + ": " + rows.place))
+        return rows[["lake", "period", "reference", "model", *statistics.columns()]].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        rmse = self.scores.pivot_table("rmse", ["reference", "period", "model"], "lake", sort=False)
+        return f"<glst.Validation> RMSE (C)\n{rmse.to_string(float_format='%.2f', na_rep='-')}"
+
+
+def validate(
+    cube: xr.Dataset,
+    references: Mapping[str, Any],
+    *,
+    test: str | int | Period | None = None,
+    baseline: xr.Dataset | None = None,
+    ice: Any = None,
+) -> Validation:
+    """Score a cube against each named reference, which is anything that `open_target` opens.
+
+    `test` names the days to report as the test period; the cube knows its training and validation years.
+    `baseline` is the cube of a `climatology` model; by default, the cube's own mean seasonal cycle serves.
+    `ice` is a source of ice cover. Without one, only water observed at freezing counts as ice.
+    """
+    if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
+        raise GlstError('Give each reference a name, as in `{"glsea": "glsea/*.nc"}`.')
+    if "training_period" not in cube.attrs or "node" not in cube.dims:
+        raise GlstError(
+            "Give the cube as `reconstruct` or `open_cube` gives it, on its mesh and with its attributes."
+        )
+    tested = None if test is None else Period.parse(test)
+    if tested and Period.parse(cube.training_period).holds(tested.days).any():
+        raise GlstError(
+            f"The test period {tested} overlaps training, {cube.training_period}. Give other days."
+        )
+    opened = {str(name): open_target(source, around=cube) for name, source in references.items()}
+    cover = None if ice is None else open_ice(ice, around=cube)
+    cube = _lazy(cube)
+    cubes = Cubes(cube, _own_cycle(cube) if baseline is None else _checked(baseline, cube))
+    stations = _stations(opened, cube)
+    rows, series, seasons = [], {}, {}
+    for name, reference in opened.items():
+        days = reference.indexes["time"].intersection(cube.indexes["time"])
+        found = (
+            _compare(cubes.on(days), on_days(reference, days), cover, stations, tested) if len(days) else None
+        )
+        if found is None or not found.rows:
+            log.warning("%s shares no day and lake with the cube, so it is not scored.", name)
+            continue
+        rows += [{"reference": name, **row} for row in found.rows]
+        series |= {(name, level): each for level, each in found.series.items()}
+        seasons |= {} if found.seasons is None else {name: found.seasons}
+    return Validation(pd.DataFrame(rows, columns=[*_LABELS, *statistics.columns()]), series, seasons)
+
+
+def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
+    """Each day's position in PERIODS."""
+    days = cube.indexes["time"]
+    trained = Period.parse(cube.training_period).holds(days)
+    held_out = np.isin(days.year, json.loads(cube.validation_years).get(lake, []))
+    conditions = [trained & ~held_out, trained, test.holds(days) if test else np.zeros(len(days), bool)]
+    return np.select(conditions, range(len(conditions)), len(PERIODS) - 1)
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    rows: list[dict[str, Any]]
+    series: dict[str, xr.Dataset]
+    seasons: xr.Dataset | None
+
+
+def _compare(
+    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, stations: pd.DataFrame, test: Period | None
+) -> _Comparison:
+    cube, days = cubes.model, reference.indexes["time"]
+    calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
+    tallies, maps, lazy = {}, [], {}
+    if cube.sizes["node"] == len(calendars) or not (is_grid(reference) or "station" in reference.dims):
+        lazy["lake_mean"] = pairing.as_lakes(cubes, reference, ice)
+    elif is_grid(reference):
+        tallies, maps, packed = pairing.at_nodes(cubes, reference, ice, calendars)
+        lazy |= {"point": pairing.at_points(cubes, reference, ice, stations, packed)} if len(stations) else {}
+    elif len(own := stations[stations.index.isin(reference.station.values)]):
+        lazy["point"] = pairing.at_points(cubes, reference, ice, own, None)
+    fetch(reference, ice and ice.sel(time=slice(days[0], days[-1])))
+    [(tallies, maps, series)] = gather([compute(_together(tallies, maps, lazy))], "Validating")
+    models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
+    rows = [
+        {"level": "node", "lake": lake, "place": lake, **row}
+        for lake, total in tallies.items()
+        for row in score_rows(total, calendars[lake], models)
+    ]
+    series = ({"lake_mean": pairing.means_over_shared_area(tallies, cubes)} if tallies else {}) | series
+    for level, paired in series.items():
+        rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
+        labels = [
+            np.take(PERIODS, calendars[lake].periods[calendars[lake].groups]) for lake in paired.lake.values
+        ]
+        paired.coords["period"] = ("place", "time"), labels
+    return _Comparison(rows, series, _seasonal_means(maps, days) if maps else None)
+
+
+def _together(tallies: dict[str, Any], maps: list[Any], series: dict[str, xr.Dataset]) -> Any:
+    """One graph, left unoptimised so that all its parts share one reading of the reference."""
+    arrays = {
+        level: {
+            name: array.data.rechunk(-1).to_delayed(optimize_graph=False).item()
+            for name, array in each.items()
+        }
+        for level, each in series.items()
+    }
+    frames = {level: each.drop_vars(list(each)) for level, each in series.items()}
+    return dask.delayed(_assembled)(tallies, maps, arrays, dask.delayed(frames, traverse=False))
+
+
+def _assembled(
+    tallies: Any, maps: Any, arrays: dict[str, Any], frames: dict[str, xr.Dataset]
+) -> tuple[Any, ...]:
+    series = {
+        level: frames[level].assign({name: (("time", "place"), array) for name, array in each.items()})
+        for level, each in arrays.items()
+    }
+    return tallies, maps, series
+
+
+def _series_rows(
+    paired: xr.Dataset, calendars: dict[str, Calendar], models: list[str]
+) -> Iterator[dict[str, Any]]:
+    for index, (place, lake) in enumerate(zip(paired.place.values, paired.lake.values, strict=True)):
+        own = {name: np.ascontiguousarray(array.values[:, [index]]) for name, array in paired.items()}
+        values = [
+            [own[key] for name in OUTPUTS if (key := f"{role}_{name}") in own] for role in Cubes._fields
+        ]
+        total = tally(calendars[lake], np.ones(1), own["observed"], own["ice"], *values)
+        yield from (
+            {"lake": lake, "place": place, **row} for row in score_rows(total, calendars[lake], models)
+        )
+
+
+def _seasonal_means(blocks: list[np.ndarray], days: pd.DatetimeIndex) -> xr.Dataset:
+    means = np.concatenate(blocks, axis=2)
+    means = means.reshape(len(means), -1, len(SEASONS), means.shape[2])
+    dims = "year", "season", "node"
+    return xr.Dataset(
+        {name: (dims, each) for name, each in zip(("observed", "model", "days"), means, strict=True)},
+        {"year": days.year[0] + np.arange(means.shape[1]), "season": list(SEASONS)},
+    )
+
+
+def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> pd.DataFrame:
+    """The references' stations that lie in the lakes; or, if they have none, the nine NDBC buoys that do."""
+    if "face_nodes" not in cube.variables:
+        return pd.DataFrame()
+    given = [
+        each.reset_coords()[["lon", "lat"]].to_dataframe()
+        for each in references.values()
+        if "station" in each.dims
+    ]
+    places = pd.concat(given) if given else pd.DataFrame.from_dict(POSITIONS, "index", columns=["lat", "lon"])
+    places = places[~places.index.duplicated()]
+    points = pairing.points_on_water(places, cube)
+    if given and (outside := places.index.difference(points.index)).size:
+        log.warning("These stations have no position, or none in the cube's lakes: %s.", ", ".join(outside))
+    return points
+
+
+def _lazy(cube: xr.Dataset) -> xr.Dataset:
+    return cube.assign(
+        {name: cube[name].variable.chunk().transpose("time", "node") for name in OUTPUTS if name in cube}
+    )
+
+
+def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
+    if not np.array_equal(baseline.lon, cube.lon, equal_nan=True) or not cube.time.isin(baseline.time).all():
+        raise GlstError("The baseline must have the cube's nodes, and all of its days.")
+    return _lazy(baseline)
+
+
+def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
+    days = cube.indexes["time"]
+    trained = Period.parse(cube.training_period).holds(days)
+    if trained.sum() < 365:
+        raise GlstError(
+            "The cube holds too little of its training period to give a seasonal cycle. "
+            "Pass the cube of a `climatology` model as `baseline`."
+        )
+    cycles = cube.lst.data.rechunk((-1, "auto")).map_blocks(_cycle, days, trained, dtype=np.float32)
+    return cube.drop_vars([*OUTPUTS, "lake_mean_margin"], errors="ignore").assign(
+        lst=(("time", "node"), cycles)
+    )
+
+
+def _cycle(lst: np.ndarray, days: pd.DatetimeIndex, trained: np.ndarray) -> np.ndarray:
+    mean = fit_lake_cycle(pd.DataFrame(lst[trained]).mean(axis=1).to_numpy(), days[trained])
+    return np.maximum(evaluate_cycles(fit_node_cycles(lst[trained].T, days[trained], mean), days).T, 0)
