@@ -1,5 +1,14 @@
 from .air2water.fit import calibrate_air2water as calibrate_air2water
+from .analysis.climatology import anomalies as anomalies
+from .analysis.climatology import daily_climatology as daily_climatology
+from .analysis.climatology import normals as normals
+from .analysis.climatology import seasonal_climatology as seasonal_climatology
+from .analysis.climatology import seasonal_means as seasonal_means
+from .analysis.events import crossing_dates as crossing_dates
+from .analysis.events import heatwaves as heatwaves
 from .analysis.means import lake_means as lake_means
+from .analysis.trends import period_change as period_change
+from .analysis.trends import trend as trend
 from .analysis.validation import validate as validate
 from .archives import fetch as fetch
 from .cube.reconstruction import reconstruct as reconstruct
