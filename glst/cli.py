@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -93,6 +93,40 @@ def reconstruct(
     """Write lst.zarr and scores.csv from the trained models."""
     with _job(run_file, output, scheduler, workers) as job:
         _summarise(job.reconstruct())
+
+
+@app.command()
+def export(
+    cube: Annotated[Path, typer.Argument(metavar="CUBE.zarr", help="A cube that glst wrote.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="*.nc, *.zarr, *.csv, or a folder for WPS.")],
+    period: Annotated[str | None, typer.Option(help="first/last, as years or dates. Default: all.")] = None,
+    lakes: Annotated[list[str] | None, typer.Option(help="As erie,ontario. Default: all.")] = None,
+    grid: Annotated[
+        str | None, typer.Option(help="1km, 500m, 0.02deg; or a file or catalog entry. Default: the mesh.")
+    ] = None,
+    format: Annotated[str | None, typer.Option(help="netcdf, zarr, csv or wps. Default: by OUT.")] = None,
+    points: Annotated[
+        str | None, typer.Option(help="CSV: a table of name, lon, lat; or `buoys`. Default: lake means.")
+    ] = None,
+    interval_hours: Annotated[int | None, typer.Option(help="WPS: between files. Default: 6.")] = None,
+    prefix: Annotated[str | None, typer.Option(help="WPS: of the files' names. Default: GLST.")] = None,
+    ice: Annotated[str | None, typer.Option(help="WPS: ice cover, as files or a catalog entry.")] = None,
+    open_water: Annotated[
+        bool, typer.Option("--open-water", help="WPS: no ice where none is known.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing OUT.")] = False,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Write a cube as UGRID netCDF, a regular grid, WPS intermediate files or CSV."""
+    from glst.cluster import connect
+    from glst.exports.formats import export
+
+    names = [name for each in lakes for name in each.split(",")] if lakes else None
+    choices: dict[str, Any] = {"period": period, "lakes": names, "grid": grid, "points": points}
+    choices |= {"interval_hours": interval_hours, "prefix": prefix, "ice": ice, "open_water": open_water}
+    with connect(scheduler, workers) if scheduler or workers else nullcontext():
+        typer.echo(f"Wrote {export(cube, out, format=format, overwrite=overwrite, **choices)}")
 
 
 @app.command()

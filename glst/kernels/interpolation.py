@@ -7,6 +7,7 @@ from numba import njit
 from scipy import sparse
 
 _STRIP = 2048  # columns summed at once, so that the running sums stay in cache
+_TURNED = 64  # rows transposed at once, for the same reason
 
 
 class Weights(NamedTuple):
@@ -82,6 +83,17 @@ def interpolate(weights: Weights, values: np.ndarray, nodes: np.ndarray) -> np.n
                 for k in range(width):
                     out[k] = out[k] if out[k] == out[k] else sums[0, k]
     return result
+
+
+@njit(nogil=True, cache=True)
+def scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """`out[:, places] = values.T`"""
+    for first in range(0, len(places), _TURNED):
+        some, rows = places[first : first + _TURNED], values[first : first + _TURNED]
+        for column in range(len(out)):
+            line = out[column]
+            for row in range(len(some)):
+                line[np.uint32(some[row])] = rows[row, column]
 
 
 @njit(nogil=True, cache=True)

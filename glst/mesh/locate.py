@@ -32,6 +32,19 @@ def point_weights(mesh: xr.Dataset, lon: ArrayLike, lat: ArrayLike) -> Weights:
     return weights_of(sparse.vstack(parts, format="csr"))._replace(least_share=_LEAST_SHARE)
 
 
+def located_weights(mesh: xr.Dataset, lon: ArrayLike, lat: ArrayLike) -> tuple[Weights, np.ndarray]:
+    """The rows of `point_weights` that are not empty, and which points those are."""
+    weights = point_weights(mesh, lon, lat)
+    found = np.flatnonzero(np.diff(weights.starts))
+    return weights._replace(starts=weights.starts[np.append(found, -1)], spares=weights.spares[found]), found
+
+
+def heaviest_nodes(weights: Weights) -> np.ndarray:
+    """The corner with the largest share, for each row of `located_weights`."""
+    rows = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
+    return weights.cells[np.lexsort((-weights.shares, rows))[weights.starts[:-1]]]
+
+
 def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of each triangle, and their places as (face, corner, xyz)."""
     if "face_nodes" not in mesh.variables:
@@ -41,7 +54,7 @@ def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
         )
     faces, nodes = mesh.face_nodes.values, on_sphere(mesh.lon.values, mesh.lat.values)
     # Selecting nodes leaves the triangles' numbers as they were: too high, or turning half of them over.
-    if "node" not in mesh.dims or faces.max() >= len(nodes) or (_turns(nodes[faces]) < -1e-6).any():
+    if "node" not in mesh.dims or faces.max() >= len(nodes) or _are_tangled(nodes[faces]):
         raise GlstError(
             "The nodes have been selected or reordered, so the triangles no longer fit them. "
             "Use all of the cube's nodes, and choose lakes with `lakes`."
@@ -49,10 +62,11 @@ def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return faces, nodes[faces]
 
 
-def _turns(corners: np.ndarray) -> np.ndarray:
-    """Positive for a triangle that runs anticlockwise, seen from above."""
+def _are_tangled(corners: np.ndarray) -> bool:
+    """Whether more than slivers run clockwise."""
     first, second, third = corners.swapaxes(0, 1)
-    return np.vecdot(np.cross(second - first, third - first), first) / np.linalg.norm(first, axis=1)
+    areas = np.vecdot(np.cross(second - first, third - first), first)
+    return bool(-areas[areas < 0].sum() > 1e-4 * np.abs(areas).sum())
 
 
 def _locate(corners: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,0 +1,1 @@
+"""Cubes in the forms that other tools open."""

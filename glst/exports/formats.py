@@ -1,0 +1,152 @@
+"""`export`: the format, the options that suit it, and what it may overwrite."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from glst.cube.storage import beside, local_path
+from glst.cube.store import open_cube, write
+from glst.errors import GlstError
+from glst.exports import netcdf, tables
+from glst.exports.grid_store import is_grid_store, refuse_other_than_grid, write_store
+from glst.exports.raster import Raster, plan_raster
+from glst.exports.selection import as_cube, within_lakes, within_period
+from glst.exports.wps import write_wps
+from glst.folders import exclusive
+from glst.period import Period
+from glst.sources.opening import SourceLike
+
+_SUFFIXES = {".nc": "netcdf", ".nc4": "netcdf", ".zarr": "zarr", ".csv": "csv"}
+_OPTIONS = {
+    "netcdf": {"grid"},
+    "zarr": {"grid"},
+    "csv": {"points"},
+    "wps": {"grid", "interval_hours", "prefix", "ice", "open_water"},
+}
+_LONG_CHUNK_DAYS = 1100
+
+
+def export(
+    cube: xr.Dataset | xr.DataArray | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    period: str | int | Period | None = None,
+    lakes: Sequence[str] | None = None,
+    grid: Any = None,
+    format: str | None = None,
+    points: tables.Points | None = None,
+    interval_hours: int | None = None,
+    prefix: str | None = None,
+    ice: SourceLike | None = None,
+    open_water: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Write some days and lakes of a cube for another tool, in bounded memory.
+
+    `out.nc` and `out.zarr` are on the mesh, or on `grid` (as for `to_grid`). `out.csv` holds the lakes' means,
+    or the series at `points`: a table of name, lon and lat, or "buoys". With `format="wps"`, `out` is a
+    folder, which gets `prefix`:date (GLST) every `interval_hours` (6). Freezing days then need a source of
+    `ice`, or `open_water`. Without `overwrite`, only glst's own exports are replaced.
+    """
+    out = local_path(out)
+    given = {"grid": grid, "points": points, "interval_hours": interval_hours, "prefix": prefix, "ice": ice}
+    options = {
+        key: value for key, value in (given | {"open_water": open_water or None}).items() if value is not None
+    }
+    format = _format(out, format, options)
+    _refuse_inputs(out, [cube, grid, points, ice])
+    _refuse_existing(out, format, grid is not None, overwrite)
+    stored = not isinstance(cube, xr.Dataset | xr.DataArray)
+    whole = as_cube(cube if isinstance(cube, xr.Dataset | xr.DataArray) else open_cube(cube))
+    chosen = within_lakes(within_period(whole, period), lakes)
+    raster = None if grid is None or format == "wps" else plan_raster(chosen, grid, whole)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if format == "zarr" and raster is None:
+        write(chosen, out)
+        return out
+    with _readable_by_days(chosen, out.parent, stored) as chosen:
+        if format == "wps":
+            write_wps(chosen, out, overwrite, **options)
+        elif format == "zarr" and raster:
+            # Arithmetic keeps a cube's attributes, so only one opened here is known by its edition.
+            write_store(chosen, raster, out, whole.attrs["glst_edition"] if stored else None)
+        else:
+            _write_file(chosen, out, format, raster, points)
+    return out
+
+
+def _write_file(
+    cube: xr.Dataset, out: Path, format: str, raster: Raster | None, points: tables.Points | None
+) -> None:
+    with exclusive(beside(out, "lock"), out):
+        if raster is not None:
+            netcdf.write_raster(cube, raster, out)
+        elif format == "netcdf":
+            netcdf.write_ugrid(cube, out)
+        elif points is not None:
+            tables.write_points(cube, points, out)
+        else:
+            tables.write_means(cube, out)
+
+
+def _format(out: Path, stated: str | None, options: dict[str, Any]) -> str:
+    format = stated.lower() if stated else _SUFFIXES.get(out.suffix.lower(), "")
+    if format not in _OPTIONS:
+        raise GlstError(
+            f"{stated or out.name!r} names no format. End the output in .nc, .zarr or .csv, "
+            f"or give `format` as one of {', '.join(_OPTIONS)}."
+        )
+    if extra := options.keys() - _OPTIONS[format]:
+        raise GlstError(f"`{min(extra)}` does not apply to {format}. Leave it out.")
+    return format
+
+
+def _refuse_inputs(out: Path, inputs: list[Any]) -> None:
+    for path in filter(Path.exists, _paths(inputs)):
+        if out.is_relative_to(path) or (out.suffix == ".zarr" and path.is_relative_to(out)):
+            raise GlstError(f"Writing {out} would change the input {path}. Choose another output.")
+
+
+def _paths(given: Any) -> Iterator[Path]:
+    if isinstance(given, xr.Dataset | xr.DataArray):
+        yield from _paths(given.encoding.get("source"))
+    elif isinstance(given, str | os.PathLike):
+        yield Path(given).expanduser().resolve()
+    elif isinstance(given, Mapping):
+        yield from _paths(given.get("path"))
+    elif isinstance(given, list | tuple):
+        for each in given:
+            yield from _paths(each)
+
+
+def _refuse_existing(out: Path, format: str, gridded: bool, overwrite: bool) -> None:
+    if not out.exists():
+        return
+    if out.is_dir() != (format in ("zarr", "wps")):
+        raise GlstError(
+            f"{out} is a {'folder' if out.is_dir() else 'file'}, unlike {format}. Choose another output."
+        )
+    if format == "zarr" and any((out / name).exists() for name in ("zarr.json", ".zgroup")):
+        replaceable = gridded and is_grid_store(out)
+    elif format == "zarr":
+        return refuse_other_than_grid(out)  # a folder of other things is never removed
+    else:
+        replaceable = format == "wps" or (format == "netcdf" and netcdf.is_export(out))
+    if not (replaceable or overwrite):
+        raise GlstError(f"{out} exists. Choose another output, or ask to `overwrite` it (--overwrite).")
+
+
+@contextmanager
+def _readable_by_days(cube: xr.Dataset, folder: Path, stored: bool) -> Iterator[xr.Dataset]:
+    """A lazy reconstruction would run the model over all its years for each year read, so it is stored."""
+    if stored or max(cube.lst.chunksizes.get("time", [0])) <= _LONG_CHUNK_DAYS:
+        yield cube
+        return
+    with tempfile.TemporaryDirectory(prefix=".glst-", dir=folder) as scratch:
+        copy = write(cube, Path(scratch) / "lst.zarr")
+        yield cube.copy(data={name: copy[name].data for name in cube})

@@ -1,0 +1,63 @@
+"""Ice cover at a cube's nodes, and the days on which it must be known."""
+
+import numpy as np
+import xarray as xr
+
+from glst.archives import fetch
+from glst.errors import GlstError
+from glst.exports.selection import slabs
+from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.mesh.weights import nearest_among
+from glst.period import describe_days
+from glst.sources import open_ice
+from glst.sources.opening import SourceLike
+
+FREEZING = 1.0  # degC. Under ice the target is 0 to 0.2, and a model is off by several tenths.
+_CHARTED = 0.8  # of a lake's nodes; the rest are then bays that the chart takes for land
+
+
+def with_ice(cube: xr.Dataset, source: SourceLike) -> xr.Dataset:
+    """The cube with `ice`, a lazy fraction that is NaN where there is no chart."""
+    mesh = cube.drop_dims("time")
+    charts = open_ice(source, around=mesh).rename(ice_concentration="lst")
+    charts = charts.sel(time=charts.indexes["time"].intersection(cube.indexes["time"]))
+    if not charts.sizes["time"]:
+        return cube.assign(ice=xr.full_like(cube.lst, np.nan))
+    fetch(charts)
+    percent = observations_on_nodes(charts, mesh).reindex(time=cube.time.values)
+    return cube.assign(ice=(percent.variable.T / 100).clip(0, 1))
+
+
+def ice_cover(slab: xr.Dataset) -> np.ndarray:
+    """A loaded slab's ice, as (day, node), carried into the bays of each lake that is charted."""
+    if "ice" not in slab:
+        return np.full(slab.lst.shape, np.nan, np.float32)
+    cover = slab.ice.values.copy()
+    for nodes in lake_nodes(slab).values():
+        lake, known = slab[["lon", "lat"]].isel(node=nodes), np.isfinite(cover[:, nodes])
+        for day in np.flatnonzero((known.mean(axis=1) >= _CHARTED) & ~known.all(axis=1)):
+            cover[day, nodes] = cover[day, nodes][nearest_among(lake, known[day])]
+    return cover
+
+
+def refuse_unknown_surface(cube: xr.Dataset, open_water: bool) -> None:
+    """A weather model would take a missing temperature from elsewhere, and freezing water to be open."""
+    missing, unknown = [], []
+    for _, slab in slabs(cube, "Checking"):
+        missing.append(np.isnan(slab.lst.values).any(axis=1))
+        unknown.append(((slab.lst.values < FREEZING) & np.isnan(ice_cover(slab))).any(axis=1))
+    days = cube.indexes["time"]
+    if (flags := np.concatenate(missing)).any():
+        raise GlstError(
+            f"The cube has no temperature on {describe_days(days, flags)}. Choose another period or other lakes."
+        )
+    if (flags := np.concatenate(unknown)).any() and not open_water:
+        cure = (
+            "The ice source has no chart there and then. Give one that has"
+            if "ice" in cube
+            else ("`lst` is the water's temperature, and says nothing of ice. Give `ice`, such as glsea_ice")
+        )
+        raise GlstError(
+            f"Some water is below {FREEZING:g} C, and may be frozen, on {describe_days(days, flags)}. "
+            f"{cure}; or ask for `open_water` (--open-water)."
+        )

@@ -1,0 +1,113 @@
+"""netCDF, on the mesh or on a grid. This process alone writes, a run of days at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from glst.cube.storage import UNFINISHED
+from glst.exports.raster import Raster, on_raster
+from glst.exports.selection import FORMAT, FORMAT_KEY, block_days, provenance, slabs
+from glst.folders import replacing
+from glst.mesh.locate import triangles
+
+_CHUNK_NODES = 4096
+_TIME = {"units": "days since 1970-01-01 00:00:00", "calendar": "proleptic_gregorian", "dtype": "float64"}
+_UNITS_METADATA = {"degC": "temperature: on_scale", "K": "temperature: difference"}
+
+
+def is_export(path: Path) -> bool:
+    try:
+        with netCDF4.Dataset(path) as file:
+            return FORMAT_KEY in file.ncattrs()
+    except OSError:
+        return False
+
+
+def write_ugrid(cube: xr.Dataset, path: Path) -> None:
+    layout = cube.copy()
+    layout.attrs = provenance(cube)
+    if "face_nodes" in cube.coords:
+        triangles(cube)
+        # UGRID readers look for the topology among the data variables.
+        layout = layout.reset_coords(["mesh", "face_nodes"])
+    else:
+        layout = layout.drop_vars("mesh", errors="ignore").drop_dims("footprint", errors="ignore")
+        layout.attrs["Conventions"] = "CF-1.11"
+        for array in layout.values():
+            array.attrs = {
+                key: value for key, value in array.attrs.items() if key not in ("mesh", "location")
+            }
+    chunks = block_days(cube), _CHUNK_NODES
+    with _writing(layout, list(map(str, cube)), path, chunks) as variables:
+        for first, slab in slabs(cube, "Exporting"):
+            for name, variable in variables.items():
+                variable[first : first + slab.sizes["time"]] = slab[name].values
+
+
+def write_raster(cube: xr.Dataset, raster: Raster, path: Path) -> None:
+    """Tiles of land are never written, and take no room."""
+    layout, chunks = on_raster(cube, raster), raster.chunks(block_days(cube))
+    with _writing(layout, list(map(str, cube)), path, chunks) as variables:
+        for first, slab in slabs(cube, "Exporting"):
+            for name, variable in variables.items():
+                days = slice(first, first + slab.sizes["time"])
+                for tile in raster.wet_tiles:
+                    # Steps of a power of two, finer than the cube's own, compress to a third.
+                    values = np.rint(tile.interpolate(slab[name].values) * 256) / 256
+                    variable[days, tile.rows, tile.columns] = tile.maps(values)
+
+
+@contextmanager
+def _writing(
+    layout: xr.Dataset, names: list[str], path: Path, chunks: tuple[int, ...]
+) -> Iterator[dict[str, netCDF4.Variable]]:
+    """Yield empty variables to fill. They, and then the file, get their names only once that is done."""
+    with replacing(path) as partial:
+        _write_frame(layout.drop_vars(names), partial)
+        with netCDF4.Dataset(partial, "a") as file:
+            yield {name: _create(file, layout[name], chunks) for name in names}
+            for name in names:
+                file.renameVariable(UNFINISHED + name, name)
+
+
+def _write_frame(frame: xr.Dataset, path: Path) -> None:
+    frame = frame.drop_encoding().assign_attrs({FORMAT_KEY: np.int32(FORMAT)})
+    encoding: dict[Any, dict[str, Any]] = {}
+    for name, variable in list(frame.variables.items()):
+        if variable.dtype.kind in "OUT":
+            frame[name] = variable.dims, np.array(variable.values.tolist(), object), variable.attrs
+        elif variable.ndim:
+            encoding[name] = {"_FillValue": None, "zlib": True, "complevel": 1}
+        frame[name].attrs = _described(variable.attrs)
+    frame["time"].attrs |= {"standard_name": "time", "axis": "T", "units_metadata": "leap_seconds: none"}
+    encoding["time"] |= _TIME
+    frame.to_netcdf(path, engine="netcdf4", encoding=encoding)
+
+
+def _described(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    """With what CF asks of temperatures, and the integers that Zarr keeps as JSON given their type back."""
+    described = {key: np.int32(value) if type(value) is int else value for key, value in attributes.items()}
+    if meaning := _UNITS_METADATA.get(attributes.get("units", "")):
+        described.setdefault("units_metadata", meaning)
+    return described
+
+
+def _create(file: netCDF4.Dataset, array: xr.DataArray, chunks: tuple[int, ...]) -> netCDF4.Variable:
+    variable = file.createVariable(
+        UNFINISHED + str(array.name),
+        "f4",
+        tuple(map(str, array.dims)),
+        compression="zlib",
+        complevel=1,
+        chunksizes=np.minimum(chunks, array.shape).tolist(),
+        fill_value=np.float32(np.nan),
+    )
+    coordinates = sorted(str(name) for name in array.coords if name not in array.dims)
+    variable.setncatts(_described(array.attrs) | {"coordinates": " ".join(coordinates)})
+    variable.set_auto_maskandscale(False)
+    return variable

@@ -1,0 +1,201 @@
+"""Fields moved from a mesh's nodes onto a grid, a tile at a time."""
+
+import logging
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.exports.grids import Grid, grid_for
+from glst.exports.selection import MOST_BLOCK_DAYS, provenance, refuse_unfinished, within_lakes
+from glst.fingerprint import fingerprint
+from glst.kernels.interpolation import Weights, scatter
+from glst.mesh.locate import heaviest_nodes, located_weights, triangles
+from glst.mesh.sampling import interpolate_cells
+from glst.mesh.weights import select
+
+log = logging.getLogger(__name__)
+Field = TypeVar("Field", xr.Dataset, xr.DataArray)
+TILE = 128  # cells along each side of a chunk
+_MESH_DIMS = ("node", "face", "corner", "footprint")
+_NO_VALUE = {"f": np.nan, "b": False, "M": "NaT", "m": "NaT"}
+
+
+class Tile(NamedTuple):
+    rows: slice
+    columns: slice
+    water: np.ndarray  # its cells that lie in a triangle, numbered in C order
+    weights: Weights  # a row for each of them
+    nodes: np.ndarray  # that the weights count
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
+    def interpolate(self, block: np.ndarray) -> np.ndarray:
+        """(day, node) -> (water cell, day)"""
+        return interpolate_cells(self.weights, block.take(self.nodes, axis=1).T)
+
+    def maps(self, values: np.ndarray, land: Any = np.nan) -> np.ndarray:
+        """(water cell, day) -> (day, row, column)"""
+        maps = np.full((values.shape[1], *self.shape), land, values.dtype)
+        scatter(values, self.water, maps.reshape(len(maps), self.shape[0] * self.shape[1]))
+        return maps
+
+
+class Raster(NamedTuple):
+    """A grid, and how each of its tiles draws on the nodes."""
+
+    frame: xr.Dataset
+    dims: tuple[str, str]
+    tiles: list[Tile]  # row by row
+    fingerprint: str
+
+    @property
+    def wet_tiles(self) -> list[Tile]:
+        return [tile for tile in self.tiles if len(tile.water)]
+
+    def chunks(self, days: int) -> tuple[int, ...]:
+        return days, *self.tiles[0].shape
+
+
+def to_grid(
+    cube: Field, grid: Any = "1km", *, lakes: Sequence[str] | None = None, mesh: xr.Dataset | None = None
+) -> Field:
+    """A cube, or any field on its nodes, lazily on a grid. Land is NaN.
+
+    `grid` is a spacing (`1km`, `500m`, `0.02deg`), or a file, xarray object or catalog entry whose grid to
+    use. A field that has lost the triangles, as every DataArray has, needs the cube as `mesh`.
+    Numbers are interpolated within the triangles; flags, integers and dates are those of the nearest corner.
+    """
+    if isinstance(cube, xr.DataArray):
+        name = "field" if cube.name is None else cube.name
+        return to_grid(cube.to_dataset(name=name), grid, lakes=lakes, mesh=mesh)[name].rename(cube.name)
+    refuse_unfinished(cube)
+    if "node" not in cube.dims:
+        raise GlstError(
+            "There is no dimension `node` to put on a grid. Give a cube, or a field on its nodes."
+        )
+    whole = cube if mesh is None else _on_mesh(cube, mesh)
+    cube = within_lakes(whole, lakes)
+    return on_raster(cube, plan_raster(cube, grid, whole))
+
+
+def check_grid(grid: Any, mesh: xr.Dataset) -> None:
+    """Raise now what an export of this mesh's cube to `grid` would."""
+    plan_raster(mesh, grid, mesh)
+
+
+def plan_raster(mesh: xr.Dataset, grid: Any, whole: xr.Dataset) -> Raster:
+    """`whole` is the mesh before any lakes were chosen."""
+    triangles(mesh)
+    made = grid_for(grid, mesh, whole)
+    tiles = _tiles(mesh, made)
+    frame = made.frame.assign_coords(lake_index=_lake_index(mesh, made, tiles))
+    places = [mesh[name].values for name in ("lon", "lat", "face_nodes")]
+    return Raster(frame, made.dims, tiles, fingerprint(frame, places))
+
+
+def on_raster(cube: xr.Dataset, raster: Raster) -> xr.Dataset:
+    boxes = _boxed(raster)
+    fields = {
+        name: _gridded(array.variable, raster, boxes)
+        for name, array in cube.items()
+        if "node" in array.dims and name not in ("lon", "lat", "lake")
+    }
+    rest = cube.drop_dims(_MESH_DIMS, errors="ignore").drop_vars("mesh", errors="ignore")
+    gridded = rest.drop_encoding().assign_coords(raster.frame.coords).assign(fields)
+    gridded.attrs = provenance(cube) | {"Conventions": "CF-1.11"}
+    return gridded
+
+
+def _on_mesh(fields: xr.Dataset, mesh: xr.Dataset) -> xr.Dataset:
+    triangles(mesh)
+    if fields.sizes["node"] != mesh.sizes["node"] or not np.array_equal(
+        fields.get("lon", mesh.lon), mesh.lon
+    ):
+        raise GlstError(
+            "The field is not on the nodes of `mesh`. Keep them all, and choose lakes with `lakes`."
+        )
+    return fields.assign_coords({name: mesh[name].variable for name in ("lon", "lat", "lake", "face_nodes")})
+
+
+def _tiles(mesh: xr.Dataset, grid: Grid) -> list[Tile]:
+    edges = ([*range(0, size, TILE), size] for size in grid.lon.shape)
+    rows, columns = ([slice(*ends) for ends in pairwise(each)] for each in edges)
+    windows = [(row, column) for row in rows for column in columns]
+    lon, lat = (np.concatenate([each[window].ravel() for window in windows]) for each in (grid.lon, grid.lat))
+    weights, water = located_weights(mesh, lon, lat)
+    firsts = np.cumsum([0, *(grid.lon[window].size for window in windows)])
+    runs = [slice(*ends) for ends in pairwise(np.searchsorted(water, firsts))]
+    return [
+        Tile(*window, (water[run] - first).astype(np.int32), *select(weights, run))
+        for window, run, first in zip(windows, runs, firsts[:-1], strict=True)
+    ]
+
+
+def _lake_index(mesh: xr.Dataset, grid: Grid, tiles: list[Tile]) -> xr.Variable:
+    lakes = mesh.lake.values.tolist()
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(lakes), 1)}
+    of_node, index = np.array([numbers[name] for name in lakes], np.int32), np.zeros(grid.lon.shape, np.int32)
+    for tile in tiles:
+        index[tile.rows, tile.columns].flat[tile.water] = of_node[tile.nodes[heaviest_nodes(tile.weights)]]
+    cells = np.bincount(index.ravel(), minlength=len(numbers) + 1)
+    if cells[0] == index.size:
+        raise GlstError(
+            "No cell of the grid has its centre in a lake. Use a finer grid, or one that covers them."
+        )
+    if absent := [name for name, number in numbers.items() if not cells[number]]:
+        log.warning("No cell of the grid has its centre in: %s.", ", ".join(absent))
+    attributes = {
+        "long_name": "lake that the cell's centre is in",
+        "flag_values": np.arange(len(numbers) + 1, dtype=np.int32),
+        "flag_meanings": " ".join(
+            re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in ["land", *numbers]
+        ),
+    }
+    return xr.Variable(grid.dims, index, attributes)
+
+
+def _boxed(raster: Raster) -> da.Array:
+    """The tiles as tasks of their own, which all days and fields share."""
+    boxes = np.fromiter(raster.tiles, object, len(raster.tiles))
+    rows = -(-raster.frame.sizes[raster.dims[0]] // TILE)
+    return da.from_array(boxes.reshape(rows, -1), chunks=1, name=f"tiles-{raster.fingerprint}")
+
+
+def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable:
+    if field.dtype.kind not in "fiubMm":
+        raise GlstError(f"A field of {field.dtype} cannot be put on a grid. Leave it out.")
+    others = [dim for dim in field.dims if dim != "node"]
+    longest = max(others, key=field.sizes.__getitem__, default="node")
+    chunks = dict.fromkeys(others, 1) | {longest: MOST_BLOCK_DAYS} | {"node": -1}
+    nodes, leading = field.transpose(..., "node").chunk(chunks).data, tuple(range(len(others)))
+    sizes = [da.core.normalize_chunks(TILE, (raster.frame.sizes[dim],))[0] for dim in raster.dims]
+    maps = da.blockwise(
+        *(_tile_maps, (*leading, "y", "x"), nodes, (*leading, "node"), boxes, ("y", "x")),
+        adjust_chunks=dict(zip("yx", sizes, strict=True)),
+        concatenate=True,
+        meta=np.empty((0,) * (len(others) + 2), _gridded_type(field.dtype)),
+    )
+    attributes = {key: value for key, value in field.attrs.items() if key not in ("mesh", "location")}
+    mapping = {"grid_mapping": "crs"} if "crs" in raster.frame else {}
+    return xr.Variable([*others, *raster.dims], maps, attributes | mapping)
+
+
+def _gridded_type(dtype: np.dtype) -> np.dtype:
+    return {"f": np.dtype("f4"), "i": np.dtype("f8"), "u": np.dtype("f8")}.get(dtype.kind, dtype)
+
+
+def _tile_maps(block: np.ndarray, box: np.ndarray) -> np.ndarray:
+    tile, dtype, days = box.item(), _gridded_type(block.dtype), block.reshape(-1, block.shape[-1])
+    if block.dtype.kind == "f":
+        values = tile.interpolate(days)
+    else:
+        values = np.ascontiguousarray(days[:, tile.nodes[heaviest_nodes(tile.weights)]].T, dtype)
+    return tile.maps(values, _NO_VALUE[dtype.kind]).reshape(*block.shape[:-1], *tile.shape)

@@ -1,0 +1,100 @@
+"""Daily series as CSV: lakes' means, or the temperature at named places."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.analysis.means import lake_means
+from glst.errors import GlstError
+from glst.exports.selection import TEMPERATURES, slabs
+from glst.folders import replacing
+from glst.mesh.locate import heaviest_nodes, located_weights
+from glst.mesh.sampling import interpolate_cells
+from glst.sources.buoys import POSITIONS
+from glst.sources.quantities import fold
+from glst.spreadsheets import write_csv
+
+Points: TypeAlias = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
+BUOYS = "buoys"
+MOST_ROWS = 5_000_000
+_HEADINGS = {"station": "name", "id": "name", "longitude": "lon", "latitude": "lat"}
+
+
+def write_means(cube: xr.Dataset, path: Path) -> None:
+    means = xr.concat([lake_means(slab) for _, slab in slabs(cube, "Exporting")], "time")
+    _write(cube, means, pd.DataFrame({"lake": means.lake.values}), path)
+
+
+def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
+    all_buoys = isinstance(points, str) and points == BUOYS
+    places = _places(
+        {name: {"lat": lat, "lon": lon} for name, (lat, lon) in POSITIONS.items()} if all_buoys else points
+    )
+    if len(places) * cube.sizes["time"] > MOST_ROWS:
+        raise GlstError(
+            f"The table would pass {MOST_ROWS:,} rows. Choose fewer points or days, or export netCDF."
+        )
+    weights, afloat = located_weights(cube, places.lon, places.lat)
+    if len(afloat) < (1 if all_buoys else len(places)):
+        ashore = places.drop(afloat)
+        shown = [
+            f"{name} (lon {lon:g}, lat {lat:g})" for name, lon, lat in ashore.head(5).itertuples(index=False)
+        ]
+        raise GlstError(
+            f"{len(ashore)} of the points lie on land, or outside the lakes exported: {', '.join(shown)}. "
+            "Move them into the water, or leave them out. Longitudes west of Greenwich are negative."
+        )
+    places = places.iloc[afloat].assign(lake=cube.lake.values[heaviest_nodes(weights)])
+    parts = [
+        xr.Dataset(
+            {name: (("time", "point"), interpolate_cells(weights, slab[name].values.T).T) for name in slab}
+        )
+        for _, slab in slabs(cube, "Exporting")
+    ]
+    _write(cube, xr.concat(parts, "time"), places, path)
+
+
+def _places(points: Points) -> pd.DataFrame:
+    if isinstance(points, Mapping):
+        points = pd.DataFrame([{"name": name, **place} for name, place in points.items()])
+    advice = "Give a table with the columns name, lon and lat, in degrees"
+    try:
+        if not isinstance(points, pd.DataFrame):
+            points = pd.read_csv(points, dtype=str, keep_default_na=False, skipinitialspace=True)
+        table = points.rename(columns=fold)
+        table = table.rename(columns={old: new for old, new in _HEADINGS.items() if new not in table})
+        places = table[["name", "lon", "lat"]].astype({"name": str, "lon": float, "lat": float})
+    except (KeyError, ValueError, OSError) as error:
+        raise GlstError(f"Cannot read the points ({error}). {advice}, or `{BUOYS}`.") from None
+    if (
+        places.shape[1] != 3
+        or places.empty
+        or not (places.lat.between(-90, 90) & places.lon.between(-360, 360)).all()
+    ):
+        raise GlstError(f"The points lack positions, or have impossible ones. {advice}.")
+    if (twice := places.name[places.name.duplicated()]).size:
+        raise GlstError(f"Two points are named {twice.iloc[0]!r}. Rename one.")
+    return places.reset_index(drop=True)
+
+
+def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Path) -> None:
+    """A row for each day and place, with the cube's warnings about that day."""
+    days = cube.indexes["time"].strftime("%Y-%m-%d")
+    table = pd.DataFrame({"date": days}).merge(places, how="cross")
+    for name in filter(series.__contains__, TEMPERATURES):
+        table[f"{name} [{cube.lst.attrs.get('units', 'degC')}]"] = (
+            series[name].values.astype(float).ravel().round(3)
+        )
+    if "forcing_filled" in cube.coords:
+        table["forcing_filled"] = np.repeat(cube.forcing_filled.values, len(places))
+    if "forcing_unfamiliar" in cube.coords:
+        table["forcing_unfamiliar"] = cube.forcing_unfamiliar.sel(basin=places.lake.tolist()).values.ravel()
+    if "synthetic" in cube.attrs:
+        table["synthetic"] = True
+    with replacing(path) as partial:
+        write_csv(table, partial)
