@@ -15,6 +15,8 @@ from .cube.reconstruction import reconstruct as reconstruct
 from .cube.store import open_cube as open_cube
 from .cube.store import write as write
 from .errors import GlstError as GlstError
+from .exports.formats import export as export
+from .exports.raster import to_grid as to_grid
 from .mesh import great_lakes_mesh as great_lakes_mesh
 from .mesh import lake_means_mesh as lake_means_mesh
 from .mesh import mesh_from_outlines as mesh_from_outlines
