@@ -67,7 +67,12 @@ class Inputs:
             log.warning("The cube will span %s. For more of the archive, give `reconstruct`.", used)
             settings = settings.model_copy(update={"reconstruct": used})
         return cls(
-            settings, mesh, forcing, driver, references, settings.ice and opened(open_ice, settings.ice)
+            settings,
+            mesh,
+            forcing,
+            driver,
+            references,
+            opened(open_ice, settings.ice) if settings.ice else None,
         )
 
     @property

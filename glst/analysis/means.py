@@ -18,6 +18,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     ]
     lst = xr.concat([part.reset_coords(drop=True) for part in parts], "lake").assign_coords(lake=list(lakes))
     means = xr.Dataset({"lst": lst.transpose(..., "lake")}, attrs=cube.attrs)
+    means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})
     means.lst.attrs = {
         "long_name": "lake-wide mean surface temperature",
         "units": cube.lst.attrs.get("units", ""),

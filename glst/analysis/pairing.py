@@ -17,10 +17,9 @@ from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, obser
 from glst.mesh.weights import select
 from glst.models.forcing import BLOCK_NODES, as_task
 from glst.sources.cells import is_grid
-from glst.sources.quantities import GLSEA_ICE_CODE
+from glst.sources.quantities import FROZEN_BELOW
 
 OUTPUTS = ("lst", "lst_lower", "lst_upper")
-FROZEN_BELOW = GLSEA_ICE_CODE + 0.01  # degC
 ICE_PERCENT = 15
 _LEAST_COVER = 0.5  # of the area that a reference covers on its best day, for a day to have a lake mean
 _WHOLE_LAKE = 0.9  # of its area, for the interval of the lake's mean to apply
@@ -50,13 +49,16 @@ def at_nodes(
     """Lazily: each lake's Tally; each block's seasonal means; and the packed observations (day, node)."""
     mesh = cubes.model.drop_dims("time")
     observed = observations_on_nodes(reference, mesh, extend=False).data
-    cover = _ice_on_nodes(ice, mesh, reference.indexes["time"]) if ice and is_grid(ice) else 0
-    # Held for every day at once, to be cut into blocks of nodes: so at two bytes a value.
-    packed = da.map_blocks(
-        _pack, observed, cover if np.isscalar(cover) else cover.rechunk(observed.chunks), dtype=np.int16
+    cover = (
+        [_ice_on_nodes(ice, mesh, reference.indexes["time"]).rechunk(observed.chunks)]
+        if ice and is_grid(ice)
+        else []
     )
+    # Held for every day at once, to be cut into blocks of nodes: so at two bytes a value.
+    packed = da.map_blocks(_pack, observed, *cover, dtype=np.int16)
     packed = packed.T.rechunk({1: BLOCK_NODES}, method="tasks")
-    seasons, parts, maps = dask.delayed(season_numbers(reference.indexes["time"])), {}, []
+    parts: dict[str, Any] = {}
+    seasons, maps = dask.delayed(season_numbers(reference.indexes["time"])), []
     for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
         models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
         terms = dask.delayed(calendars[lake], traverse=False), seasons, mesh.area.values[nodes]
@@ -134,18 +136,16 @@ def at_points(
 
     cover = None
     if packed is not None:
-        observed, cover = (
-            sampled(packed, lambda block, at=at: _unpack(block)[at] * 100**at) for at in (0, 1)
-        )  # type: ignore[misc]
+        observed = sampled(packed, lambda block: _unpack(block)[0])
+        cover = sampled(packed, lambda block: 100 * _unpack(block)[1])
     else:
         observed = reference.lst.sel(station=list(points.index)).data
         if ice and is_grid(ice):
             nodes = xr.Dataset(coords={name: ("node", column.to_numpy()) for name, column in points.items()})
             cover = _ice_on_nodes(ice, nodes, reference.indexes["time"]).T
     series = _series(reference, observed, cover, list(cubes), lambda array: sampled(array.data))
-    return series.assign_coords(
-        place=list(points.index), **{name: ("place", column.to_numpy()) for name, column in points.items()}
-    )
+    places = {str(name): ("place", column.to_numpy()) for name, column in points.items()}
+    return series.assign_coords(places, place=list(points.index))
 
 
 def _series(
@@ -176,7 +176,7 @@ def _block(array: da.Array, nodes: slice) -> Any:
     return as_task(array[:, nodes].rechunk(-1, method="tasks"))
 
 
-def _pack(observed: np.ndarray, cover: np.ndarray | int) -> np.ndarray:
+def _pack(observed: np.ndarray, cover: np.ndarray | int = 0) -> np.ndarray:
     """The lowest bit marks ice."""
     frozen = (observed < FROZEN_BELOW) | (cover >= ICE_PERCENT)
     return np.fmax(2 * np.rint(observed * np.float32(_STEPS_A_DEGREE)) + frozen, _NO_VALUE).astype(np.int16)

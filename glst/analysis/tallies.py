@@ -65,7 +65,7 @@ def tally(
 
 
 def added(*tallies: Tally) -> Tally:
-    return Tally(*map(sum, zip(*tallies, strict=True)))
+    return Tally(*(np.sum(parts, axis=0) for parts in zip(*tallies, strict=True)))
 
 
 def score_rows(total: Tally, calendar: Calendar, models: Sequence[str]) -> Iterator[dict[str, object]]:

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.analysis import pairing, statistics
+from glst.analysis.climatology import SEASONS
 from glst.analysis.pairing import OUTPUTS, Cubes, on_days
 from glst.analysis.tallies import PERIODS, Calendar, score_rows, tally
 from glst.archives import fetch
@@ -27,7 +28,6 @@ from glst.sources.cells import is_grid
 
 log = logging.getLogger(__name__)
 BASELINE = "climatology"
-SEASONS = ("DJF", "MAM", "JJA", "SON")
 _LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
 
 
@@ -81,7 +81,9 @@ def validate(
     cube = _lazy(cube)
     cubes = Cubes(cube, _own_cycle(cube) if baseline is None else _checked(baseline, cube))
     stations = _stations(opened, cube)
-    rows, series, seasons = [], {}, {}
+    rows: list[dict[str, Any]] = []
+    series: dict[tuple[str, str], xr.Dataset] = {}
+    seasons: dict[str, xr.Dataset] = {}
     for name, reference in opened.items():
         days = reference.indexes["time"].intersection(cube.indexes["time"])
         found = (
@@ -117,7 +119,9 @@ def _compare(
 ) -> _Comparison:
     cube, days = cubes.model, reference.indexes["time"]
     calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
-    tallies, maps, lazy = {}, [], {}
+    tallies: dict[str, Any] = {}
+    maps: list[Any] = []
+    lazy = {}
     if cube.sizes["node"] == len(calendars) or not (is_grid(reference) or "station" in reference.dims):
         lazy["lake_mean"] = pairing.as_lakes(cubes, reference, ice)
     elif is_grid(reference):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.analysis.steps import find_steps
 from glst.mesh.sampling import lake_nodes
 from glst.models.adjustment import Adjustment
 from glst.models.data import synthetic_label
@@ -32,7 +33,14 @@ def describe(
     filled = prepared.filled.loc[period.days]
     unknown = _unknown_days(model, period.days)
     flags, strange = _unfamiliar_forcing(model, prepared, period)
+    means = {lake: table.loc[period.days] for lake, table in prepared.lake_means.items()}
+    steps = find_steps(means, forcing.attrs.get("source", "")) if model.method.reads_weather else {}
     cube = cube.assign_coords(
+        forcing_step=(
+            "time",
+            period.days.is_year_start & period.days.year.isin(steps),
+            {"long_name": "the forcing steps at the start of this year"},
+        ),
         time=("time", period.days, {"standard_name": "time", "long_name": "UTC day"}),
         forcing_filled=(
             "time",
@@ -58,6 +66,7 @@ def describe(
         "forcing_variables": " ".join(model.variables),
         "forcing_gaps_filled": describe_filled(filled, most=len(filled)),
         "forcing_outside_training": "\n".join(strange),
+        "forcing_steps": "; ".join(f"{year}: {', '.join(what)}" for year, what in steps.items()),
         "days_left_missing": unknown,
     }
     notes = []
@@ -66,6 +75,8 @@ def describe(
             f"The forcing differs from training's, so it is adjusted: {adjustment.statement}. "
             "If it differs on purpose, state `same_product`."
         )
+    if steps:
+        notes.append(f"The forcing has steps, which may pass for trends ({cube.attrs['forcing_steps']}).")
     if unknown:
         notes.append(f"Training observed no such season, so these days are left missing: {unknown}.")
     if filled.any(axis=None):

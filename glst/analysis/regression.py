@@ -1,0 +1,53 @@
+"""Least squares on yearly values, with errors that allow for autocorrelation (after Santer et al. 2000)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+_ROUNDING = 1e-4
+_LEAST_FREEDOM = 1.0
+_MOST_CORRELATION = 0.95
+
+
+class Estimate(NamedTuple):
+    value: np.ndarray
+    error: np.ndarray  # standard
+    freedom: np.ndarray
+
+    @property
+    def p_value(self) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * stats.t.sf(np.abs(np.where(self.value == 0, 0, self.value / self.error)), self.freedom)
+
+    @property
+    def margin(self) -> np.ndarray:
+        """Half the width of the 95% interval."""
+        return stats.t.isf(0.025, self.freedom) * self.error
+
+
+def first_coefficient(values: np.ndarray, regressors: np.ndarray, least_years: int) -> Estimate:
+    """Of the first of `regressors` (year, term), which with a constant are fitted to `values` (..., year)."""
+    known = np.isfinite(values)
+    count, design = (
+        known.sum(axis=-1),
+        np.column_stack([regressors - regressors.mean(axis=0), np.ones(len(regressors))]),
+    )
+    terms = design.shape[1]
+    filled = np.where(known, values, 0).astype(float)
+    normal = np.tensordot(known, design[:, :, None] * design[:, None, :], 1)
+    inverse = np.linalg.inv(normal + 1e-9 * np.eye(terms))
+    coefficients = np.einsum("...ij,...j->...i", inverse, filled @ design)
+    residuals = known * (filled - coefficients @ design.T)
+    # A constant series must show no trend made of rounding.
+    squares = (residuals**2 + (_ROUNDING * filled) ** 2).sum(axis=-1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lagged = (residuals[..., 1:] * residuals[..., :-1]).sum(axis=-1) / squares
+        # Residuals of a short fit look less correlated than the noise is, by about (terms + 4 r) / n.
+        correlation = np.clip(
+            np.nan_to_num((count * lagged + terms) / np.maximum(count - 4, 1)), 0, _MOST_CORRELATION
+        )
+        freedom = np.maximum(count * (1 - correlation) / (1 + correlation) - terms, _LEAST_FREEDOM)
+        error = np.sqrt(squares / freedom * inverse[..., 0, 0])
+    usable = (count >= max(least_years, terms + 1)) & (inverse[..., 0, 0] < 1e6)
+    return Estimate(*(np.where(usable, each, np.nan) for each in (coefficients[..., 0], error, freedom)))

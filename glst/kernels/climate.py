@@ -1,0 +1,94 @@
+"""Loops over daily series, for the climate analyses. NaN is a day with no value."""
+
+import numpy as np
+from numba import njit
+
+# Hobday et al. (2016)
+_HALF_WINDOW = 5
+_HALF_SMOOTHING = 15
+_LEAST_DAYS = 5
+_LONGEST_BREAK = 2
+_LONGEST_HALF_SEASON = 270  # days from the peak to a crossing
+
+
+@njit(nogil=True, cache=True)
+def sum_groups(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Sums and counts (group, 2, cell) of `values` (day, cell). A day of group -1 is left out."""
+    result = np.zeros((count, 2, values.shape[1]), np.float32)
+    for day, group in enumerate(groups):
+        if group >= 0:
+            row, sums, counts = values[day], result[group, 0], result[group, 1]
+            for k in range(len(row)):
+                sums[k] += row[k] if row[k] == row[k] else np.float32(0)
+                counts[k] += np.float32(row[k] == row[k])
+    return result
+
+
+@njit(nogil=True, cache=True)
+def seasonal_thresholds(years: np.ndarray, share: float, least_share: float) -> np.ndarray:
+    """The smoothed mean and quantile (2, calendar day) of `years` (calendar day, year)."""
+    days, pool = len(years), np.empty((2 * _HALF_WINDOW + 1) * years.shape[1], np.float32)
+    raw = np.full((2, days), np.nan)
+    for day in range(days):
+        count, total = 0, 0.0
+        for other in range(day - _HALF_WINDOW, day + _HALF_WINDOW + 1):
+            for value in years[other % days]:
+                if value == value:
+                    pool[count], count, total = value, count + 1, total + value
+        if count >= least_share * len(pool) and count > 1:
+            raw[0, day], raw[1, day] = total / count, _quantile(pool[:count], share, total / count)
+    smooth = np.zeros((2, days))
+    for day in range(days):
+        for other in range(day - _HALF_SMOOTHING, day + _HALF_SMOOTHING + 1):
+            smooth[0, day] += raw[0, other % days]
+            smooth[1, day] += raw[1, other % days]
+    return smooth / (2 * _HALF_SMOOTHING + 1)
+
+
+@njit(nogil=True, cache=True)
+def _quantile(pool: np.ndarray, share: float, mean: float) -> float:
+    """As numpy's, but a high one is sought only among the values above the mean. It reorders the pool."""
+    position = share * (len(pool) - 1)
+    below, kept = int(position), 0
+    if np.sum(pool > mean) >= len(pool) - below:
+        for value in pool:
+            pool[kept] = value
+            kept += value > mean
+        below, pool = below - (len(pool) - kept), pool[:kept]
+    ordered = np.partition(pool, below)
+    return ordered[below] + (position % 1) * (ordered[below + 1 :].min() - ordered[below])
+
+
+@njit(nogil=True, cache=True)
+def mark_events(hot: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Runs of five hot days or more, joined across breaks of up to two known days."""
+    marked, start, last_end = np.zeros(len(hot), np.bool_), 0, -1
+    for day in range(len(hot) + 1):
+        if day < len(hot) and hot[day]:
+            continue
+        if day - start >= _LEAST_DAYS:
+            joined = last_end >= 0 and start - last_end <= _LONGEST_BREAK and known[last_end:start].all()
+            marked[last_end if joined else start : day] = True
+            last_end = day
+        start = day + 1
+    return marked
+
+
+@njit(nogil=True, cache=True)
+def crossings(values: np.ndarray, summers: np.ndarray, level: float) -> np.ndarray:
+    """The first day above `level` and the first back below it, (2, year), round each summer's peak.
+
+    `summers` has the first and the end day of the weeks in which each year's peak is sought.
+    """
+    result = np.full((2, len(summers)), np.nan, np.float32)
+    for year, (first, end) in enumerate(summers):
+        if first < 0 or end > len(values) or not values[first:end].max() > level:
+            continue
+        peak = first + np.argmax(values[first:end])
+        for side, step in enumerate((-1, 1)):
+            day = peak
+            while 0 <= day < len(values) and abs(day - peak) < _LONGEST_HALF_SEASON and values[day] > level:
+                day += step
+            if 0 <= day < len(values) and values[day] <= level:
+                result[side, year] = day + (step < 0)
+    return result

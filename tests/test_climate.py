@@ -1,0 +1,247 @@
+import dask
+import numpy as np
+import pandas as pd
+import ponds
+import pytest
+import statsmodels.api as sm
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal, stats
+from statsmodels.stats.multitest import multipletests
+
+import glst
+from glst.analysis.regression import first_coefficient
+from glst.analysis.steps import find_steps
+
+DAYS = pd.date_range("1979", "2020-12-31", name="time")
+YEARS = np.arange(1979, 2021)
+CYCLE = pd.Series(10 - 9 * np.cos(2 * np.pi * (DAYS.day_of_year - 30) / 365), DAYS)
+
+
+@pytest.fixture(autouse=True)
+def in_this_process():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def red_noise(shape, correlation, seed=0):
+    white = np.random.default_rng(seed).standard_normal(shape)
+    return signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis=0)
+
+
+SERIES = CYCLE + red_noise(len(DAYS), 0.9)
+
+
+def by_year(values):
+    """Daily series (time, node) from yearly values (year, node)."""
+    return xr.DataArray(values[DAYS.year - 1979], {"time": DAYS}, ["time", "node"], attrs={"units": "degC"})
+
+
+def test_daily_climatology_and_anomalies_keep_dates_apart_from_leap_days():
+    common = SERIES[~((DAYS.month == 2) & (DAYS.day == 29))]["1991":"2020"]
+    normal = common.groupby([common.index.month, common.index.day]).mean()
+    np.testing.assert_allclose(glst.daily_climatology(SERIES, "1991/2020"), normal, atol=1e-4)
+    np.testing.assert_allclose(glst.normals(SERIES).daily, normal, atol=1e-4)
+    anomaly = glst.anomalies(SERIES, "1991/2020").to_series()
+    for day, reference in {"1980-02-29": (2, 28), "1980-03-01": (3, 1), "1981-03-01": (3, 1)}.items():
+        assert anomaly[day] == pytest.approx(SERIES[day] - normal[reference], abs=1e-4)
+
+
+def test_only_whole_seasons_are_averaged():
+    gappy = SERIES.drop(pd.Timestamp("1990-07-04"))
+    means = glst.seasonal_means(gappy, seasons=["DJF", "JJA", "annual"]).to_pandas()
+    assert means.DJF[1980] == pytest.approx(SERIES["1979-12":"1980-02"].mean(), abs=1e-4)
+    assert means.annual[2020] == pytest.approx(SERIES["2020"].mean(), abs=1e-4)
+    assert [list(means.index[column.isna()]) for _, column in means.items()] == [[1979], [1990], [1990]]
+    lenient = glst.seasonal_means(gappy, seasons="JJA", least_share=0.9).sel(year=1990)
+    assert lenient.values == pytest.approx(gappy["1990-06":"1990-08"].mean(), abs=1e-4)
+    summers = SERIES.where(DAYS.month.isin(range(6, 11)))
+    climatology = glst.seasonal_climatology(summers).to_series().dropna()
+    assert dict(climatology) == pytest.approx({"JJA": SERIES[DAYS.month.isin([6, 7, 8])].mean()})
+    assert glst.daily_climatology(SERIES.where(DAYS.year > 1990)).isnull().all()
+
+
+@given(st.integers(20, 900), st.integers(1, 2))
+def test_a_raster_in_any_chunks_equals_its_series(days, columns):
+    series = SERIES["2001":"2003"]
+    raster = (xr.DataArray(series) + xr.DataArray([[0, 1], [np.nan, 2]], dims=("y", "x"))).transpose(
+        "y", "time", "x"
+    )
+    chunked = raster.chunk(time=4 * days, x=columns)
+    for analysis in (glst.daily_climatology, glst.seasonal_means):
+        np.testing.assert_allclose(analysis(chunked)[..., 1, 1], analysis(series) + 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        glst.anomalies,
+        glst.normals,
+        glst.trend,
+        glst.heatwaves,
+        glst.crossing_dates,
+        lambda data: glst.period_change(data, "1979/1997", "1998/2020"),
+    ],
+)
+def test_cubes_rasters_and_series_agree_and_stay_lazy(analysis):
+    raster = (xr.DataArray(SERIES) + xr.DataArray([[0, np.nan]], dims=("y", "x"))).chunk(time=4000)
+    cube = (
+        raster.stack(node=["y", "x"], create_index=False)
+        .assign_coords(lon=("node", [1, 2]))
+        .to_dataset(name="lst")
+    )
+
+    def refuse(graph, keys, **options):
+        raise AssertionError("computed")
+
+    with dask.config.set(scheduler=refuse):
+        lazy = analysis(raster), analysis(cube)
+    alone = analysis(SERIES)
+    xr.testing.assert_allclose(lazy[0].isel(y=0, x=0), alone, atol=1e-4)
+    xr.testing.assert_allclose(lazy[1].isel(node=0).drop_vars("lon"), alone, atol=1e-4)
+
+
+def test_trends_equal_statsmodels_and_control_false_discoveries():
+    yearly = red_noise((42, 60), 0) + np.outer(YEARS - 1979, np.linspace(0, 0.05, 60))
+    yearly[:, 0] = 0.2
+    result = glst.trend(by_year(yearly), seasons="annual").squeeze("season").compute()
+    fits = [sm.OLS(series, sm.add_constant(YEARS / 10)).fit() for series in yearly.T[1:]]
+    np.testing.assert_allclose(result.slope[1:], [fit.params[1] for fit in fits], atol=1e-4)
+    ratio = result.p_value.values[1:] / [fit.pvalues[1] for fit in fits]
+    assert ratio.min() == pytest.approx(
+        1, abs=1e-2
+    )  # the same where no autocorrelation shows, and never bolder
+    rejected, adjusted, *_ = multipletests(result.p_value.values, 0.05, "fdr_bh")
+    np.testing.assert_allclose(result.q_value, adjusted, rtol=1e-4)
+    np.testing.assert_array_equal(result.significant, rejected)
+    assert result.p_value[0] > 0.5
+    assert result.slope.units == "degC decade-1"
+    assert rejected[-10:].sum() > 6
+    assert not result.step_could_explain.any()
+
+
+@pytest.mark.parametrize("correlation", [0, 0.3, 0.6])
+def test_noise_is_seldom_called_a_trend(correlation):
+    noise = red_noise((142, 4000), correlation)[100:].T
+    assert 0.02 < (first_coefficient(noise, YEARS[:, None], 10).p_value < 0.05).mean() < 0.07
+    if correlation > 0.5:
+        assert np.mean([stats.linregress(YEARS, each).pvalue < 0.05 for each in noise[:300]]) > 0.2
+
+
+def test_the_change_between_two_periods():
+    yearly = red_noise((42, 30), 0) + (YEARS >= 1998)[:, None]
+    result = glst.period_change(by_year(yearly), "1982/1997", "1998/2020").sel(season="JJA").compute()
+    early, late = yearly[3:19], yearly[19:]
+    np.testing.assert_allclose(result.change, late.mean(axis=0) - early.mean(axis=0), atol=1e-4)
+    assert (result.p_value / stats.ttest_ind(early, late).pvalue).min() == pytest.approx(1, abs=1e-2)
+    assert (result.years_before[0], result.years_after[0]) == (16, 23)
+
+
+def test_a_trend_made_of_a_step_is_marked_and_a_steady_one_is_not():
+    yearly = 0.2 * red_noise((42, 2), 0) + np.column_stack([0.5 * (YEARS >= 2001), 0.04 * (YEARS - 1979)])
+    stepped = by_year(yearly).assign_coords(forcing_step=("time", DAYS == "2001-01-01"))
+    result = glst.trend(stepped, seasons="annual").squeeze("season").compute()
+    assert result.significant.all()
+    assert result.step_could_explain.values.tolist() == [True, False]
+
+
+def test_steps_are_found_and_seldom_made_up():
+    def forcing(seed):
+        weather = (
+            3 * red_noise((len(DAYS), 7), 0.8, seed) + (CYCLE + 0.03 * (DAYS.year - 1979)).to_numpy()[:, None]
+        )
+        return pd.DataFrame(weather, DAYS, list("abcdefg"))
+
+    assert sum(bool(find_steps({"erie": forcing(seed)})) for seed in range(20)) <= 2
+    stepped = forcing(0).assign(c=lambda table: table.c + 3 * (DAYS.year >= 1995))
+    [(year, [what])] = find_steps({"erie": stepped}).items()
+    assert (year, what[:3], float(what.split()[1])) == (1995, "c +", pytest.approx(3, abs=0.7))
+    assert list(find_steps({"erie": forcing(0)}, "cfsr")) == [2011]
+
+
+def test_a_cube_records_a_step_in_its_forcing(client, mesh, caplog):
+    weather = ponds.weather("1990/2019")
+    weather.air_temperature.loc["2011":] += 4
+    with dask.config.set(scheduler=client):
+        model = glst.train(weather, ponds.target(), mesh, "2001/2002", model="air2water")
+        cube = glst.reconstruct(model, weather)
+        result = glst.trend(glst.lake_means(cube), seasons="annual").compute()
+    assert "2011: air_temperature +" in cube.forcing_steps in caplog.text
+    assert result.steps == [2011]
+    assert abs(result.slope_with_steps).max() < 0.3 * result.slope.min()
+
+
+def test_heatwave_thresholds_follow_hobday():
+    result = glst.heatwaves(SERIES, "1983/2012").compute()
+    years = (
+        SERIES["1983":"2012"]
+        .loc[lambda s: ~((s.index.month == 2) & (s.index.day == 29))]
+        .to_numpy()
+        .reshape(30, 365)
+    )
+    pooled = np.concatenate([np.roll(years, shift, axis=1) for shift in range(-5, 6)])
+    for name, raw in {
+        "threshold": np.percentile(pooled, 90, axis=0),
+        "climatology": pooled.mean(axis=0),
+    }.items():
+        np.testing.assert_allclose(
+            result[name], np.mean([np.roll(raw, k) for k in range(-15, 16)], axis=0), atol=1e-3
+        )
+
+
+def test_heatwaves_last_five_days_and_bridge_two():
+    series = pd.Series(np.where(DAYS.year > 2010, 10, 10 + np.arange(len(DAYS)) % 2 * 2 - 1.0), DAYS)
+    spells = {
+        "2012-03-01": 4,
+        "2013-03-01": 5,
+        "2014-03-01": 5,
+        "2014-03-08": 6,
+        "2015-03-01": 5,
+        "2015-03-09": 5,
+    }
+    for first, length in (spells | {"2016-12-30": 5}).items():
+        series[pd.date_range(first, periods=length)] = 12.5
+    series["2018-05-05"] = np.nan
+    result = glst.heatwaves(series, "1979/2010").sel(year=slice(2012, 2018)).compute()
+    np.testing.assert_array_equal(result.events, [0, 1, 1, 2, 1, 0, np.nan])
+    np.testing.assert_array_equal(result.days, [0, 5, 13, 10, 2, 3, np.nan])
+    assert (result.max_intensity[1], result.cumulative_intensity[1]) == pytest.approx((2.5, 12.5), abs=0.05)
+    assert result.category.sel(time=slice("2014-03-05", "2014-03-08")).values.tolist() == [2, 1, 1, 2]
+
+
+def test_crossing_dates():
+    series = pd.Series(2.0, pd.date_range("2003", "2006-12-31"))
+    for first, last in [
+        ("2003-04-01", "2003-04-03"),
+        ("2003-05-10", "2004-01-09"),
+        ("2004-03-01", "2005-11-30"),
+    ]:
+        series[first:last] = 9
+    series["2006-05-01":"2006-10-31"] = 9
+    series["2006-10-20"] = np.nan
+    result = glst.crossing_dates(series).compute()
+    np.testing.assert_array_equal(result.spring_day, [130, 61, np.nan, 121])
+    np.testing.assert_array_equal(result.autumn_day, [375, np.nan, 335, np.nan])
+    assert (result.autumn[0], result.warm_days[0]) == (np.datetime64("2004-01-10"), 245)
+    south = glst.crossing_dates(
+        xr.DataArray(CYCLE.shift(183), coords={"time": DAYS, "lat": -45}, dims="time")
+    )
+    assert south.spring.sel(year=2000).dt.strftime("%Y-%m") == "1999-09"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: glst.normals(SERIES["2000":]), "30 whole years"),
+        (lambda: glst.trend(SERIES["2015":]), "10 years or more"),
+        (lambda: glst.heatwaves(SERIES, "2015/2020"), "baseline of 10 years"),
+        (lambda: glst.anomalies(SERIES, "1961/1990"), "not all of 1961"),
+        (lambda: glst.trend(SERIES.resample("MS").mean()), "one value a day"),
+        (lambda: glst.seasonal_means(SERIES, seasons=["summer"]), "no season"),
+        (lambda: glst.period_change(SERIES, "1979/1998", "1998/2020"), "separate years"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(glst.GlstError, match=message):
+        call()
