@@ -48,14 +48,14 @@ def export(
 ) -> Path:
     """Write some days and lakes of a cube for another tool, in bounded memory.
 
-    `out.nc` and `out.zarr` are on the mesh, or on `grid` (as for `to_grid`). `out.csv` holds the lakes' means,
+    `out.nc` and `out.zarr` are on the mesh, or on `grid` (as for `to_grid`). `out.csv` holds lake means,
     or the series at `points`: a table of name, lon and lat, or "buoys". With `format="wps"`, `out` is a
     folder, which gets `prefix`:date (GLST) every `interval_hours` (6). Freezing days then need a source of
     `ice`, or `open_water`. Without `overwrite`, only glst's own exports are replaced.
     """
     out = local_path(out)
     given = {"grid": grid, "points": points, "interval_hours": interval_hours, "prefix": prefix, "ice": ice}
-    options = {
+    options: dict[str, Any] = {
         key: value for key, value in (given | {"open_water": open_water or None}).items() if value is not None
     }
     format = _format(out, format, options)

@@ -1,20 +1,20 @@
 """The grid to export to: one made from a spacing, or the user's own."""
 
-import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyproj
 import xarray as xr
+from intake.source.base import DataSource
 
 from glst.errors import GlstError
 from glst.mesh.ugrid import POINT_ATTRS
-from glst.sources import Source, open_any
+from glst.sources import Source
 from glst.sources.axes import Space, space_of
 from glst.sources.cells import DEGREE_KM, centres, on_sphere
-from glst.sources.files import find_files, open_all
+from glst.sources.files import find_files, open_all, path_list
 
 MOST_CELLS = 20_000_000  # the five Great Lakes have 17 million at 250 m
 _MOST_KM = 3000  # from the map's centre, where cells are stretched by 3%
@@ -52,7 +52,7 @@ def spacing_of(grid: Any) -> Spacing | None:
 
 
 def grid_for(grid: Any, nodes: xr.Dataset, whole: xr.Dataset) -> Grid:
-    """A spacing's grid covers `nodes`. Its cells are among those of the `whole` mesh, if one map holds that."""
+    """A spacing's grid covers `nodes`, and lines up with that of the `whole` mesh, if one map holds that."""
     spacing = spacing_of(grid)
     if spacing is None:
         return _users_grid(_opened(grid))
@@ -92,7 +92,8 @@ def _projected_grid(nodes: xr.Dataset, metres: float, lon_0: float, lat_0: float
     """Equal-area, so that the plain mean of a lake's cells is its mean by area. North is the first row."""
     projection = pyproj.Proj(proj="laea", lon_0=lon_0, lat_0=lat_0, datum="WGS84", units="m")
     x, y = _axes(*projection(nodes.lon.values, nodes.lat.values), metres, 0)
-    lon, lat = projection(*np.meshgrid(x, y[::-1]), inverse=True)
+    east, north = np.meshgrid(x, y[::-1])
+    lon, lat = projection(east, north, inverse=True)
     axes = {
         name: (
             name,
@@ -113,11 +114,12 @@ def _mapping(attributes: dict[Any, Any]) -> xr.Variable:
 def _axes(x: np.ndarray, y: np.ndarray, step: float, margin: int) -> list[np.ndarray]:
     """Centres of cells whose edges are multiples of `step`, with one of land all round."""
     spans = [(each.min() // step - 1 - margin, each.max() // step + 2 + margin) for each in (x, y)]
-    _refuse_too_many(*(stop - start for start, stop in spans), "Use a wider spacing, or fewer lakes.")
+    _refuse_too_many([stop - start for start, stop in spans], "Use a wider spacing, or fewer lakes.")
     return [((np.arange(start, stop) + 0.5) * step).round(10) for start, stop in spans]
 
 
-def _refuse_too_many(columns: float, rows: float, cure: str) -> None:
+def _refuse_too_many(sides: Sequence[float], cure: str) -> None:
+    columns, rows = sides
     if columns * rows > MOST_CELLS:
         raise GlstError(
             f"The grid has {columns:,.0f} by {rows:,.0f} cells; the limit is {MOST_CELLS:,}. {cure}"
@@ -127,12 +129,12 @@ def _refuse_too_many(columns: float, rows: float, cure: str) -> None:
 def _opened(grid: Any) -> xr.Dataset:
     if isinstance(grid, xr.Dataset | xr.DataArray):
         return grid.to_dataset(name="field") if isinstance(grid, xr.DataArray) else grid
-    if isinstance(grid, str | os.PathLike):
-        grid = Source.parse(grid)
-    if isinstance(grid, Source) and grid.path:
-        paths = find_files([grid.path] if isinstance(grid.path, str) else grid.path)
-        return next(iter(open_all(paths[:1], None).values()))
-    return open_any(grid)
+    if isinstance(grid, DataSource):
+        return grid.to_dask()
+    source = Source.parse(grid)
+    if not source.path:
+        return source.driver().to_dask()
+    return next(iter(open_all(find_files(path_list(source.path))[:1], None).values()))
 
 
 def _users_grid(given: xr.Dataset) -> Grid:
@@ -140,7 +142,7 @@ def _users_grid(given: xr.Dataset) -> Grid:
     given = _without_extras(given)
     largest = max(given.data_vars.values(), key=lambda array: array.size, default=xr.DataArray())
     sizes = largest.sizes if largest.ndim > 1 else given.sizes
-    _refuse_too_many(*sorted([1, 1, *sizes.values()])[-2:], "Cut it down to the lakes.")
+    _refuse_too_many(sorted([1, 1, *sizes.values()])[-2:], "Cut it down to the lakes.")
     mappings = [
         name for name, each in given.variables.items() if {"grid_mapping_name", "crs_wkt"} & {*each.attrs}
     ]

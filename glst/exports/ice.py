@@ -49,7 +49,7 @@ def refuse_unknown_surface(cube: xr.Dataset, open_water: bool) -> None:
     days = cube.indexes["time"]
     if (flags := np.concatenate(missing)).any():
         raise GlstError(
-            f"The cube has no temperature on {describe_days(days, flags)}. Choose another period or other lakes."
+            f"The cube has no temperature on {describe_days(days, flags)}. Choose other days or lakes."
         )
     if (flags := np.concatenate(unknown)).any() and not open_water:
         cure = (

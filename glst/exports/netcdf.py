@@ -82,11 +82,11 @@ def _write_frame(frame: xr.Dataset, path: Path) -> None:
         if variable.dtype.kind in "OUT":
             frame[name] = variable.dims, np.array(variable.values.tolist(), object), variable.attrs
         elif variable.ndim:
-            encoding[name] = {"_FillValue": None, "zlib": True, "complevel": 1}
+            encoding[name] = {"_FillValue": None, "zlib": True, "complevel": 1, "chunksizes": variable.shape}
         frame[name].attrs = _described(variable.attrs)
     frame["time"].attrs |= {"standard_name": "time", "axis": "T", "units_metadata": "leap_seconds: none"}
     encoding["time"] |= _TIME
-    frame.to_netcdf(path, engine="netcdf4", encoding=encoding)
+    frame.to_netcdf(path, engine="netcdf4", encoding=encoding, unlimited_dims=["time"])
 
 
 def _described(attributes: dict[Any, Any]) -> dict[Any, Any]:

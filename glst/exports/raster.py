@@ -175,7 +175,10 @@ def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable
     others = [dim for dim in field.dims if dim != "node"]
     longest = max(others, key=field.sizes.__getitem__, default="node")
     chunks = dict.fromkeys(others, 1) | {longest: MOST_BLOCK_DAYS} | {"node": -1}
-    nodes, leading = field.transpose(..., "node").chunk(chunks).data, tuple(range(len(others)))
+    nodes, leading = (
+        field.transpose(..., "node").chunk(chunks).data,
+        [str(axis) for axis in range(len(others))],
+    )
     sizes = [da.core.normalize_chunks(TILE, (raster.frame.sizes[dim],))[0] for dim in raster.dims]
     maps = da.blockwise(
         *(_tile_maps, (*leading, "y", "x"), nodes, (*leading, "node"), boxes, ("y", "x")),
@@ -189,7 +192,7 @@ def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable
 
 
 def _gridded_type(dtype: np.dtype) -> np.dtype:
-    return {"f": np.dtype("f4"), "i": np.dtype("f8"), "u": np.dtype("f8")}.get(dtype.kind, dtype)
+    return np.dtype({"f": "f4", "i": "f8", "u": "f8"}.get(dtype.kind, dtype.str))
 
 
 def _tile_maps(block: np.ndarray, box: np.ndarray) -> np.ndarray:
