@@ -76,6 +76,11 @@ def test_heat_fluxes_at_the_shore_come_from_water(server, entry, month):
     assert at_shore(land_mask=False) > 80
 
 
+def test_a_lake_that_the_mask_lacks_keeps_the_flux_of_land(server, caplog):
+    assert_known(read("era5", box=[-84, 50, -84, 50], period="2011-01", variables=[LATENT])[LATENT], 260)
+    assert "those of land" in caplog.text
+
+
 def test_a_missing_mask_is_not_passed_over(server):
     server.faults["soilt1"] = [403]
     with pytest.raises(GlstError, match="land_mask: false"):

@@ -174,12 +174,15 @@ class Piece:
         final = download.whole and self.period.last + self.archive.settling_days * DAY < today()
         window = "_".join(f"{axis.start}-{axis.stop}" for axis in self.window)
         path = self.folder / f"{window}{'' if final else '.provisional'}.zarr.zip"
-        about = {"format_version": FORMAT_VERSION, "period": str(self.period), "fetched": str(today().date())}
         with replacing(path) as partial, ZipStore(partial, mode="w") as store:
             zarr.create_array(
                 store,
                 data=download.values.astype(np.float32, copy=False),
                 chunks=(len(download.values), *(min(_TILE, len(axis)) for axis in self.window)),
                 fill_value=np.nan,
-                attributes={**about},
+                attributes={
+                    "format_version": FORMAT_VERSION,
+                    "period": str(self.period),
+                    "fetched": f"{today():%Y-%m-%d}",
+                },
             )

@@ -1,5 +1,6 @@
 """CFSR with CFSv2, and ERA5, from NSF NCAR's Geoscience Data Exchange."""
 
+import logging
 import tempfile
 from abc import abstractmethod
 from functools import cache, partial
@@ -16,10 +17,11 @@ from glst.archives.choices import Box, Choices
 from glst.archives.gridded import Gridded, cells_between, decode
 from glst.archives.pieces import Download, Piece
 from glst.period import DAY
+from glst.sources.products import LATENT, SENSIBLE
 from glst.sources.regrid import onto, over_water
 
-_HEAT_FLUXES = ("surface_upward_latent_heat_flux", "surface_upward_sensible_heat_flux")
-_FROM_WATER = (*_HEAT_FLUXES, "lwe_water_evaporation_rate")
+log = logging.getLogger(__name__)
+_FROM_WATER = (LATENT, SENSIBLE, "lwe_water_evaporation_rate")
 _UNMASKED = ".unmasked"
 _HOUR = np.timedelta64(1, "h")
 
@@ -85,6 +87,8 @@ class Reanalysis(Gridded):
         except web.DownloadError as error:
             advice = "That is the land mask. To use fluxes that mix land and water, set `land_mask: false`."
             raise type(error)(f"{error} {advice}") from None
+        if not water.any():
+            _warn_of_no_water(self.name, box)
         water = water.reindex(
             lat=field.lat, lon=field.lon, method="nearest", tolerance=0.01, fill_value=False
         )
@@ -92,6 +96,13 @@ class Reanalysis(Gridded):
 
     def request(self, piece: Piece) -> Download:
         return self.fitted(self.field(piece), piece)
+
+
+@cache
+def _warn_of_no_water(name: str, box: Box) -> None:
+    log.warning(
+        "%s has no water in %s, so its heat fluxes are those of land.", name, np.round(box, 1).tolist()
+    )
 
 
 class Cfsr(Reanalysis):
