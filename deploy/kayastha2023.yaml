@@ -7,3 +7,5 @@ target: glsea
 model: {name: kayastha2023, validation: random, epochs: 500}
 train: 1995/2020
 reconstruct: 1979/2020
+grid: 1km
+validate: {oisst: oisst, buoys: ndbc}

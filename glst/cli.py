@@ -60,7 +60,7 @@ def demo(
 def run(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
-    """Train, reconstruct and score. Work that is already done is skipped."""
+    """Train, reconstruct, score and report. Work that is already done is skipped."""
     with _job(run_file, output, scheduler, workers) as job:
         _summarise(job.run())
 
@@ -130,6 +130,15 @@ def export(
 
 
 @app.command()
+def report(
+    run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
+) -> None:
+    """Score the stored cube against the run file's references, and write report.html."""
+    with _job(run_file, output, scheduler, workers) as job:
+        _summarise(job.report())
+
+
+@app.command()
 def air2water(
     file: Annotated[
         Path,
@@ -180,7 +189,14 @@ def _job(
 
 def _summarise(results: "Results") -> None:
     typer.echo(f"\n{repr(results.validation).removeprefix('<glst.Validation> ')}\n")
-    typer.echo(f"Cube:   {results.output / 'lst.zarr'}\nScores: {results.output / 'scores.csv'}")
+    for label, name in {
+        "Cube": "lst.zarr",
+        "Grid": "lst_grid.zarr",
+        "Scores": "scores.csv",
+        "Report": "report.html",
+    }.items():
+        if (results.output / name).exists():
+            typer.echo(f"{label + ':':8}{results.output / name}")
 
 
 def main() -> None:

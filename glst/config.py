@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from glst.errors import GlstError, explain_invalid
+from glst.exports.grids import spacing_of
 from glst.mesh.sampling import with_depth
 from glst.mesh.spec import MeshSpec
 from glst.models.method import Engine, Method
@@ -32,6 +33,10 @@ _Period = Annotated[Period, PlainValidator(Period.parse)]
 _Names = Annotated[
     list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
 ]
+
+
+def _read_grid(given: Any) -> str | Source | None:
+    return given if given is None or spacing_of(given) else Source.parse(given)
 
 
 class RunFile(BaseModel):
@@ -53,6 +58,8 @@ class RunFile(BaseModel):
     same_product: bool | None = None
     references: dict[str, Source] = Field({}, alias="validate")
     ice: Source | None = None
+    grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
+    split: Annotated[int, Field(ge=1700, le=2260)] | None = None
 
     @field_validator("references", mode="before")
     @classmethod

@@ -16,6 +16,8 @@ from glst.config import RunFile, read_run_file
 from glst.cube import store
 from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
+from glst.exports.grid_store import refuse_other_than_grid, write_grid
+from glst.exports.raster import check_grid
 from glst.folders import exclusive, refuse_foreign, replacing
 from glst.inputs import Inputs
 from glst.models import saving, training
@@ -27,6 +29,7 @@ from glst.scoring import score
 from glst.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
+_GRID = "lst_grid.zarr"
 _MARKER = ".glst-run"
 _SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "report.html"
 
@@ -59,6 +62,9 @@ def open_job(settings: RunFile, scheduler: str | None = None, workers: int | Non
     _refuse_foreign_files(output)
     inputs = Inputs.of(settings)
     select_variables({str(name): each.units for name, each in inputs.forcing.items()}, inputs.driver)
+    if settings.grid:
+        refuse_other_than_grid(output / _GRID)
+        check_grid(settings.grid, inputs.mesh)
     output.mkdir(parents=True, exist_ok=True)
     (output / _MARKER).touch()
     with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
@@ -76,7 +82,7 @@ class Job:
         # Forcing that cannot give the cube is refused now, and not after hours of training.
         for forcing, period in self.inputs.reconstructions:
             prepare_forcing(forcing, self.inputs.mesh, period, self.settings.model.history)
-        return self._reconstruct(*self.train())
+        return self._report(self._reconstruct(*self.train()))
 
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
@@ -92,14 +98,45 @@ class Job:
     def reconstruct(self) -> Results:
         return self._reconstruct(*self._trained())
 
-    def _trained(self) -> tuple[Model, Model]:
+    def report(self) -> Results:
+        """Score the stored cube again, since the run file may name more references, and write the page."""
+        model, baseline = self._saved()
+        cube = store.open_cube(self.output / "lst.zarr")
+        trained = (model.period, model.method, model.provenance["seed"])
+        stated = (self.settings.train, self.settings.model, str(self.settings.seed))
+        if cube.attrs.get("model_fingerprint") != model.fingerprint or trained != stated:
+            raise GlstError(
+                f"The cube in {self.output} is not of the model that the run file gives. Run `glst run`."
+            )
+        self.inputs.fetch()
+        return self._report(self._score(cube, model, baseline))
+
+    def _report(self, results: Results) -> Results:
+        from glst.report.reconstruction import write_report  # matplotlib is slow to import
+
+        log.info("Writing the report.")
+        write_report(
+            results.cube,
+            self.output / _REPORT,
+            model=results.model,
+            validation=results.validation,
+            split=self.settings.split,
+        )
+        return results
+
+    def _saved(self) -> tuple[Model, Model]:
         model = saving.load_model(self.output / "models")
-        alone = model.method == Climatology()
-        baseline = model if alone else saving.load_model(self.output / "models/baseline")
+        return model, model if model.method == Climatology() else saving.load_model(
+            self.output / "models/baseline"
+        )
+
+    def _trained(self) -> tuple[Model, Model]:
+        model, baseline = self._saved()
         self.inputs.fetch()
         with self._training_data() as data:
             current = training.is_fit_of(model, data, self.settings.model, self.settings.seed) and (
-                alone or training.is_fit_of(baseline, training.baseline_data(data, model), Climatology(), 0)
+                baseline is model
+                or training.is_fit_of(baseline, training.baseline_data(data, model), Climatology(), 0)
             )
         if not current:
             raise GlstError(
@@ -133,7 +170,13 @@ class Job:
         options = {"same_product": settings.same_product, "engine": settings.engine}
         lazy = reconstruct(model, inputs.driver, inputs.cube_period, **options)  # type: ignore[arg-type]
         self._drop_scores()
-        return self._score(store.write(lazy, self.output / "lst.zarr"), model, baseline)
+        cube = store.write(lazy, self.output / "lst.zarr")
+        results = self._score(cube, model, baseline)
+        if settings.grid:
+            write_grid(cube, self.output / _GRID, settings.grid)
+        elif (self.output / _GRID / store.MARKER).exists():
+            log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
+        return results
 
     def _score(self, cube: xr.Dataset, model: Model, baseline: Model) -> Results:
         validation = score(cube, model, baseline, self.inputs)

@@ -145,7 +145,7 @@ def at_points(
             cover = _ice_on_nodes(ice, nodes, reference.indexes["time"]).T
     series = _series(reference, observed, cover, list(cubes), lambda array: sampled(array.data))
     places = {str(name): ("place", column.to_numpy()) for name, column in points.items()}
-    return series.assign_coords(places, place=list(points.index))
+    return series.assign_coords({"place": list(points.index), **places})
 
 
 def _series(

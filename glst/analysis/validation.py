@@ -79,7 +79,7 @@ def validate(
     opened = {str(name): open_target(source, around=cube) for name, source in references.items()}
     cover = None if ice is None else open_ice(ice, around=cube)
     cube = _lazy(cube)
-    cubes = Cubes(cube, _own_cycle(cube) if baseline is None else _checked(baseline, cube))
+    cubes = Cubes(cube, _checked(baseline, cube) if baseline else _own_cycle(cube) if opened else cube)
     stations = _stations(opened, cube)
     rows: list[dict[str, Any]] = []
     series: dict[tuple[str, str], xr.Dataset] = {}

@@ -57,6 +57,7 @@ def describe(
         "title": "Daily lake surface temperature, reconstructed from weather",
         "source": f"glst {__version__}",
         "model": json.dumps(model.method.settings()),
+        "model_fingerprint": model.fingerprint,
         "training_period": str(model.period),
         "validation_years": json.dumps({lake: model.validation_years(lake).tolist() for lake in model.lakes}),
         **model.provenance,

@@ -98,7 +98,9 @@ def seasonal_cube(model: Model, period: Period) -> xr.Dataset:
     nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
     prepared = prepare_forcing(nothing.to_dataset(name="nothing"), model.mesh, period)
     arrays, _ = _map_blocks(model, prepared, period, None, BLOCK_NODES)
-    return model.mesh.assign(arrays).assign_coords(lake_coordinates(model, period.days), time=period.days)
+    return model.mesh.assign(arrays).assign_coords(
+        {"time": period.days, **lake_coordinates(model, period.days)}
+    )
 
 
 def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:

@@ -33,6 +33,7 @@ _VALIDATION_VALUES = 4e5
 class Kayastha2023(LakeMethod):
     name: ClassVar[str] = "kayastha2023"
     has_network: ClassVar[bool] = True
+    loss_units: ClassVar[str] = "scaled"
     history: ClassVar[int | None] = WINDOW - 1
 
     validation: Literal["years", "random"] = "years"

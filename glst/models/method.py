@@ -39,6 +39,7 @@ class Method(BaseModel):
     name: ClassVar[str]
     revision: ClassVar[int] = 2  # raise it when the same inputs would now give another fit
     has_network: ClassVar[bool] = False
+    loss_units: ClassVar[str] = "°C²"
     reads_weather: ClassVar[bool] = True
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.fingerprint import fingerprint
 from glst.models.method import Method
 from glst.period import Period
 
@@ -29,6 +30,11 @@ class Model:
             if "loss" in parameters
         }
         return pd.concat(curves, names=["lake"]) if curves else pd.DataFrame(columns=columns)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that it was trained on and with."""
+        return fingerprint([parameters.attrs["made_from"] for parameters in self.lakes.values()])
 
     @property
     def has_interval(self) -> bool:

@@ -1,5 +1,6 @@
-"""Maps of a field on the mesh."""
+"""Maps of the mesh, and of fields on it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cmocean
@@ -8,9 +9,64 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.tri import Triangulation
 
+from glst.analysis.validation import Validation
 from glst.errors import GlstError
+from glst.mesh.locate import triangles
+from glst.report.comparisons import TRAINING, shared_seasons
+from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, plain
+
+_NO_VALUE = "#dcdcdc"
+_DOTS_ACROSS = 70
+
+
+class _Canvas:
+    """Draws one mesh in any number of panels, in its true shape."""
+
+    def __init__(self, mesh: xr.Dataset) -> None:
+        if "face_nodes" not in mesh.variables:
+            raise GlstError("This mesh has no triangles to draw. Plot a lake-means cube as time series.")
+        self.faces, self.lat = triangles(mesh)[0], mesh.lat.values
+        self.lon = mesh.lon.values % 360 if np.ptp(mesh.lon.values) > 180 else mesh.lon.values
+        self.stretch = 1 / np.cos(np.radians((self.lat.min() + self.lat.max()) / 2))
+        self.height = float(np.clip(self.stretch * np.ptp(self.lat) / np.ptp(self.lon), 0.25, 1.6))
+        whole = Triangulation(self.lon, self.lat, self.faces)
+        face, side = np.nonzero(whole.neighbors < 0)
+        self._shore = _broken(self.lon, self.lat, self.faces[face, side], self.faces[face, (side + 1) % 3])
+
+    def frame(self, ax: Axes, ticks: int = 6) -> None:
+        ax.plot(*self._shore, color="#333333", linewidth=0.4)
+        ax.set_aspect(self.stretch)
+        ax.margins(0.02)
+        for axis, signs in [(ax.xaxis, "EW"), (ax.yaxis, "NS")]:
+            axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(lambda value, _, signs=signs: _degrees(value, signs)))
+
+    def field(self, ax: Axes, values: np.ndarray, **style: Any) -> Collection:
+        missing = np.isnan(values[self.faces]).any(axis=1)
+        if missing.any():
+            gaps = Triangulation(self.lon, self.lat, self.faces[missing])
+            ax.tripcolor(
+                gaps, 0 * self.lon, shading="gouraud", cmap=ListedColormap([_NO_VALUE]), rasterized=True
+            )
+        known = Triangulation(self.lon, self.lat, self.faces, mask=missing)
+        return ax.tripcolor(
+            known, values, **{"shading": "gouraud", "cmap": cmocean.cm.thermal, "rasterized": True, **style}
+        )
+
+    def dots(self, ax: Axes, marked: np.ndarray, **style: Any) -> None:
+        """At evenly spread nodes, where they are marked."""
+        step = np.ptp(self.lon) * max(1, self.height) / _DOTS_ACROSS
+        places = np.column_stack([self.lon, self.lat * self.stretch]) / step
+        order = np.argsort(np.abs(places - places.round()).sum(axis=1))
+        some = order[np.unique(places.round()[order], axis=0, return_index=True)[1]]
+        ax.plot(
+            self.lon[some[marked[some]]], self.lat[some[marked[some]]], linestyle="", color="#222222", **style
+        )
 
 
 def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **style: Any) -> Collection:
@@ -18,22 +74,154 @@ def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **st
 
     `style` goes to matplotlib's `tripcolor`.
     """
-    if "face_nodes" not in mesh.variables:
-        raise GlstError("This mesh has no triangles to draw. Plot a lake-means cube as time series.")
+    canvas = _Canvas(mesh)
     if dict(field.sizes) != {"node": mesh.sizes["node"]}:
         raise GlstError(
             f"A map needs one value for each of {mesh.sizes['node']} nodes, not {dict(field.sizes)}."
         )
     ax = ax or plt.subplots(figsize=(9, 5.2), layout="constrained")[1]
-    values, faces = field.values, mesh.face_nodes.values
-    triangles = Triangulation(
-        mesh.lon.values, mesh.lat.values, faces, mask=np.isnan(values[faces]).any(axis=1)
-    )
-    drawn = ax.tripcolor(triangles, values, **{"shading": "gouraud", "cmap": cmocean.cm.thermal, **style})
-    ax.set(
-        aspect=1 / np.cos(np.radians(mesh.lat.values.mean())), xlabel="Longitude (°E)", ylabel="Latitude (°N)"
-    )
+    drawn = canvas.field(ax, field.values, **style)
+    canvas.frame(ax)
     units = field.attrs.get("units", "").replace("degC", "°C")
     label = field.attrs.get("long_name", field.name or "")
-    ax.figure.colorbar(drawn, ax=ax, label=f"{label} ({units})" if units else label, shrink=0.8)
+    ax.figure.colorbar(drawn, ax=ax, label=plain(f"{label} ({units})" if units else label), shrink=0.8)
     return drawn
+
+
+def plot_mesh(mesh: xr.Dataset, points: xr.Dataset | None = None) -> Figure:
+    """The triangles, over the depth if the mesh has one. `points` has `lon` and `lat` along its names."""
+    canvas = _Canvas(mesh)
+    width = WIDTH / max(1, canvas.height * 1.4)
+    figure, ax = plt.subplots(figsize=(width, 0.86 * width * canvas.height + 0.4), layout="constrained")
+    if "depth" in mesh.variables:
+        drawn = canvas.field(
+            ax, mesh.depth.values, cmap=cmocean.tools.crop_by_percent(cmocean.cm.deep, 25, "max"), vmin=0
+        )
+        figure.colorbar(drawn, ax=ax, label="Depth (m)", shrink=0.7).ax.invert_yaxis()
+    thickness = float(np.clip(25 / len(canvas.faces) ** 0.5, 0.1, 0.5))
+    ax.triplot(canvas.lon, canvas.lat, canvas.faces, color="#1d3c55", linewidth=thickness, rasterized=True)
+    canvas.frame(ax)
+    for name, place in (
+        [] if points is None else points.reset_coords()[["lon", "lat"]].to_dataframe().iterrows()
+    ):
+        at = place.lon % 360 if canvas.lon.max() > 180 else place.lon, place.lat
+        ax.plot(*at, "^", color=OBSERVED, markeredgecolor="white", markersize=9)
+        box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1.5}
+        ax.annotate(plain(name), at, (7, 4), textcoords="offset points", fontsize=9, bbox=box)
+    return figure
+
+
+def plot_seasons(means: xr.DataArray, mesh: xr.Dataset) -> Figure:
+    """Maps of (season, node), such as `seasonal_climatology` gives."""
+    return _grid({"": means}, mesh, [("Temperature", [""])])[0]
+
+
+def plot_seasonal_bias(
+    validation: Validation, mesh: xr.Dataset, reference: str, periods: Sequence[str] = TRAINING
+) -> Figure:
+    """The cube and a gridded reference over the whole seasons that they share, and the bias."""
+    means = shared_seasons(validation, reference, periods).mean("year")
+    rows = {"glst": means.model, f"{reference} ": means.observed, "Bias": means.model - means.observed}
+    return _grid(rows, mesh, [("Temperature", list(rows)[:2]), ("Bias (°C)", ["Bias"])])[0]
+
+
+def plot_change(changes: xr.Dataset | Mapping[str, xr.Dataset], mesh: xr.Dataset) -> Figure:
+    """Maps of what `period_change` gives; of several, a row each."""
+    named = {"": changes} if isinstance(changes, xr.Dataset) else dict(changes)
+    return _tested_maps(named, "change", "Change (°C)", mesh)
+
+
+def plot_trend(trend: xr.Dataset, mesh: xr.Dataset) -> Figure:
+    """Maps of what `trend` gives."""
+    return _tested_maps({"": trend}, "slope", "Trend (°C a decade)", mesh)
+
+
+def _tested_maps(results: dict[str, xr.Dataset], name: str, label: str, mesh: xr.Dataset) -> Figure:
+    results = {row: result.compute() for row, result in results.items()}
+    figure, canvas, axes = _grid(
+        {row: result[name] for row, result in results.items()}, mesh, [(label, list(results))]
+    )
+    for (row, season), ax in axes.items():
+        own = results[row].sel(season=season)
+        canvas.dots(
+            ax, (~own.significant & own[name].notnull()).values, marker=".", markersize=1.6, markeredgewidth=0
+        )
+        canvas.dots(
+            ax,
+            (own.significant & own.step_could_explain).values,
+            marker="x",
+            markersize=2.2,
+            markeredgewidth=0.4,
+        )
+    return figure
+
+
+def _grid(
+    rows: dict[str, xr.DataArray], mesh: xr.Dataset, scales: list[tuple[str, list[str]]]
+) -> tuple[Figure, _Canvas, dict[tuple[str, str], Axes]]:
+    """A row for each field and a column for each season that has values. Each scale is shared by its rows."""
+    canvas, rows = _Canvas(mesh), {name: field.compute() for name, field in rows.items()}
+    seasons = [
+        each
+        for each in next(iter(rows.values())).season.values
+        if any(field.sel(season=each).count() for field in rows.values())
+    ]
+    if not seasons:
+        raise GlstError("No season is whole, so there is nothing to draw.")
+    places = [(row, season) for row in rows for season in seasons]
+    # A single row or column is folded, so that each map stays large.
+    across = (
+        len(seasons) if len(rows) > 1 and len(seasons) > 1 else min(len(places), 2 if len(places) == 4 else 3)
+    )
+    down, each = -(-len(places) // across), min((WIDTH - 1.4) / across, 6.0, 4.5 / canvas.height)
+    size = (
+        across * each + 1.4,
+        down * (each * canvas.height + 0.3) + 0.3 + 0.6 * (down == 1 and len(scales) > 1),
+    )
+    figure, grid = plt.subplots(
+        down, across, figsize=size, layout="compressed", squeeze=False, sharex=True, sharey=True
+    )
+    axes = dict(zip(places, grid.flat, strict=False))
+    for ax in grid.flat[len(places) :]:
+        ax.remove()
+    for label, names in scales:
+        values = np.concatenate([rows[name].values.ravel() for name in names])
+        low, high = np.nanpercentile(values, [0.1, 99.9])
+        reach = max(np.nanpercentile(np.abs(values), 99.5), 0.05)
+        style = (
+            {"vmin": low, "vmax": high}
+            if label == "Temperature"
+            else {"vmin": -reach, "vmax": reach, "cmap": cmocean.cm.balance}
+        )
+        own = {place: ax for place, ax in axes.items() if place[0] in names}
+        for (row, season), ax in own.items():
+            drawn = canvas.field(ax, rows[row].sel(season=season).values, **style)
+            canvas.frame(ax, 4)
+            ax.set_title(plain(", ".join(filter(None, [row.strip(), season]))), loc="left", fontsize=10)
+            ax.tick_params(labelsize=8)
+        side = "bottom" if down == 1 and len(scales) > 1 else "right"
+        text = TEMPERATURE if label == "Temperature" else label
+        figure.colorbar(
+            drawn,
+            ax=list(own.values()),
+            label=text,
+            location=side,
+            extend="both",
+            shrink=0.85,
+            aspect=12 * (len(own) if side == "bottom" else -(-len(own) // across)) + 2,
+            pad=0.02,
+        )
+    return figure, canvas, axes
+
+
+def _broken(lon: np.ndarray, lat: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    """Many edges as one line with gaps, which draws far faster."""
+    return [
+        np.column_stack([axis[first], axis[second], np.full(len(first), np.nan)]).ravel()
+        for axis in (lon, lat)
+    ]
+
+
+def _degrees(value: float, signs: str) -> str:
+    value = (value + 180) % 360 - 180
+    return f"{abs(value):.6g}°{signs[int(value < 0)]}"

@@ -1,0 +1,80 @@
+"""One offline HTML file of text, tables and figures. All text is escaped."""
+
+import base64
+import io
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from glst.folders import replacing
+from glst.version import __version__
+
+_DPI = 150
+_PIXELS_AN_INCH = 96
+
+
+class Text(NamedTuple):
+    words: str
+    style: str = ""  # or "lead", "warning", "absent"
+
+
+class Table(NamedTuple):
+    frame: pd.DataFrame
+    caption: str = ""
+    labels: int = 1  # how many of the first columns are words
+    folded: str = ""  # if given, the table opens on a click on these words
+
+
+class Picture(NamedTuple):
+    png: str
+    width: int
+    caption: str
+
+
+Part = Text | Table | Picture
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[Part]
+    if_absent: str = ""  # how to get a section that has no parts
+
+
+def picture(figure: Figure, caption: str) -> Picture:
+    """Renders the figure, and closes it."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+    plt.close(figure)
+    return Picture(
+        base64.b64encode(image.getvalue()).decode(), int(figure.get_figwidth() * _PIXELS_AN_INCH), caption
+    )
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
+    environment.filters["cell"] = cell
+    template = environment.from_string((files("glst.report") / "page.html").read_text(encoding="utf-8"))
+    with replacing(path) as partial:
+        partial.write_text(
+            template.render(title=title, sections=sections, version=__version__), encoding="utf-8"
+        )
+
+
+def cell(value: Any, digits: int = 2) -> str:
+    if pd.isna(value):
+        return "\N{EN DASH}"
+    if isinstance(value, float | np.floating):
+        return f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
+
+
+def with_interval(value: float, low: float, high: float, digits: int = 2) -> str:
+    ends = "" if pd.isna(low) else f" ({cell(low, digits)} to {cell(high, digits)})"
+    return cell(value, digits) + ends

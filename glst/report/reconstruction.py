@@ -1,0 +1,152 @@
+"""report.html: what a cube is worth, and what it shows."""
+
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from glst.analysis.validation import Validation, validate
+from glst.errors import GlstError
+from glst.mesh.sampling import lake_nodes
+from glst.models.model import Model
+from glst.period import Period
+from glst.report import climate, comparisons, verdict
+from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
+from glst.report.histories import plot_loss
+from glst.report.maps import plot_mesh, plot_seasonal_bias
+from glst.report.page import Part, Section, Table, picture, write_page
+from glst.report.style import describe_years
+
+_GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
+_PROVENANCE = (
+    "model seed training_period validation_years training_forcing training_target training_gaps_filled "
+    "trained_by "
+    "forcing forcing_variables forcing_adjustment forcing_gaps_filled forcing_steps forcing_outside_training "
+    "days_left_missing synthetic altered source glst_format glst_edition"
+)
+
+
+def write_report(
+    cube: xr.Dataset,
+    path: str | PathLike[str],
+    *,
+    model: Model | None = None,
+    validation: Validation | None = None,
+    split: int | None = None,
+) -> Path:
+    """Write one offline HTML page. Some sections need the `model`, or what `validate` gives.
+
+    The years from `split` on are compared with those before: by default 1998, or else the middle year.
+    """
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
+        raise GlstError(
+            f"{path} cannot be the report. Give a name that ends in .html, in a folder that exists."
+        )
+    validation = validation or validate(cube, {})
+    seasons = climate.Seasons.of(cube)
+    sections = [
+        verdict.verdict(cube, validation),
+        _mesh(cube, validation),
+        _training(model),
+        Section("Lake means", list(_lake_means(validation)), "They need a gridded or lake-wide reference."),
+        Section(
+            "Seasonal bias",
+            list(_seasonal_bias(cube, validation)),
+            "It needs a mesh with triangles, "
+            "and whole seasons of a gridded reference such as `validate: {oisst: oisst}`.",
+        ),
+        Section(
+            "Buoys",
+            list(_buoys(validation)),
+            "Add `validate: {buoys: ndbc}`, or your own stations, on a full mesh.",
+        ),
+        verdict.coverage(validation),
+        verdict.score_tables(validation),
+        climate.climatology(seasons),
+        climate.change(seasons, validation, split),
+        climate.trends(seasons),
+        _provenance(cube),
+    ]
+    span = Period.spanning(cube.indexes["time"])
+    write_page(path, f"Lake surface temperature, {describe_years(span.days.year)}", sections)
+    return path
+
+
+def _mesh(cube: xr.Dataset, validation: Validation) -> Section:
+    if "face_nodes" not in cube.variables:
+        return Section(
+            "Mesh", [], "This cube has one node a lake. For maps, use `mesh: great-lakes` or an outline."
+        )
+    points = [each.drop_dims("time") for (_, level), each in validation.series.items() if level == "point"]
+    figure = plot_mesh(cube, xr.concat(points, "place").drop_duplicates("place") if points else None)
+    counts = ", ".join(
+        f"{lake} {nodes.stop - nodes.start:,}" for lake, nodes in list(lake_nodes(cube).items())[:12]
+    )
+    caption = (
+        f"{cube.sizes['node']:,} nodes ({counts}){', and the buoy positions that are scored' * bool(points)}."
+    )
+    return Section("Mesh", [picture(figure, caption)])
+
+
+def _training(model: Model | None) -> Section:
+    if model is None or model.loss_curves.empty:
+        return Section("Training", [], "Loss curves need a model with a network, such as the default.")
+    return Section("Training", [picture(plot_loss(model), f"Loss of the model {model.method.name}.")])
+
+
+def _by_group(validation: Validation, reference: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Training years and unseen ones, in words and as periods, where the reference has any."""
+    for words, periods in _GROUPS.items():
+        if (series := paired(validation, reference, periods)).sizes["time"]:
+            yield f"{words} ({describe_years(series.time.dt.year.values)})", periods
+
+
+def _series_figures(validation: Validation, name: str, what: str) -> Iterator[Part]:
+    for years, periods in _by_group(validation, name):
+        caption = f"Daily climatology of {what} against {name}, {years}. Shading is the range over the years."
+        yield picture(comparisons.plot_climatology(validation, name, periods), caption)
+        if periods == UNSEEN:
+            yield picture(
+                comparisons.plot_series(validation, name), f"The last unseen years of {name}, day by day."
+            )
+
+
+def _lake_means(validation: Validation) -> Iterator[Part]:
+    for name, level in validation.series:
+        if level == "lake_mean":
+            what = (
+                "the mean over the area that both cover"
+                if name in validation.seasons
+                else "the lake-wide mean"
+            )
+            yield from _series_figures(validation, name, what)
+
+
+def _seasonal_bias(cube: xr.Dataset, validation: Validation) -> Iterator[Part]:
+    for name in validation.seasons if "face_nodes" in cube.variables else ():
+        for years, periods in _by_group(validation, name):
+            if shared_seasons(validation, name, periods).model.count():
+                caption = (
+                    f"Seasonal means of the cube and {name}, and the cube's bias, {years}. "
+                    "Grey is not observed."
+                )
+                yield picture(plot_seasonal_bias(validation, cube, name, periods), caption)
+
+
+def _buoys(validation: Validation) -> Iterator[Part]:
+    for name, level in validation.series:
+        if level == "point" and name not in validation.seasons:
+            yield from _series_figures(validation, name, "the buoy's position")
+            for years, periods in _by_group(validation, name):
+                caption = (
+                    f"Daily values at {name} by month, {years}: quartiles, with whiskers to the extremes."
+                )
+                yield picture(comparisons.plot_boxes(validation, name, periods), caption)
+
+
+def _provenance(cube: xr.Dataset) -> Section:
+    rows = [(key, str(cube.attrs[key])) for key in _PROVENANCE.split() if cube.attrs.get(key)]
+    return Section("Provenance", [Table(pd.DataFrame(rows, columns=["attribute", "value"]), labels=2)])

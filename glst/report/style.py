@@ -1,0 +1,88 @@
+"""What all figures share: colours, panels, and names that stay text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from glst.period import runs
+
+# Okabe and Ito's, which all readers can tell apart.
+MODEL, OBSERVED, BASELINE = "#0072b2", "#d55e00", "#8a8a8a"
+OTHERS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+TEMPERATURE = "Temperature (°C)"
+WIDTH = 10.5  # inches
+MOST_PANELS = 24
+MONTHS = list("JFMAMJJASOND")
+_MONTH_STARTS = pd.date_range("2001", "2002", freq="MS").day_of_year.to_numpy() + 365 * (np.arange(13) == 12)
+
+
+def plain(name: Any) -> str:
+    """Matplotlib would read mathematics between dollars, and hide a label that starts with an underscore."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def titled(name: Any) -> str:
+    return plain(str(name).title() if str(name).islower() else name)
+
+
+def panels(
+    names: Sequence[Any],
+    x_label: str = "",
+    y_label: str = "",
+    columns: int = 3,
+    height: float = 2.5,
+    **shared: Any,
+) -> tuple[Figure, list[Axes]]:
+    """A lettered panel for each of the first `MOST_PANELS` names, on shared axes."""
+    names = names[:MOST_PANELS]
+    columns = min(columns, len(names)) if len(names) != 4 or columns == 1 else 2
+    rows = -(-len(names) // columns)
+    size = (WIDTH if columns > 1 or height < 2 else 6.5), height * rows + 0.9
+    options = {"sharex": True, "sharey": True, **shared}
+    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)
+    for index, ax in enumerate(grid.flat):
+        if index >= len(names):
+            ax.remove()
+            continue
+        letter = f"({chr(ord('a') + index)}) " * (len(names) > 1)
+        ax.set_title(letter + titled(names[index]), loc="left", fontsize=10)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(axis="y", color="#e6e6e6", linewidth=0.6)
+        ax.set_axisbelow(True)
+        if index + columns >= len(names):
+            ax.tick_params(labelbottom=True)
+            ax.set_xlabel(x_label)
+    figure.supylabel(y_label, fontsize=10)
+    return figure, list(grid.flat[: len(names)])
+
+
+def legend(figure: Figure) -> None:
+    """One for all panels, above them."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        entries.values(), entries, loc="outside upper center", ncols=min(5, len(entries) or 1), frameon=False
+    )
+
+
+def mark_months(ax: Axes) -> None:
+    """For an axis of days of the year."""
+    ax.set_xticks(_MONTH_STARTS, [])
+    ax.set_xticks(_MONTH_STARTS[:-1] + 15, MONTHS, minor=True)
+    ax.tick_params(axis="x", which="minor", length=0)
+
+
+def describe_years(years: Iterable[int]) -> str:
+    """As 1979-1994, 2021."""
+    chosen = np.unique(list(years))
+    spans = runs(np.isin(np.arange(chosen[0], chosen[-1] + 1), chosen))
+    return ", ".join("\N{EN DASH}".join(str(chosen[0] + end) for end in sorted({*span})) for span in spans)
