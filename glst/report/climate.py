@@ -20,7 +20,7 @@ from glst.report.comparisons import shared_seasons
 from glst.report.histories import plot_years
 from glst.report.maps import plot_change, plot_seasons, plot_trend
 from glst.report.page import Part, Section, Table, Text, picture, with_interval
-from glst.report.style import describe_years
+from glst.report.style import describe_years, spoken
 
 REGIME_SHIFT = 1998  # the first year after that of the Great Lakes
 _LEAST_SIDE_YEARS = 3
@@ -92,7 +92,9 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
                 observed := _change(shared.observed, split, [])
             ):
                 figure = plot_change({"glst": model[1], f"{name} ": observed[1]}, seasons.cube)
-                maps.append(picture(figure, f"The cube and {name} on the days that they share, {model[0]}."))
+                maps.append(
+                    picture(figure, f"The cube and {spoken(name)} on the days that they share, {model[0]}.")
+                )
         parts = [*maps, *parts]
     return Section(
         "Change between periods", parts, f"It needs {_LEAST_SIDE_YEARS} years or more in each of two periods."
@@ -109,9 +111,9 @@ def trends(seasons: Seasons) -> Section:
     lakes = _here(trend_of_means(seasons.lakes.isel(season=enough), steps))
     season = next(each for each in (ANNUAL, "JJA", *SEASONS) if each in lakes.season)
     found = (
-        f"It found: {seasons.cube.attrs['forcing_steps']}."
+        f"The check found {seasons.cube.attrs['forcing_steps']}."
         if steps
-        else "It found none, but small ones escape it."
+        else "The check found none, but small ones escape it."
     )
     words = "Lake-wide {} means. A solid line is a significant trend that no step explains{}."
     parts: list[Part] = [

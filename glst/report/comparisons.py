@@ -129,7 +129,7 @@ def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = 
 
 
 def plot_series(
-    validation: Validation, reference: str, periods: Sequence[str] = UNSEEN, years: int = 6
+    validation: Validation, reference: str, periods: Sequence[str] = UNSEEN, years: int = 4
 ) -> Figure:
     """Day by day in the last `years` that these periods have, with the 90% interval."""
     series = _some(validation, reference, periods, None)
@@ -154,8 +154,16 @@ def plot_series(
                 label="90% interval",
             )
         ax.plot(own.time, own.baseline_lst, color=style.BASELINE, linewidth=0.7, label="seasonal cycle")
-        ax.plot(own.time, own.model_lst, color=style.MODEL, linewidth=1, label="glst")
-        ax.plot(own.time, own.observed, ".", color=style.OBSERVED, markersize=1.8, label=plain(reference))
+        ax.plot(
+            own.time,
+            own.observed,
+            ".-",
+            color=style.OBSERVED,
+            markersize=1,
+            linewidth=0.8,
+            label=plain(reference),
+        )
+        ax.plot(own.time, own.model_lst, color=style.MODEL, linewidth=0.8, label="glst")
         ax.margins(x=0.01)
     legend(figure)
     return figure
@@ -195,7 +203,12 @@ def _side_by_side(
     table = pd.DataFrame({reference: own.observed.to_series(), "glst ": own.model_lst.to_series()}).dropna()
     for name in validation.seasons:
         points = validation.series.get((name, "point"))
-        if name != reference and "lon" in own.coords and points and own.place in points.place:
-            table[name] = points.observed.sel(place=own.place).to_series()
+        if (
+            name != reference
+            and "lon" in own.coords
+            and points
+            and own.place.item() in points.indexes["place"]
+        ):
+            table[name] = points.observed.sel(place=own.place.item()).to_series()
     table = table.dropna(axis=1, how="all")
     return table, dict(zip(table, [style.OBSERVED, style.MODEL, *style.OTHERS], strict=False))

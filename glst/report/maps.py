@@ -187,7 +187,7 @@ def _grid(
     for label, names in scales:
         values = np.concatenate([rows[name].values.ravel() for name in names])
         low, high = np.nanpercentile(values, [0.1, 99.9])
-        reach = max(np.nanpercentile(np.abs(values), 99.5), 0.05)
+        reach = max(np.nanpercentile(np.abs(values), 99.5), 1.0 if label.startswith("Bias") else 0.05)
         style = (
             {"vmin": low, "vmax": high}
             if label == "Temperature"

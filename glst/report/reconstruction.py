@@ -17,7 +17,7 @@ from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
 from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
 from glst.report.page import Part, Section, Table, picture, write_page
-from glst.report.style import describe_years
+from glst.report.style import describe_years, spoken
 
 _GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
 _PROVENANCE = (
@@ -106,11 +106,15 @@ def _by_group(validation: Validation, reference: str) -> Iterator[tuple[str, tup
 
 def _series_figures(validation: Validation, name: str, what: str) -> Iterator[Part]:
     for years, periods in _by_group(validation, name):
-        caption = f"Daily climatology of {what} against {name}, {years}. Shading is the range over the years."
+        caption = (
+            f"Daily climatology of {what} against {spoken(name)}, {years}. "
+            "Shading is the range over the years."
+        )
         yield picture(comparisons.plot_climatology(validation, name, periods), caption)
         if periods == UNSEEN:
             yield picture(
-                comparisons.plot_series(validation, name), f"The last unseen years of {name}, day by day."
+                comparisons.plot_series(validation, name),
+                f"The last unseen years of {spoken(name)}, day by day.",
             )
 
 
@@ -130,7 +134,7 @@ def _seasonal_bias(cube: xr.Dataset, validation: Validation) -> Iterator[Part]:
         for years, periods in _by_group(validation, name):
             if shared_seasons(validation, name, periods).model.count():
                 caption = (
-                    f"Seasonal means of the cube and {name}, and the cube's bias, {years}. "
+                    f"Seasonal means of the cube and {spoken(name)}, and the cube's bias, {years}. "
                     "Grey is not observed."
                 )
                 yield picture(plot_seasonal_bias(validation, cube, name, periods), caption)

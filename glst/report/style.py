@@ -31,6 +31,10 @@ def titled(name: Any) -> str:
     return plain(str(name).title() if str(name).islower() else name)
 
 
+def spoken(reference: str) -> str:
+    return f"the {reference}" if reference.endswith("target") else reference
+
+
 def panels(
     names: Sequence[Any],
     x_label: str = "",
@@ -56,7 +60,7 @@ def panels(
         ax.grid(axis="y", color="#e6e6e6", linewidth=0.6)
         ax.set_axisbelow(True)
         if index + columns >= len(names):
-            ax.tick_params(labelbottom=True)
+            ax.tick_params(which="both", labelbottom=True)
             ax.set_xlabel(x_label)
     figure.supylabel(y_label, fontsize=10)
     return figure, list(grid.flat[: len(names)])

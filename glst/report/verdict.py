@@ -7,7 +7,7 @@ from glst.analysis.statistics import LEAST_YEARS
 from glst.analysis.validation import BASELINE, Validation
 from glst.report.comparisons import UNSEEN, paired, plot_coverage, plot_skill
 from glst.report.page import Part, Section, Table, Text, cell, picture, with_interval
-from glst.report.style import describe_years
+from glst.report.style import describe_years, spoken
 
 _UNSEEN_WORDS = {
     "test": "the test years",
@@ -123,7 +123,8 @@ def coverage(validation: Validation) -> Section:
     reference = rows.reference.iloc[0]
     if paired(validation, reference, UNSEEN).get("model_lst_lower", xr.DataArray(None)).count():
         words = (
-            f"Days in unseen years on which the series of {reference} lies within its 90% interval, by month."
+            f"Days in unseen years on which the series of {spoken(reference)} lies within its 90% interval, "
+            "by month."
         )
         parts.insert(0, picture(plot_coverage(validation, reference), words))
     return Section("Interval coverage", parts)
@@ -153,7 +154,8 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
     )
     years = f" ({describe_years(seen.time.dt.year.values)})" if seen and seen.sizes["time"] else ""
     lead = (
-        f"On {_UNSEEN_WORDS[period]}{years}, the RMSE against {reference} is {rows.rmse.mean():.2f} °C"
+        f"On {_UNSEEN_WORDS[period]}{years}, "
+        f"the RMSE against {spoken(reference)} is {rows.rmse.mean():.2f} °C"
         f"{', as a mean over lakes' * (len(rows) > 1)}. "
         f"The seasonal cycle alone has {rows.baseline.mean():.2f} °C."
     )
@@ -191,6 +193,7 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
         else f"Confidence intervals need {LEAST_YEARS} test years or more."
     )
     figure = picture(
-        plot_skill(validation, reference, period), f"RMSE against {reference} on {_UNSEEN_WORDS[period]}."
+        plot_skill(validation, reference, period),
+        f"RMSE against {spoken(reference)} on {_UNSEEN_WORDS[period]}.",
     )
     return [*parts, Table(pd.DataFrame(columns), caption), figure]
