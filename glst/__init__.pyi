@@ -12,7 +12,7 @@ from .analysis.trends import trend as trend
 from .analysis.validation import validate as validate
 from .archives import fetch as fetch
 from .cube.reconstruction import reconstruct as reconstruct
-from .cube.store import open_cube as open_cube
+from .cube.reading import open_cube as open_cube
 from .cube.store import write as write
 from .errors import GlstError as GlstError
 from .exports.formats import export as export

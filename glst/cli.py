@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -199,7 +200,15 @@ def _summarise(results: "Results") -> None:
             typer.echo(f"{label + ':':8}{results.output / name}")
 
 
+def _stop(number: int, _: object) -> None:
+    """A batch system's warning before it kills a job."""
+    signal.signal(number, signal.SIG_IGN)
+    typer.echo("glst: stopped by SIGTERM. Repeat the command to go on from what is finished.", err=True)
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _stop)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.getLogger("glst").addHandler(handler)

@@ -85,12 +85,9 @@ def _attach(scheduler: str, workers: int | None) -> Client:
     return client
 
 
-def compute(work: Any, resources: dict[str, float] | None = None) -> Any:
+def compute(work: Any) -> Any:
     """Futures for Dask collections, on the current cluster."""
-    with warnings.catch_warnings():
-        # A model of all five lakes is some 15 MB. It is in the graph once, so that any worker can fetch it.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return current_client().compute(work, resources=resources)
+    return current_client().compute(work)
 
 
 class Tasks:

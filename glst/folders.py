@@ -1,5 +1,6 @@
 """Writing to disk without harming what is there."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,26 @@ from pathlib import Path
 import filelock
 
 from glst.errors import GlstError
+
+_DISK_CURES = {
+    **dict.fromkeys(
+        [errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Free some space and run again: finished work is kept."
+    ),
+    **dict.fromkeys([errno.EROFS, errno.EACCES, errno.EPERM], "Choose a folder that you may write to."),
+}
+
+
+@contextmanager
+def disk_errors(where: Path) -> Iterator[None]:
+    """A full or read-only disk, met here or on a worker, is the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _DISK_CURES:
+            raise
+        raise GlstError(
+            f"Cannot write {error.filename or where}: {error.strerror}. {_DISK_CURES[error.errno]}"
+        ) from None
 
 
 def cache_folder() -> Path:

@@ -18,7 +18,7 @@ from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
-from glst.folders import exclusive, refuse_foreign, replacing
+from glst.folders import disk_errors, exclusive, refuse_foreign, replacing
 from glst.inputs import Inputs
 from glst.models import saving, training
 from glst.models.climatology import Climatology
@@ -65,10 +65,11 @@ def open_job(settings: RunFile, scheduler: str | None = None, workers: int | Non
     if settings.grid:
         refuse_other_than_grid(output / _GRID)
         check_grid(settings.grid, inputs.mesh)
-    output.mkdir(parents=True, exist_ok=True)
-    (output / _MARKER).touch()
-    with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
-        yield Job(inputs.settings, output, inputs.with_daily_copies())
+    with disk_errors(output):
+        output.mkdir(parents=True, exist_ok=True)
+        (output / _MARKER).touch()
+        with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
+            yield Job(inputs.settings, output, inputs.with_daily_copies())
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,8 @@ class Job:
         settings, inputs = self.settings, self.inputs
         options = {"same_product": settings.same_product, "engine": settings.engine}
         lazy = reconstruct(model, inputs.driver, inputs.cube_period, **options)  # type: ignore[arg-type]
-        self._drop_scores()
         cube = store.write(lazy, self.output / "lst.zarr")
+        self._drop_scores()
         results = self._score(cube, model, baseline)
         if settings.grid:
             write_grid(cube, self.output / _GRID, settings.grid)

@@ -77,3 +77,13 @@ def paper_model(client, mesh):
 @pytest.fixture(scope="session")
 def seasonal_model(client, mesh):
     return glst.train(ponds.weather(), ponds.target(), mesh, "2001/2004", model="climatology")
+
+
+@pytest.fixture(scope="session")
+def water_model(client, mesh):
+    return glst.train(ponds.weather(), ponds.target(), mesh, "2001/2004", model="air2water")
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(client, mesh):
+    return glst.train(ponds.weather(), ponds.target(), mesh, "2001/2004", model=ponds.BRIEF_HYBRID)

@@ -10,6 +10,7 @@ import glst
 from glst.sources.synthetic import synthetic_lst, synthetic_weather
 
 OUTLINES = {"north": shapely.box(-84.3, 45.0, -84.0, 45.2), "south": shapely.box(-83.6, 44.0, -83.2, 44.25)}
+BRIEF_HYBRID = {"folds": 2, "steps": 10}
 VARIABLES = ["air_temperature", "eastward_wind", "surface_downwelling_shortwave_flux_in_air"]
 
 

@@ -16,7 +16,7 @@ from glst.models.intervals import YearErrors, half_widths
 from glst.models.seasons import evaluate_cycles
 
 pytestmark = pytest.mark.usefixtures("client")
-BRIEF = {"folds": 2, "steps": 10}
+BRIEF = ponds.BRIEF_HYBRID
 
 
 def noisy_target():

@@ -1,13 +1,11 @@
-import os
-import signal
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import ponds
 import pytest
 import xarray as xr
+from commands import command, fails_cleanly
 
 import glst
 from glst.config import read_run_file
@@ -15,17 +13,6 @@ from glst.inputs import Inputs
 from glst.period import Period
 
 pytestmark = pytest.mark.usefixtures("client")
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "glst", *map(str, arguments)]
-
-
-def fails_cleanly(*arguments):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
-    assert done.returncode == 1
-    assert "Traceback" not in done.stderr
-    return done.stderr
 
 
 def lake_files(output):
@@ -92,28 +79,6 @@ def test_the_stages_run_apart_and_never_use_a_stale_model(tmp_path, client):
     )
 
 
-def test_a_run_killed_in_training_and_in_writing_ends_as_an_unbroken_one(tmp_path):
-    ponds.weather("1950/2006").to_netcdf(tmp_path / "long.nc")
-    run_file = ponds.write_run(
-        tmp_path, model={"name": "kayastha2023", "max_steps": 30}, forcing="long.nc", reconstruct="1950/2006"
-    )
-    unbroken = glst.run(run_file, tmp_path / "unbroken")
-    out, kept = tmp_path / "out", {}
-    for sign_of_progress in ("models/*th-*.nc", "lst.zarr/glst_progress/*/zarr.json"):
-        process = subprocess.Popen(command("run", run_file, "--workers", 1), start_new_session=True)
-        while not any(out.glob(sign_of_progress)):
-            assert process.poll() is None
-            time.sleep(0.005)
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    kept = {path: path.stat().st_mtime_ns for path in out.glob(sign_of_progress)}
-    assert "lst" not in xr.open_zarr(out / "lst.zarr")
-    resumed = glst.run(run_file)
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
-    xr.testing.assert_identical(resumed.cube, unbroken.cube)
-    pd.testing.assert_frame_equal(resumed.scores, unbroken.scores)
-
-
 @pytest.mark.parametrize("name", ["scores.csv", "models/mine.h5", "lst.zarr/zarr.json"])
 def test_the_users_own_files_in_the_output_are_safe(tmp_path, name):
     mine = tmp_path / "out" / name
@@ -160,27 +125,6 @@ def test_a_lakes_name_stays_text_in_scores(tmp_path):
 def test_import_and_help_load_nothing_heavy():
     code = "import sys, glst.cli; print({'tensorflow', 'matplotlib', 'xarray', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_ctrl_c_ends_training_promptly(tmp_path):
-    run_file = ponds.write_run(tmp_path, model={"name": "kayastha2023", "epochs": 500})
-    process = subprocess.Popen(
-        command("run", run_file, "--workers", 1),
-        start_new_session=True,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-        text=True,
-    )
-    try:
-        while not (tmp_path / "out/models").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        time.sleep(2)
-        os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in process.communicate(timeout=60)[1]
-        assert process.returncode == 130
-    finally:
-        process.kill()
 
 
 def test_a_damaged_input_file_is_named(tmp_path):

@@ -1,11 +1,13 @@
 import dataclasses
 import shutil
+from pathlib import Path
 
 import numpy as np
 import ponds
 import pytest
 import xarray as xr
 import xugrid
+import zarr
 from filelock import FileLock
 
 import glst
@@ -58,7 +60,7 @@ def test_only_what_changed_is_written_again(cube, paper_model, mesh, tmp_path):
 
     weather = ponds.weather()
     weather.air_temperature.loc[:, :44.0] += 2
-    warmer_south = glst.reconstruct(paper_model, weather, "2004/2005", chunk_nodes=32)
+    warmer_south = glst.reconstruct(paper_model, weather, "2004/2005", same_product=True, chunk_nodes=32)
     glst.write(warmer_south, path)
     assert_holds(path, warmer_south)
     kept = {int(chunk.name) for chunk, time in chunk_times(path).items() if time == before[chunk]}
@@ -72,15 +74,17 @@ def test_another_model_or_period_replaces_the_cube(cube, seasonal_model, paper_m
         assert_holds(tmp_path / "c.zarr", other)
 
 
-def test_a_failed_write_leaves_no_lst_and_nothing_old(cube, paper_model, tmp_path):
-    path = tmp_path / "c.zarr"
-    glst.write(cube, path)
+def test_a_failed_write_leaves_no_lst_of_its_own_and_spares_the_old_cube(cube, paper_model, tmp_path):
+    path, old = tmp_path / "c.zarr", tmp_path / "old.zarr"
+    glst.write(cube, old)
     south = paper_model.lakes["south"]
     wild = dataclasses.replace(
         paper_model, lakes={**paper_model.lakes, "south": south.assign(head_bias=south.head_bias + 99)}
     )
-    with pytest.raises(glst.GlstError, match="above 327"):
-        glst.write(glst.reconstruct(wild, ponds.weather(), "2004/2005", chunk_nodes=32), path)
+    for store in (path, old):
+        with pytest.raises(glst.GlstError, match="above 327"):
+            glst.write(glst.reconstruct(wild, ponds.weather(), "2004/2005", chunk_nodes=32), store)
+    assert_holds(old, cube)
     stored = xr.open_zarr(path)
     assert stored.complete is False
     assert "lst" not in stored
@@ -134,12 +138,58 @@ def test_two_writers_do_not_share_a_store(cube, tmp_path):
         glst.write(cube, tmp_path / "c.zarr")
 
 
-def test_lost_and_cut_off_chunks_are_written_again(cube, tmp_path):
-    glst.write(cube, tmp_path / "c.zarr")
-    (tmp_path / "c.zarr/lst/c/1/0").unlink()
-    (tmp_path / "c.zarr/lst/c/0/2").write_bytes(b"")
-    glst.write(cube, tmp_path / "c.zarr")
-    assert_holds(tmp_path / "c.zarr", cube)
+def flip(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [("lst/c/1/0", Path.unlink), ("lst/c/0/2", flip), ("time/c/0", lambda file: file.write_bytes(b"?"))],
+)
+def test_damage_is_an_error_and_is_mended_alone(cube, tmp_path, name, damage):
+    path = tmp_path / "c.zarr"
+    glst.write(cube, path)
+    before = chunk_times(path)
+    damage(path / name)
+    with pytest.raises(glst.GlstError, match="Repeat the run"):
+        glst.open_cube(path).load()
+    glst.write(cube, path)
+    assert_holds(path, cube)
+    assert len({chunk.name for chunk, time in chunk_times(path).items() if time != before[chunk]}) <= 1
+
+
+def first_days_computed(path):
+    return {each.attrs["computed_from"] for _, each in zarr.open_group(path / "glst_progress").groups()}
+
+
+@pytest.mark.parametrize("name", ["paper_model", "seasonal_model", "water_model", "hybrid_model"])
+def test_a_later_end_computes_only_the_new_days(request, name, tmp_path):
+    model, weather = request.getfixturevalue(name), ponds.weather()
+    weather.air_temperature.loc["2005-12-26":"2005-12-27"] = np.nan  # just before the first end
+    path, options = tmp_path / "c.zarr", {"chunk_nodes": 64}
+    glst.write(
+        glst.reconstruct(model, weather.sel(time=slice("2005-12-28")), "2004/2005-12-28", **options), path
+    )
+    for end, stored in [("2006-01-07", 728), ("2006-01-08", 738)]:
+        extended = glst.write(glst.reconstruct(model, weather, f"2004/{end}", **options), path)
+        assert first_days_computed(path) == {stored}
+    whole = glst.write(
+        glst.reconstruct(model, weather, "2004/2006-01-08", **options), tmp_path / "whole.zarr"
+    )
+    xr.testing.assert_identical(extended, whole)
+
+
+@pytest.mark.parametrize(("day", "first_value"), [("2005-03-01", 20), ("2005-12-31", np.nan)])
+def test_days_that_later_forcing_changes_are_not_built_on(water_model, tmp_path, day, first_value):
+    earlier = ponds.weather("2000/2005")
+    earlier.air_temperature.loc[day] = first_value
+    glst.write(glst.reconstruct(water_model, earlier), tmp_path / "c.zarr")
+    longer = glst.reconstruct(water_model, ponds.weather())
+    glst.write(longer, tmp_path / "c.zarr")
+    assert first_days_computed(tmp_path / "c.zarr") == {0}
+    assert_holds(tmp_path / "c.zarr", longer)
 
 
 def test_an_open_cube_never_reads_its_successors_values(cube, paper_model, tmp_path):

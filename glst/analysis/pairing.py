@@ -16,6 +16,7 @@ from glst.mesh.locate import point_weights
 from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, observations_on_nodes
 from glst.mesh.weights import select
 from glst.models.forcing import BLOCK_NODES, as_task
+from glst.parcels import shipped
 from glst.sources.cells import is_grid
 from glst.sources.quantities import FROZEN_BELOW
 
@@ -61,7 +62,7 @@ def at_nodes(
     seasons, maps = dask.delayed(season_numbers(reference.indexes["time"])), []
     for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
         models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
-        terms = dask.delayed(calendars[lake], traverse=False), seasons, mesh.area.values[nodes]
+        terms = shipped(calendars[lake], "calendar"), seasons, mesh.area.values[nodes]
         result = dask.delayed(_compare_block, nout=2)(*terms, _block(packed, nodes), *models)
         parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
         maps.append(result[1])

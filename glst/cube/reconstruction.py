@@ -9,14 +9,15 @@ import numpy as np
 import xarray as xr
 
 from glst.cube.description import describe, lake_coordinates
-from glst.cube.inference import BlockInference, LakeModel
+from glst.cube.inference import Inference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
 from glst.models.adjustment import adjustment_for
-from glst.models.forcing import BLOCK_NODES, Block, NodeForcing, prepare_forcing, regional_mean
+from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
+from glst.parcels import shipped
 from glst.period import Period
 from glst.sources import open_forcing
 from glst.version import __version__
@@ -32,7 +33,7 @@ _LONG_NAMES = {
 class Region(NamedTuple):
     """A run of nodes that one task writes."""
 
-    pieces: list[da.Array]  # (node, output, time); more than one where lakes meet
+    blocks: list[list[da.Array]]  # the arguments of `Inference`; more than one block where lakes meet
     fingerprint: str  # of all that the values depend on
 
 
@@ -42,6 +43,9 @@ class Recipe(NamedTuple):
     array_names: dict[str, str]
     region_nodes: int
     regions: list[Region]
+    inference: Inference
+    resumable: bool  # later days would leave these as they are
+    has_network: bool
 
 
 def reconstruct(
@@ -81,14 +85,15 @@ def reconstruct_quietly(
         raise GlstError(f"`chunk_nodes` must be 1 or more, not {chunk_nodes}.")
     forcing = select_variables(model.variables, forcing)
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
-    terms = forcing, model.mesh, model.method.days_needed(forcing, span), model.method.history, chunk_nodes
+    needed = model.method.days_needed(forcing, span)
+    terms = forcing, model.mesh, needed, model.method.history, chunk_nodes
     prepared = prepare_forcing(*terms)
     adjustment = adjustment_for(model, forcing, prepared, same_product)
     if adjustment.rescalings:
         prepared = prepare_forcing(*terms, rescalings=adjustment.rescalings)
-    arrays, regions = _map_blocks(model, prepared, span, engine, chunk_nodes)
+    arrays, recipe = _map_blocks(model, prepared, span, needed, engine, chunk_nodes)
     cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)
-    cube.encoding["recipe"] = Recipe({name: cube[name].data.name for name in arrays}, chunk_nodes, regions)
+    cube.encoding["recipe"] = recipe
     return cube, notes
 
 
@@ -97,7 +102,7 @@ def seasonal_cube(model: Model, period: Period) -> xr.Dataset:
     coords = {"time": period.days, "lake": list(model.lakes)}
     nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
     prepared = prepare_forcing(nothing.to_dataset(name="nothing"), model.mesh, period)
-    arrays, _ = _map_blocks(model, prepared, period, None, BLOCK_NODES)
+    arrays, _ = _map_blocks(model, prepared, period, period, None, BLOCK_NODES)
     return model.mesh.assign(arrays).assign_coords(
         {"time": period.days, **lake_coordinates(model, period.days)}
     )
@@ -116,59 +121,70 @@ def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:
 
 
 def _map_blocks(
-    model: Model, forcing: NodeForcing, period: Period, engine: Engine | None, chunk_nodes: int
-) -> tuple[dict[str, xr.Variable], list[Region]]:
-    """The lazy outputs, and the same by region."""
+    model: Model,
+    forcing: NodeForcing,
+    period: Period,
+    needed: Period,
+    engine: Engine | None,
+    chunk_nodes: int,
+) -> tuple[dict[str, xr.Variable], Recipe]:
+    """The lazy outputs, and how to write them by region."""
     lakes = {
         name: LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
         for name, parameters in model.lakes.items()
     }
-    boxes = {name: _boxed(lake) for name, lake in lakes.items()}
+    boxes = {name: _boxed(lake, "model") for name, lake in lakes.items()}
     first_nodes = {name: nodes.start for name, nodes in lake_nodes(model.mesh).items()}
     outputs = list(_LONG_NAMES) if model.has_interval else ["lst"]
-    read = Period.spanning(forcing.days)
+    inference = Inference(Period.spanning(forcing.days), period, needed, engine, len(outputs))
     regional = regional_mean(forcing.lake_means.values())
-    shared = xr.DataArray(da.from_array(regional, chunks=-1), dims=("day", "variable"))
-    common = __version__, outputs, str(read), str(period), engine
-    pieces, parts = defaultdict(list), defaultdict(list)
+    shared = da.from_delayed(shipped(regional, "regional-weather"), regional.shape, regional.dtype)
+    blocks, parts = defaultdict(list), defaultdict(list)
     for block in forcing.blocks:
-        task = BlockInference(block.patch, block.fingerprint, read, period, engine, len(outputs))
-        nodes = np.arange(block.nodes.start, block.nodes.stop) - first_nodes[block.lake]
-        region = block.nodes.start // chunk_nodes
-        pieces[region].append(_apply(task, block, nodes, shared, boxes[block.lake]))
+        first, stop = (end - first_nodes[block.lake] for end in (block.nodes.start, block.nodes.stop))
+        patch, region = _boxed((block.patch, block.fingerprint), "weights"), block.nodes.start // chunk_nodes
+        blocks[region].append(
+            [da.arange(first, stop, chunks=-1), block.cells, shared, patch, boxes[block.lake]]
+        )
         parts[region].append((block.fingerprint, lakes[block.lake].fingerprint))
-    used = None if isinstance(model.method, LakeMethod) else fingerprint(regional)
-    regions = [Region(pieces[index], fingerprint(common, used, parts[index])) for index in pieces]
-    whole = da.concatenate([piece for region in regions for piece in region.pieces])
+    common = (
+        __version__,
+        repr(inference),
+        None if isinstance(model.method, LakeMethod) else fingerprint(regional),
+    )
+    regions = [Region(blocks[index], fingerprint(common, parts[index])) for index in blocks]
+    whole = da.concatenate([_apply(inference, *block) for region in regions for block in region.blocks])
     whole = whole.rechunk({0: chunk_nodes}, method="tasks")
-    return {
+    arrays = {
         name: xr.Variable(("time", "node"), whole[:, index].T, _attributes(name))
         for index, name in enumerate(outputs)
-    }, regions
+    }
+    # A gap on the last day would be filled differently once the next days are known.
+    resumable = needed == period and not forcing.filled.loc[period.last].any()
+    names = {name: array.data.name for name, array in arrays.items()}
+    return arrays, Recipe(names, chunk_nodes, regions, inference, resumable, model.method.has_network)
 
 
-def _boxed(lake: LakeModel) -> xr.DataArray:
-    """The model as a task of its own, which all of the lake's blocks share."""
+def _boxed(value: Any, kind: str) -> da.Array:
+    """Any object as an array of no dimension, which `apply_ufunc` can pass."""
     box = np.empty((), object)
-    box[()] = lake
-    return xr.DataArray(da.from_array(box, chunks=(), name=f"model-{lake.fingerprint}"))
+    box[()] = value
+    return da.from_delayed(shipped(box, kind), (), object)
 
 
-def _apply(
-    task: BlockInference, block: Block, nodes: np.ndarray, regional: xr.DataArray, model: xr.DataArray
-) -> da.Array:
+def _apply(inference: Inference, *arrays: da.Array) -> da.Array:
     """One block, as (node, output, time)."""
+    dims = [["node"], ["cell", "day", "variable"], ["day", "variable"], [], []]
     return xr.apply_ufunc(
-        task,
-        xr.DataArray(da.from_array(nodes, chunks=-1), dims="node"),
-        xr.DataArray(block.cells, dims=("cell", "day", "variable")),
-        regional,
-        model,
-        input_core_dims=[[], ["cell", "day", "variable"], ["day", "variable"], []],
+        inference,
+        *(xr.DataArray(array, dims=own) for array, own in zip(arrays, dims, strict=True)),
+        input_core_dims=[[], *dims[1:]],
         output_core_dims=[["output", "time"]],
         dask="parallelized",
         output_dtypes=[np.float32],
-        dask_gufunc_kwargs={"output_sizes": {"output": task.outputs, "time": len(task.period.days)}},
+        dask_gufunc_kwargs={
+            "output_sizes": {"output": inference.outputs, "time": len(inference.period.days)}
+        },
     ).data
 
 

@@ -41,26 +41,31 @@ def quiet_zarr() -> Iterator[None]:
 
 
 @contextmanager
-def replacement(path: Path, **marker: str) -> Iterator[Path]:
+def replacement(path: Path, **marker: str | int) -> Iterator[Path]:
     """Yield a place to build a store in; it then takes the place of `path`."""
-    new, old = beside(path, "new"), beside(path, "old")
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
+    new = beside(path, "new")
+    shutil.rmtree(new, ignore_errors=True)
     try:
         yield new
-        zarr.create_group(new / MARKER, attributes=dict(marker))
-        if path.exists():
-            path.rename(old)
-        new.rename(path)
+        zarr.open_group(new / MARKER, mode="a").attrs.put(dict(marker))
+        take_place(new, path)
     finally:
         shutil.rmtree(new, ignore_errors=True)
+
+
+def take_place(new: Path, path: Path) -> None:
+    old = beside(path, "old")
+    shutil.rmtree(old, ignore_errors=True)
+    if path.exists():
+        path.rename(old)
+    new.rename(path)
     shutil.rmtree(old, ignore_errors=True)
 
 
 def recorded(group: Path) -> dict[str, Any]:
     try:
         return dict(zarr.open_group(group, mode="r").attrs)
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
 
 
@@ -88,6 +93,12 @@ def pack(block: np.ndarray) -> np.ndarray:
             raise GlstError("The model gave a temperature above 327 C. Check the forcing for wild values.")
         packed[first : first + _CACHED_DAYS] = np.fmax(steps, MISSING, out=steps)  # fmax drops NaN
     return packed
+
+
+def unpack(packed: np.ndarray) -> np.ndarray:
+    values = np.asarray(np.divide(packed, round(1 / _STEP), dtype=np.float32))
+    np.putmask(values, packed == MISSING, np.nan)
+    return values
 
 
 def packed_encoding(chunks: tuple[int, ...]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
 from glst.mesh.weights import nearest_among, node_weights, observation_weights, select
+from glst.parcels import shipped
 from glst.sources import open_depth
 from glst.sources.cells import is_grid
 from glst.sources.quantities import SEES_LAND
@@ -39,7 +40,7 @@ def node_blocks(mesh: xr.Dataset, size: int, aligned: bool) -> Iterator[tuple[st
 
 def at_cells(source: xr.Dataset, cells: np.ndarray) -> da.Array:
     """The numbered cells of a daily source, as (cell, time, variable)."""
-    cells_task = dask.delayed(cells, traverse=False)
+    cells_task = shipped(cells, "cells")
     taken = da.blockwise(
         *(_take_cells, "ctv", cells_task, None),
         *(argument for field in source.values() for argument in _whole_grids(field)),
@@ -81,7 +82,9 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
         )
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
     grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
-    weights = dask.delayed(_used_weights)(grid, places, SEES_LAND in target.lst.attrs, extend)
+    weights = dask.delayed(_used_weights)(
+        shipped(grid, "grid"), shipped(places, "mesh"), SEES_LAND in target.lst.attrs, extend
+    )
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(
         *(_interpolate_field, "nt", weights, None, field, axes),

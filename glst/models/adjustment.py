@@ -26,6 +26,7 @@ from glst.models.forcing import (
     prepare_forcing,
 )
 from glst.models.model import Model
+from glst.parcels import shipped
 from glst.period import Period, runs
 from glst.progress import gather
 from glst.sources.quantities import QUANTITIES, Quantity
@@ -148,7 +149,7 @@ def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
     for block in overlap.blocks:
         own = anchors[block.lake] + where[block.lake].start - block.nodes.start
         own = own[(own >= 0) & (own < block.nodes.stop - block.nodes.start)]
-        patch = dask.delayed(block.patch, traverse=False)
+        patch = shipped(block.patch, "weights")
         tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
     parts = gather(compute(tasks), "Comparing the forcing with training's")
     limits = np.array([_limits(name, units) for name, units in model.variables.items()], np.float32).T

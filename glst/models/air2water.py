@@ -46,8 +46,8 @@ class Air2water(LakeMethod):
         fitter = NodeFitter(self, lake.days, lake_bounds(lake.mean_depth), lake.depths)
         started = lake.submit(fitter.started, lake.mean_forcing[:, column], lake.mean_per_day, seed)
         parts = []
-        for part in lake.map(_fit_shard, started, column):
-            parts.append(part.result())
+        for part in lake.fit_shards(_fit_shard, started, column):
+            parts.append(part.result().a.values)
             advance(1 / len(lake.shards))
         parameters = np.concatenate(parts)[nearest_among(lake.nodes, lake.well_observed)]
         return xr.Dataset({"a": (("node", "parameter"), parameters), "air_column": column})
@@ -120,8 +120,10 @@ class NodeFitter:
         )
 
 
-def _fit_shard(shard: Shard, fitter: NodeFitter, column: int) -> np.ndarray:
+def _fit_shard(shard: Shard, fitter: NodeFitter, column: int) -> xr.Dataset:
     def fit(sample: Sample) -> np.ndarray:
         return fitter.fit(sample.nodes, sample.forcing[..., column], sample.target)
 
-    return np.concatenate([fit(sample) for sample in shard.samples()])
+    return xr.Dataset(
+        {"a": (("node", "parameter"), np.concatenate([fit(sample) for sample in shard.samples()]))}
+    )

@@ -80,7 +80,7 @@ def build_network(keras: Any, shape: Shape, seed: int) -> Any:
     return network
 
 
-def train(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) -> xr.Dataset:
+def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) -> xr.Dataset:
     """The weights of a network that corrects `guess` in all the lakes, and its loss curves."""
     misses = [lake.target - lake.inputs.guesses[guess] for lake in lakes]
     wanted = [np.where(lake.held_out, np.nan, miss) for lake, miss in zip(lakes, misses, strict=True)]

@@ -19,7 +19,9 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh import MEAN_DEPTH_M
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.models.checkpoints import Checkpoints
 from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
+from glst.parcels import shipped
 from glst.period import YEAR_DAYS, Period, calendar_day
 from glst.progress import gather
 
@@ -79,6 +81,7 @@ class LakeData:
     tasks: Tasks
     shards: list[tuple[slice, Future]]
     hidden_years: tuple[int, ...] = ()
+    checkpoints: Checkpoints = Checkpoints()  # noqa: RUF009 (it never changes)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         return self.tasks.submit(function, *arguments)
@@ -90,6 +93,14 @@ class LakeData:
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Future]:
         """`function(shard, *arguments)` for every shard, across the cluster."""
         return [self.submit(function, shard, *arguments) for _, shard in self.shards]
+
+    def fit_shards(self, function: Callable[..., xr.Dataset], *arguments: Any) -> list[Future]:
+        """As `map`, for a costly fit that each shard has once, and so can keep."""
+        names = (f"shard-{fingerprint(self.name)}-{nodes.start}" for nodes, _ in self.shards)
+        return [
+            self.submit(self.checkpoints.kept(name, function), shard, *arguments)
+            for name, (_, shard) in zip(names, self.shards, strict=True)
+        ]
 
     def without(self, years: Iterable[int]) -> "LakeData":
         """The same lake with these years' observations hidden. Shards still hold them: see `hidden_days`."""
@@ -179,7 +190,7 @@ def load_training_data(
     tasks = [
         dask.delayed(_make_shard)(
             block.nodes.start - where[block.lake].start,
-            dask.delayed(block.weights, traverse=False),
+            shipped(block.weights, "weights"),
             as_task(block.cells),
             block.has_gaps,
             as_task(observed.data[block.nodes].rechunk(-1, method="tasks")),

@@ -18,6 +18,7 @@ from glst.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
 from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
 from glst.mesh.weights import node_weights, select
+from glst.parcels import shipped
 from glst.period import DAY, Period, describe_days
 from glst.progress import gather
 
@@ -61,6 +62,14 @@ class Patch(NamedTuple):
     cells: np.ndarray  # (cell, day, variable)
     has_gaps: bool
     rescaling: Rescaling | None = None
+    shown: tuple[int, int | None] = (0, None)  # the days that `at` gives; the others help to fill gaps
+
+    def during(self, days: slice) -> "Patch":
+        margin = (LONGEST_FILLED_GAP + 1) * self.has_gaps
+        kept = slice(max(0, days.start - margin), days.stop + margin)
+        rescaling = self.rescaling and self.rescaling._replace(months=np.asarray(self.rescaling.months)[kept])
+        shown = days.start - kept.start, days.stop - kept.start
+        return Patch(self.weights, np.ascontiguousarray(self.cells[:, kept]), self.has_gaps, rescaling, shown)
 
     def at(self, nodes: np.ndarray) -> np.ndarray:
         """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
@@ -69,7 +78,7 @@ class Patch(NamedTuple):
             fill_gaps(series)
         if self.rescaling:
             self.rescaling.apply(series, nodes)
-        return series
+        return np.ascontiguousarray(series[:, slice(*self.shown)])
 
     def tiles(self, size_bytes: float = TILE_BYTES) -> Iterator[np.ndarray]:
         """All of the block's nodes, a few at a time, so that little is interpolated at once."""
@@ -252,9 +261,9 @@ def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
 
 
 def _scan(blocks: list[Block], shares: np.ndarray, days: pd.DatetimeIndex, variables: list[str]) -> _Scan:
-    check = dask.delayed(_check_block)
+    check = dask.delayed(_check_block, name="check-forcing")
     tasks = [
-        check(dask.delayed(block.patch, traverse=False), as_task(block.cells), shares[block.nodes])
+        check(shipped((block.patch, shares[block.nodes]), "weights"), as_task(block.cells))
         for block in blocks
     ]
     longest = np.zeros((len(days), len(variables)), np.int32)
@@ -273,9 +282,10 @@ def as_task(array: da.Array) -> Delayed:
 
 
 def _check_block(
-    patch: Patch, cells: np.ndarray, shares: np.ndarray
+    weighted: tuple[Patch, np.ndarray], cells: np.ndarray
 ) -> tuple[str, np.ndarray | None, np.ndarray]:
-    patch, longest = patch._replace(cells=cells), np.zeros(cells.shape[1:], np.int32)
+    patch, shares = weighted[0]._replace(cells=cells), weighted[1]
+    longest = np.zeros(cells.shape[1:], np.int32)
     if np.isnan(cells).any():
         for nodes in patch.tiles():
             longest = np.maximum(longest, fill_gaps(patch.at(nodes)))

@@ -71,7 +71,8 @@ class Hybrid(Method):
         ]
         regional = regional_mean(lake.mean_forcing for lake in lakes)
         places = [
-            lake.map(_fit_shard, place_fitter(lake, weather.air_column, regional, seed)) for lake in lakes
+            lake.fit_shards(_fit_shard, place_fitter(lake, weather.air_column, regional, seed))
+            for lake in lakes
         ]
         del samples, held_out, predictions
         work = [*networks, *(shard for lake in places for shard in lake)]
@@ -105,9 +106,17 @@ class Hybrid(Method):
             fold = _Fold(weather, regional, days, fixed, lake.hidden_days, lake.nodes.area.values)
             terms.append((sample, places, fold))
         examples = [submit(_examples, *own, most, seed) for own in terms]
+        kept = lakes[0].checkpoints.kept
         seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
         pair = [
-            lakes[0].submit_network(correctors.train, examples, guess, self.units, self.steps, own)
+            lakes[0].submit_network(
+                kept(f"network-{seed[1]}-{guess}", correctors.train_corrector),
+                examples,
+                guess,
+                self.units,
+                self.steps,
+                own,
+            )
             for guess, own in enumerate(seeds)
         ]
         return pair, [submit(_predict_held_out, *own, pair) for own in terms]
@@ -191,16 +200,16 @@ def _predict_held_out(sample: Sample, places: Places, fold: _Fold, pair: list[xr
     ]
 
 
-def _fit_shard(shard: Shard, fitter: PlaceFitter) -> Places:
-    return joined(*map(fitter.fit, shard.samples()))
+def _fit_shard(shard: Shard, fitter: PlaceFitter) -> xr.Dataset:
+    places = joined(*map(fitter.fit, shard.samples()))
+    return xr.Dataset({name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()})
 
 
-def _node_parameters(lake: LakeData, shards: list[Places], constants: np.ndarray) -> xr.Dataset:
+def _node_parameters(lake: LakeData, shards: list[xr.Dataset], constants: np.ndarray) -> xr.Dataset:
     """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
-    own = joined(*shards)
-    places = own.at(nearest_among(lake.nodes, lake.well_observed))._replace(weather_cycle=own.weather_cycle)
-    arrays = {name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()}
-    return xr.Dataset(arrays).assign(constants=(("node", "constant"), constants))
+    own = xr.concat(shards, "node")
+    places = own.isel(node=nearest_among(lake.nodes, lake.well_observed))
+    return places.assign(weather_cycle=own.weather_cycle, constants=(("node", "constant"), constants))
 
 
 def _stack(networks: list[xr.Dataset]) -> xr.Dataset:

@@ -1,7 +1,8 @@
 """The LSTM of Kayastha et al. (2023): five days of weather at a node give the fifth day's temperature."""
 
+import json
+import logging
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from glst.models.data import LakeData, Sample
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
 from glst.progress import results
 
+log = logging.getLogger(__name__)
 WINDOW = 5
 UNITS = (32, 16, 8)
 DROPOUT = 0.2
@@ -59,32 +61,31 @@ class Kayastha2023(LakeMethod):
         )
         split = Split(lake.days_of(years) if len(years) else None, seed)
         scaler = Scaler.from_moments(np.sum(results(lake.map(batches.training_moments, split)), axis=0))
-        weights, curves = self._optimise(_Trainer(lake, split, scaler, seed), advance)
-        steps, loss, validation_loss = np.transpose(curves)
-        return _parameters(weights, scaler).assign(
+        trainer = _Trainer(lake, split, scaler, seed)
+        self._optimise(trainer, advance)
+        steps, loss, validation_loss = np.transpose(trainer.curves)
+        return _parameters(trainer.best, scaler).assign(
             validation_years=("validation_year", years),
             step=("round", steps.astype(int)),
             loss=("round", loss),
             validation_loss=("round", validation_loss),
         )
 
-    def _optimise(
-        self, trainer: "_Trainer", advance: Advance
-    ) -> tuple[dict[str, np.ndarray], list[tuple[int, float, float]]]:
-        curves, best, best_loss, stale = [], trainer.state, np.inf, 0
-        for index in count(1):
-            before = trainer.steps
+    def _optimise(self, trainer: "_Trainer", advance: Advance) -> None:
+        shown = 0.0
+        while not self._is_finished(trainer):
             loss = trainer.epoch() if self.epochs else trainer.round(self.max_steps)
-            curves.append((trainer.steps, loss, trainer.validation_loss()))
-            advance(1 / self.epochs if self.epochs else (trainer.steps - before) / self.max_steps)
-            stale += 1
-            if self.epochs or not curves[-1][2] >= best_loss:
-                best, best_loss, stale = trainer.state, curves[-1][2], 0
-            if index == self.epochs or (
-                not self.epochs and (stale >= self.patience or trainer.steps >= self.max_steps)
-            ):
-                break
-        return best.weights, curves
+            trainer.end_round(loss, keep_last=bool(self.epochs))
+            done = len(trainer.curves) / self.epochs if self.epochs else trainer.steps / self.max_steps
+            advance(done - shown)
+            shown = done
+
+    def _is_finished(self, trainer: "_Trainer") -> bool:
+        if self.epochs:
+            return len(trainer.curves) >= self.epochs
+        return (
+            trainer.steps >= self.max_steps or len(trainer.curves) - 1 - trainer.best_round >= self.patience
+        )
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
@@ -162,12 +163,43 @@ class _Trainer:
         self._observed = np.flatnonzero(lake.count_per_node)
         node_bytes = 4 * len(lake.days) * (len(lake.variables) + 1)
         self._groups = min(len(self._observed), int(np.ceil(len(self._observed) * node_bytes / _DRAW_BYTES)))
-        self._endless = (nodes for _ in count() for nodes in self._draws())
         self._validation = self._validation_sample()
+        self._waiting: list[np.ndarray] = []  # draws of the present pass over the nodes
+        self.curves: list[tuple[float, ...]] = []  # step, loss and validation loss of each round
         self.state = lake.submit_network(
             networks.initial_state, build_network, len(lake.variables), seed
         ).result()
-        self.steps = 0
+        self.best, self.best_round, self.steps = self.state.weights, 0, 0
+        if (saved := lake.checkpoints.load("trainer")) is not None:
+            self._restore(saved)
+
+    def end_round(self, loss: float, keep_last: bool) -> None:
+        """Validate, keep the weights if they are the best so far, and save all that the next round needs."""
+        self.curves.append((self.steps, loss, self.validation_loss()))
+        if keep_last or len(self.curves) == 1 or not self.curves[-1][2] >= self.curves[self.best_round][2]:
+            self.best, self.best_round = self.state.weights, len(self.curves) - 1
+        plain = [
+            self._rng.bit_generator.state,
+            [each.tolist() for each in self._waiting],
+            self.curves,
+            self.best_round,
+        ]
+        arrays = {f"variable{index}": each for index, each in enumerate(self.state.variables)} | self.best
+        self._lake.checkpoints.save(
+            "trainer", networks.weights_dataset(arrays).assign(plain=json.dumps(plain))
+        )
+
+    def _restore(self, saved: xr.Dataset) -> None:
+        self._rng.bit_generator.state, waiting, self.curves, self.best_round = json.loads(saved.plain.item())
+        self._waiting, self.steps = list(map(np.array, waiting)), int(self.curves[-1][0])
+        self.best = {name: saved[name].values for name in self.best}
+        variables = [saved[f"variable{index}"].values for index in range(len(self.state.variables))]
+        self.state = self.state._replace(variables=variables)
+        log.info("%s resumes at step %d.", self._lake.name, self.steps)
+
+    def _next_draw(self) -> np.ndarray:
+        self._waiting = self._waiting or list(self._draws())
+        return self._waiting.pop(0)
 
     def _validation_sample(self) -> Future:
         size = max(1, int(_VALIDATION_VALUES / len(self._lake.days)))
@@ -191,7 +223,7 @@ class _Trainer:
         steps = min(_ROUND_STEPS, budget - self.steps)
         draws = min(steps, -(-self._groups * _ROUND_STEPS // budget))
         shares = np.diff(np.linspace(0, steps, draws + 1).astype(int))
-        return _mean_loss([self._train(next(self._endless), _ROUND_PASSES, share) for share in shares])
+        return _mean_loss([self._train(self._next_draw(), _ROUND_PASSES, share) for share in shares])
 
     def epoch(self) -> float:
         return _mean_loss([self._train(nodes, 1, np.inf) for nodes in self._draws()])

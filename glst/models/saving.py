@@ -12,7 +12,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
-from glst.folders import refuse_foreign, replacing
+from glst.folders import disk_errors, refuse_foreign, replacing
 from glst.models.model import Model
 from glst.models.registry import choose_method
 from glst.period import Period
@@ -65,8 +65,9 @@ def load_model(folder: str | PathLike[str]) -> Model:
 def claim(folder: str | PathLike[str]) -> Path:
     folder = Path(folder).expanduser()
     refuse_foreign(folder, MARKER)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
+    with disk_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARKER).touch()
     return folder
 
 
@@ -87,10 +88,10 @@ def _lake_path(folder: Path, lake: str, made_from: str) -> Path:
 
 
 def _write(dataset: xr.Dataset, path: Path) -> str:
-    with replacing(path) as partial:
-        dataset.drop_encoding().assign_attrs(checksum=fingerprint(dataset)).to_netcdf(
-            partial, engine="netcdf4"
-        )
+    # Made in memory: netCDF would report a full disk as an error of its own.
+    content = dataset.drop_encoding().assign_attrs(checksum=fingerprint(dataset)).to_netcdf(engine="netcdf4")
+    with disk_errors(path), replacing(path) as partial:
+        partial.write_bytes(content)
     return path.name
 
 

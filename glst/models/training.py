@@ -1,6 +1,7 @@
 """Train a method on every lake, side by side."""
 
 import logging
+import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
@@ -14,8 +15,10 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
+from glst.folders import disk_errors
 from glst.models import saving
 from glst.models.adjustment import remember_forcing
+from glst.models.checkpoints import FOLDER, Checkpoints
 from glst.models.data import LakeData, TrainingData, load_training_data
 from glst.models.familiarity import training_ranges
 from glst.models.method import LakeMethod, Method
@@ -51,7 +54,7 @@ def train(
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     store = None if folder is None else saving.claim(folder)
     sources = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
-    with load_training_data(*sources, mesh, span) as data:
+    with disk_errors(store or Path()), load_training_data(*sources, mesh, span) as data:
         return fit(data, method, int(seed), store)
 
 
@@ -62,6 +65,9 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     if fitted:
         log.info("%s is already trained for %s.", method.name, ", ".join(fitted))
     groups = [group for group in _groups(data, method) if any(lake.name not in fitted for lake in group)]
+    if folder:
+        places = {name: Checkpoints(folder / FOLDER / made_from) for name, made_from in recipes.items()}
+        groups = [[replace(lake, checkpoints=places[group[0].name]) for lake in group] for group in groups]
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
         parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
@@ -76,6 +82,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     model = Model(method, data.mesh, data.variables, data.period, lakes, provenance)
     if folder:
         saving.save_model(model, folder)
+        shutil.rmtree(folder / FOLDER, ignore_errors=True)
     return model
 
 

@@ -1,4 +1,4 @@
-"""Each climate analysis, and validation, on the 42-year cube of the full mesh.
+"""Each climate analysis, validation and the report, on the 42-year cube of the full mesh.
 
 python tests/benchmarks/analysis.py [FOLDER that holds lst.zarr, or where to keep one]
 """
@@ -42,4 +42,7 @@ if __name__ == "__main__":
             for name, analysis in CASES.items():
                 timed(name, lambda analysis=analysis: analysis(cube).compute())
             references = {"target": synthetic_target(cube, "1995/2020")}
-            timed("validate, 26 years of a grid", lambda: glst.validate(cube, references))
+            found = []
+            timed("validate, 26 years of a grid", lambda: found.append(glst.validate(cube, references)))
+            page = path.with_name("report.html")
+            timed("write_report", lambda: glst.write_report(cube, page, validation=found[0]))
