@@ -172,6 +172,38 @@ def air2water(
     typer.echo(json.dumps(fit.to_dict()) if as_json else repr(fit))
 
 
+@app.command()
+def forecast(
+    study_file: Annotated[Path, typer.Argument(metavar="STUDY.yaml", help="The study file.")],
+    output: Annotated[Path | None, typer.Option(help="The output folder, in place of the study's.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Compare one-day-ahead forecasts for one lake, and save the best model. Finished fits are kept."""
+    from glst.forecast.study import run_study
+
+    results = run_study(study_file, output, scheduler=scheduler, workers=workers)
+    typer.echo(f"\n{repr(results).removeprefix('<glst.StudyResults> ')}\n")
+    for label, name in {"Scores": "scores.csv", "Model": "model", "Report": "report.html"}.items():
+        typer.echo(f"{label + ':':8}{results.output / name}")
+
+
+@app.command()
+def tomorrow(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The output folder of `glst forecast`.")],
+    recent: Annotated[
+        Path, typer.Argument(metavar="RECENT", help="A table of recent days, like the study's.")
+    ],
+) -> None:
+    """Forecast the day after a table's last, with a study's best model. It prints CSV."""
+    from glst.cluster import connect
+    from glst.forecast.forecaster import load_forecaster
+
+    forecaster = load_forecaster(model)
+    with connect(workers=1) if forecaster.about.method.is_network else nullcontext():
+        typer.echo(forecaster.predict(recent).to_csv(header=["lst (degC)"], float_format="%.3f"), nl=False)
+
+
 def _check_output(output: Path, inputs: list[Path]) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise GlstError(f"{output} cannot be written. Give --output a file's name, in a folder that exists.")

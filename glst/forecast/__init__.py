@@ -1,0 +1,1 @@
+"""One day ahead: the study of Hao et al. (2023), and forecasts from its best model."""

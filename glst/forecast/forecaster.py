@@ -1,0 +1,174 @@
+"""A fitted model that forecasts the next day, and its folder. No pickle: the filler is fitted again on use."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pydantic import BaseModel, ValidationError
+
+from glst.cluster import Tasks, current_client
+from glst.errors import GlstError
+from glst.fingerprint import fingerprint
+from glst.folders import refuse_foreign, replacing
+from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
+from glst.forecast.grid import FORMAT
+from glst.forecast.methods import Method, air2water_lacks
+from glst.forecast.settings import Data, Study
+from glst.forecast.table import LST, PASS_COLUMNS, as_file, read_table
+from glst.models.saving import find_lake, save_lake
+from glst.period import DAY, Period
+from glst.sources import Source
+from glst.sources.hints import Hints
+
+_MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"
+_HISTORY_DAYS = 366  # more than any filler looks back
+
+
+class Layout(BaseModel):
+    """How to read a table of recent days."""
+
+    hints: Hints
+    passes: tuple[str, str] | None
+    lake: str | None
+
+    @classmethod
+    def of(cls, study: Study, columns: list[str]) -> "Layout":
+        """As the study's table, if it had just one. Otherwise as the study's series.csv."""
+        [first, *others] = study.data
+        if isinstance(first, Source) and not others and study.target is None and study.outline is None:
+            return cls(hints=Hints().over(first), passes=study.passes, lake=study.lake)
+        names = {name: name for name in columns if name not in PASS_COLUMNS}
+        passes = None if LST in columns else PASS_COLUMNS
+        return cls.model_validate({"hints": {"variables": names}, "passes": passes, "lake": study.lake})
+
+    def read(self, recent: Any) -> pd.DataFrame:
+        if isinstance(recent, pd.DataFrame) and "units" not in recent.attrs:
+            with as_file(recent) as path:
+                return self.read(path)
+        if isinstance(recent, pd.DataFrame):
+            return recent.asfreq("D")  # from `lake_table`
+        if isinstance(recent, Mapping) or str(recent).endswith((".yaml", ".yml")):
+            return read_table(Data.read(recent))
+        if isinstance(recent, str | PathLike):
+            recent = {"path": recent, **self.hints.model_dump()}
+        return read_table(Data.read({"data": recent, "passes": self.passes, "lake": self.lake}))
+
+
+class Description(BaseModel):
+    method: Method
+    fill: str
+    window: int
+    months: list[int]
+    units: list[tuple[str, str]]  # of each column, in order
+    layout: Layout
+    train: str
+    hidden: float
+    validation_rmse: float
+    test_rmse: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Forecaster:
+    """A study's best model. `glst.load_forecaster` opens a saved one."""
+
+    about: Description
+    parameters: xr.Dataset
+    reference: pd.DataFrame  # the training days, which the filler learns from
+
+    def predict(self, recent: Any) -> pd.Series:
+        """Lake temperature in degC on the day after the last of `recent`.
+
+        That is a table laid out like the study's, as a file, DataFrame or Dataset; or a mapping or YAML file
+        with a study file's `data`, `target`, `passes`, `outline` and `lake`.
+        """
+        about, table = self.about, self._with_tomorrow(self.about.layout.read(recent))
+        cases = cases_of(table, self.reference, Filling(about.fill), about.months, about.window)
+        cases = cases.where(cases.days == table.index[-1])
+        if about.method.is_network:
+            tasks = Tasks(current_client())
+            value = tasks.submit(about.method.predict, self.parameters, cases, resources=tasks.gpu).result()
+        else:
+            value = about.method.predict(self.parameters, cases)
+        return pd.Series(value, cases.days, name=LST)
+
+    def _with_tomorrow(self, table: pd.DataFrame) -> pd.DataFrame:
+        about = self.about
+        for name, units in about.units:
+            if name not in table or table.attrs["units"].get(name) != units or not table[name].count():
+                raise GlstError(f"The recent days lack `{name} ({units})`, which the model needs. Add it.")
+        table = table[[*self.reference]].dropna(how="all")
+        table = table.reindex(Period(table.index[0], table.index[-1] + DAY).days.rename("date"))
+        day, window = table.index[-1], table.iloc[-about.window - 1 :]
+        if len(window) <= about.window:
+            raise GlstError(f"The table has {len(window) - 1} days. Give the last {about.window} or more.")
+        if len(in_months(window, about.months)) < len(window):
+            raise GlstError(
+                f"The model knows only months {', '.join(map(str, about.months))}. {day:%Y-%m-%d} and the "
+                f"{about.window} days before it must lie in them; for other days, run a study with other `months`."
+            )
+        if not can_forecast(window, about.window)[-1]:
+            raise GlstError(
+                f"There is no {window.count().idxmin()} in the {about.window} days before {day:%Y-%m-%d}. "
+                "Give at least one value, or end the table earlier."
+            )
+        if about.method.name != "air2water":
+            return table.iloc[-_HISTORY_DAYS:]
+        if lack := air2water_lacks(table, day):
+            raise GlstError(f"This model is Air2water, which needs {lack}. Give a longer table.")
+        return table
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """To a new folder, or over a forecaster that glst saved."""
+        folder = Path(folder).expanduser()
+        claim(folder, _MARKER)
+        arrays = self.parameters.assign(reference=(("day", "column"), self.reference.to_numpy()))
+        key = fingerprint(arrays)
+        name = save_lake(folder, _ARRAYS, arrays.assign_attrs(made_from=key))
+        manifest = {"format": FORMAT, "arrays": key, **self.about.model_dump(mode="json")}
+        with replacing(folder / _MANIFEST) as partial:
+            partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        for path in set(folder.glob(f"{_ARRAYS}-{'[0-9a-f]' * len(key)}.nc")) - {folder / name}:
+            path.unlink()
+
+    def __repr__(self) -> str:
+        about = self.about
+        seed = f", seed {about.method.seed}" * about.method.is_network
+        hidden = f" with {about.hidden:.0%} of days hidden" * bool(about.hidden)
+        return (
+            f"<glst.Forecaster> {about.method.name}{seed}, {about.fill} filling; trained on {about.train}{hidden}; "
+            f"RMSE {about.validation_rmse:.3f} C in validation, {about.test_rmse:.3f} C in test"
+        )
+
+
+def claim(folder: Path, marker: str) -> None:
+    refuse_foreign(folder, marker)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / marker).touch()
+
+
+def load_forecaster(folder: str | PathLike[str]) -> Forecaster:
+    """Open a study's best model: give its output folder, or the `model` folder in it."""
+    folder = Path(folder).expanduser()
+    folder = folder / "model" if (folder / "model" / _MARKER).exists() else folder
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+    except (OSError, ValueError) as error:
+        raise GlstError(f"{folder} holds no forecaster ({error}). Make one with `glst forecast`.") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise GlstError(f"{folder} is not a forecaster of format {FORMAT}. If a newer glst made it, upgrade.")
+    damaged = GlstError(f"{folder} has changed since glst wrote it. Restore it, or run the study again.")
+    try:
+        about = Description.model_validate(manifest)
+    except ValidationError:
+        raise damaged from None
+    if (arrays := find_lake(folder, _ARRAYS, str(manifest.get("arrays")))) is None:
+        raise damaged
+    days, columns = Period.parse(about.train).days, [name for name, _ in about.units]
+    reference = pd.DataFrame(np.asarray(arrays.reference), days, columns)
+    return Forecaster(about, arrays.drop_vars("reference"), reference)

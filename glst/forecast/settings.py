@@ -1,0 +1,152 @@
+"""The study file."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+
+import pandas as pd
+import xarray as xr
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+
+from glst.config import read_yaml
+from glst.errors import GlstError, explain_invalid
+from glst.forecast.architectures import NETWORKS
+from glst.forecast.filling import FILLS
+from glst.forecast.recipe import Recipe
+from glst.period import Period
+from glst.sources import Source
+from glst.sources.quantities import QUANTITIES
+
+MODELS = ("persistence", "linear", "air2water", *NETWORKS)
+MOST_SEEDS = 200
+Origin: TypeAlias = Source | xr.Dataset | xr.DataArray | pd.DataFrame
+SettingsLike: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+
+
+def _origin(given: Any) -> Origin:
+    return given if isinstance(given, Origin) else Source.parse(given)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
+def _chosen(known: Sequence[str], given: Any) -> list[str]:
+    words = given.split(",") if isinstance(given, str) else _listed(given)
+    names = [str(word).strip().lower().replace("_", "-") for word in words]
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"there is no {unknown[0]!r}; choose from {', '.join(known)}")
+    return list(dict.fromkeys(names))
+
+
+def _seeds(given: Any) -> Any:
+    if not isinstance(given, int):
+        return _listed(given)
+    if not 1 <= given <= MOST_SEEDS:
+        raise ValueError(f"give a count from 1 to {MOST_SEEDS}, or a list of seeds")
+    return list(range(given))
+
+
+_Origin = Annotated[Origin, PlainValidator(_origin)]
+_Period = Annotated[Period, PlainValidator(Period.parse)]
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Clouds(_Settings):
+    """Days of lake temperature to hide, as clouds hide them from a satellite."""
+
+    share: float = Field(gt=0, lt=1)
+    run: float = Field(3, ge=1)  # its mean length, in days
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_share(cls, given: Any) -> Any:
+        return given if isinstance(given, Mapping) else {"share": given}
+
+    @model_validator(mode="after")
+    def _leave_a_clear_day_between_runs(self) -> Self:
+        if self.share > self.run / (self.run + 1):
+            raise ValueError(f"runs of {self.run:g} days cannot cover so much. Give a longer `run`")
+        return self
+
+
+class Data(_Settings):
+    """Where one lake's days come from."""
+
+    data: Annotated[list[_Origin], BeforeValidator(_listed), Field(min_length=1)]
+    target: _Origin | None = None
+    passes: tuple[str, str] | None = None
+    outline: Path | None = None
+    lake: str | None = None
+
+    @classmethod
+    def read(cls, given: SettingsLike) -> Self:
+        """From a YAML file, to which its paths are relative, or from a mapping of the same keys."""
+        if isinstance(given, Mapping):
+            settings, folder, label = dict(given), Path.cwd(), ""
+        else:
+            path = Path(given).expanduser()
+            settings, folder, label = read_yaml(path), path.absolute().parent, f"{path}: "
+        try:
+            return cls.model_validate(settings)._anchored(folder)
+        except ValidationError as error:
+            raise GlstError(label + explain_invalid(error, cls)) from None
+
+    def _anchored(self, folder: Path) -> Self:
+        def anchor(value: Any) -> Any:
+            if isinstance(value, list):
+                return [anchor(each) for each in value]
+            if isinstance(value, Path):
+                return folder / value.expanduser()
+            return value.relative_to(folder) if isinstance(value, Source) else value
+
+        return self.model_copy(update={key: anchor(value) for key, value in self})
+
+
+class Study(Data):
+    output: Path | None = None
+    train: _Period
+    validation: _Period
+    test: _Period
+    months: Annotated[
+        list[Annotated[int, Field(ge=1, le=12)]], BeforeValidator(_listed), Field(min_length=1)
+    ] = list(range(1, 13))
+    window: int = Field(7, ge=2, le=60)
+    models: Annotated[list[str], BeforeValidator(partial(_chosen, MODELS)), Field(min_length=1)] = [*MODELS]
+    fills: Annotated[list[str], BeforeValidator(partial(_chosen, [*FILLS])), Field(min_length=1)] = [*FILLS]
+    seeds: Annotated[
+        list[NonNegativeInt], BeforeValidator(_seeds), Field(min_length=1, max_length=MOST_SEEDS)
+    ] = list(range(10))
+    recipe: Recipe = Recipe()
+    whole_series: bool = False
+    hide: Clouds | None = None
+    depth: float | None = Field(None, gt=0, le=QUANTITIES["depth"].high)
+
+    @property
+    def periods(self) -> dict[str, Period]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @model_validator(mode="after")
+    def _keep_the_future_unseen(self) -> Self:
+        for (first, earlier), (second, later) in pairwise(self.periods.items()):
+            if later.first <= earlier.last:
+                raise ValueError(f"`{second}` ({later}) must start after `{first}` ({earlier}) ends")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("`seeds` lists a seed twice. Give each once")
+        return self

@@ -1,0 +1,133 @@
+"""The study from end to end: read, check, fit, score and write."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from glst.cluster import connect
+from glst.errors import GlstError
+from glst.folders import exclusive, refuse_foreign, replacing
+from glst.forecast.cases import in_months, scored_days
+from glst.forecast.forecaster import claim
+from glst.forecast.grid import run_grid
+from glst.forecast.methods import air2water_lacks
+from glst.forecast.report import write_study_report
+from glst.forecast.results import KEYS, StudyResults
+from glst.forecast.settings import SettingsLike, Study
+from glst.forecast.table import clouded, read_table, with_units
+from glst.period import Period
+from glst.sources import Source
+from glst.sources.files import find_files, path_list
+from glst.spreadsheets import write_csv
+
+_MARKER = ".glst-study"
+_TABLES = ("comparisons", "partial_correlations", "partial_autocorrelation", "scores")
+_SERIES, _FORECASTS, _REPORT = "series.csv", "forecasts.nc", "report.html"
+_FEWEST_DAYS = 30
+
+
+def run_study(
+    study: SettingsLike,
+    output: str | PathLike[str] | None = None,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> StudyResults:
+    """Compare one-day-ahead forecasts as a study file, or a mapping of its keys, says. Finished fits are kept.
+
+    It runs on the current Dask cluster, unless given a `scheduler` or a number of local `workers`.
+    """
+    settings = Study.read(study)
+    default = "study" if isinstance(study, Mapping) else Path(study).stem
+    folder = Path(output or settings.output or default).expanduser().absolute()
+    refuse_foreign(folder, _MARKER)
+    _refuse_to_replace_an_input(settings, folder / _SERIES)
+    with connect(scheduler, workers):
+        series = read_table(settings).reindex(
+            Period(settings.train.first, settings.test.last).days.rename("date")
+        )
+        table = clouded(series, settings.hide) if settings.hide else series
+        _require_enough_days(settings, table)
+        settings, notes = _runnable(settings, table)
+        claim(folder, _MARKER)
+        (folder / "fits").mkdir(exist_ok=True)
+        with exclusive(folder / ".glst-lock", folder):
+            for name in (*(f"{each}.csv" for each in _TABLES), _FORECASTS, _REPORT):
+                (folder / name).unlink(missing_ok=True)  # or a killed run would leave the last one's results
+            _write_table(with_units(series).reset_index(), folder / _SERIES)
+            grid = run_grid(settings, table, folder / "fits")
+            results = StudyResults(settings, folder, table, grid, [*notes, *_labels(settings, series, table)])
+            _write(results)
+    return results
+
+
+def _refuse_to_replace_an_input(study: Study, written: Path) -> None:
+    for origin in (*study.data, study.target):
+        if (
+            isinstance(origin, Source)
+            and origin.path
+            and written.resolve() in find_files(path_list(origin.path))
+        ):
+            raise GlstError(f"{written} is an input, and would be overwritten. Choose another output.")
+
+
+def _require_enough_days(study: Study, table: pd.DataFrame) -> None:
+    days = scored_days(table, study.months, study.window)
+    for name, period in study.periods.items():
+        if (count := period.holds(days).sum()) < _FEWEST_DAYS:
+            known = in_months(table[period.holds(table.index)], study.months).count()
+            raise GlstError(
+                f"`{name}` ({period}) has {count} observed days to forecast, and needs {_FEWEST_DAYS}. Its "
+                f"scarcest column is {known.idxmin()}, with {known.min()} values. Change the period or "
+                "`months`, or leave scarce weather out with `variables`."
+            )
+
+
+def _runnable(study: Study, table: pd.DataFrame) -> tuple[Study, list[str]]:
+    """Air2water is left out of the default models where it cannot run."""
+    days = scored_days(table, study.months, study.window)
+    lack = "air2water" in study.models and air2water_lacks(table, days[study.train.holds(days)][-1])
+    if not lack:
+        return study, []
+    if "models" in study.model_fields_set:
+        raise GlstError(f"Air2water needs {lack}, from the training years on. Take it out of `models`.")
+    models = [name for name in study.models if name != "air2water"]
+    return study.model_copy(update={"models": models}), [f"Air2water is left out: it needs {lack}."]
+
+
+def _labels(study: Study, series: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    labels = []
+    if series.attrs["synthetic"]:
+        labels.append("The data are SYNTHETIC. The scores say nothing of accuracy on real lakes.")
+    if study.hide:
+        before, after = (in_months(each, study.months).iloc[:, 0].count() for each in (series, table))
+        labels.append(
+            f"{1 - after / before:.0%} of the observed days were HIDDEN on purpose, in runs of "
+            f"{study.hide.run:g} days on average (seed {study.hide.seed}). They are neither inputs nor scored."
+        )
+    if study.whole_series:
+        labels.append(
+            "Fillings marked (whole series) LEAK: as in the paper, later days, even the one being forecast, "
+            "reach the inputs. No real forecast can have their scores."
+        )
+    return labels
+
+
+def _write(results: StudyResults) -> None:
+    results.best.save(results.output / "model")
+    forecasts = results.forecasts.stack(KEYS).to_xarray().to_dataset(name="forecast")
+    forecasts["observed"] = results.observed().to_xarray()
+    for field in forecasts.values():
+        field.attrs = {"units": "degC"}
+    with replacing(results.output / _FORECASTS) as partial:
+        forecasts.assign_attrs(comment=" ".join(results.notes)).to_netcdf(partial, engine="netcdf4")
+    for name in _TABLES:
+        _write_table(getattr(results, name), results.output / f"{name}.csv")
+    write_study_report(results, results.output / _REPORT)
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as partial:
+        write_csv(table, partial)

@@ -1,0 +1,147 @@
+"""One lake's daily table: its temperature, whole or by day and night, and the weather."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.forecast.settings import Clouds, Data, Origin
+from glst.mesh.outlines import Outline, read_outlines, select_lakes
+from glst.sources import open_forcing, open_target
+from glst.sources.modis import PASSES
+from glst.sources.quantities import SEES_LAND
+
+LST, PASS_COLUMNS = "lst", tuple(f"lst_{name}" for name in PASSES)
+
+
+def lake_table(data: Any, **settings: Any) -> pd.DataFrame:
+    """One lake's days, from a study file's `data`, `target`, `passes`, `outline` and `lake`.
+
+    The columns are `lst`, or `lst_day` and `lst_night`, then the weather. `attrs["units"]` holds their units.
+    """
+    return read_table(Data.read({"data": data, **settings}))
+
+
+def read_table(settings: Data) -> pd.DataFrame:
+    outline = _outline(settings)
+    around = outline and xr.Dataset({"lon": list(outline.bounds[::2]), "lat": list(outline.bounds[1::2])})
+    fields = _temperatures(settings, around)
+    for origin in settings.data:
+        for name, field in _opened(open_forcing, origin, around=around).items():
+            if name in fields:
+                raise GlstError(
+                    f"Two sources under `data` hold {name}. Choose with `variables`; or, if they hold "
+                    "different years, make them one source with `path: [first, second]`."
+                )
+            fields[str(name)] = field
+    series = {name: _one_series(field.rename(name), outline, settings.lake) for name, field in fields.items()}
+    table = pd.DataFrame(series).asfreq("D").rename_axis("date")
+    table.attrs["synthetic"] = any("synthetic" in field.attrs for field in fields.values())
+    table.attrs["units"] = {name: field.attrs["units"] for name, field in fields.items()}
+    return table
+
+
+def temperature_columns(table: pd.DataFrame) -> list[str]:
+    return [LST] if LST in table else [*PASS_COLUMNS]
+
+
+def with_one_temperature(table: pd.DataFrame) -> pd.DataFrame:
+    """One pass alone is too warm or too cold, so a day is observed only if both are."""
+    own = temperature_columns(table)
+    return pd.concat([table[own].mean(axis=1, skipna=False).rename(LST), table.drop(columns=own)], axis=1)
+
+
+def clouded(table: pd.DataFrame, clouds: Clouds) -> pd.DataFrame:
+    """Cloud and clear sky follow a Markov chain, so a later end changes no earlier day."""
+    clears = 1 / clouds.run
+    closes = clears * clouds.share / (1 - clouds.share)
+    hidden = np.zeros(len(table) + 1, bool)
+    for day, draw in enumerate(np.random.default_rng(clouds.seed).random(len(table))):
+        hidden[day + 1] = draw >= clears if hidden[day] else draw < closes
+    return table.assign(**{name: table[name].mask(hidden[1:]) for name in temperature_columns(table)})
+
+
+def _temperatures(settings: Data, around: xr.Dataset | None) -> dict[str, xr.DataArray]:
+    origin = settings.data[0] if settings.target is None else settings.target
+    if not settings.passes:
+        lst = _opened(open_target, origin, around=around)[LST]
+        if SEES_LAND not in lst.attrs:
+            return {LST: lst}
+    return {
+        column: _opened(open_target, origin, around=around, variables={LST: name})[LST]
+        for column, name in zip(PASS_COLUMNS, settings.passes or PASSES, strict=True)
+    }
+
+
+def _opened(opener: Callable[..., xr.Dataset], origin: Origin, **hints: Any) -> xr.Dataset:
+    """Each variable carries the dataset's labels."""
+    if not isinstance(origin, pd.DataFrame):
+        dataset = opener(origin, **hints)
+        return dataset.assign(
+            {name: field.assign_attrs(dataset.attrs | field.attrs) for name, field in dataset.items()}
+        )
+    with as_file(origin) as path:
+        return opener(path, **hints).load(scheduler="synchronous")
+
+
+@contextmanager
+def as_file(frame: pd.DataFrame) -> Iterator[Path]:
+    """A DataFrame is read as its CSV file would be, with the same checks."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, dated = Path(folder) / "DataFrame.csv", isinstance(frame.index, pd.DatetimeIndex)
+        with_units(frame).to_csv(path, index=dated, index_label="date" if dated else None)
+        yield path
+
+
+def with_units(table: pd.DataFrame) -> pd.DataFrame:
+    units = table.attrs.get("units", {})
+    return table.rename(columns={name: f"{name} ({unit})" for name, unit in units.items()})
+
+
+def _outline(settings: Data) -> Outline | None:
+    if settings.outline is None:
+        return None
+    outlines = read_outlines(settings.outline)
+    return outlines[_the_lake(list(outlines), settings.lake, str(settings.outline))]
+
+
+def _the_lake(known: list[str], lake: str | None, label: str) -> str:
+    first, *others = select_lakes(known, None if lake is None else [lake])
+    if others:
+        raise GlstError(f"{label} has several lakes: {', '.join(known)}. Choose one with `lake`.")
+    return first
+
+
+def _one_series(field: xr.DataArray, outline: Outline | None, lake: str | None) -> pd.Series:
+    if "lake" in field.dims:
+        field = field.sel(lake=_the_lake(field.lake.values.tolist(), lake, str(field.name)))
+    if field.sizes.get("station", 1) > 1:
+        raise GlstError(f"{field.name} comes from several stations. Choose one with `where`.")
+    places = [name for name in field.dims if name != "time"]
+    if field.size == field.sizes["time"]:
+        return field.squeeze(places, drop=True).compute(scheduler="synchronous").to_series().astype(float)
+    if outline is None:
+        raise GlstError(f"{field.name} is a map. Give the lake's `outline`, as GeoJSON.")
+    return field.where(_cells_of(field, outline)).astype(float).mean(places).to_series()
+
+
+def _cells_of(field: xr.DataArray, outline: Outline) -> xr.DataArray:
+    """Those whose centres are in the lake. Of weather on a grid too coarse for any, the nearest."""
+    lon, lat = xr.broadcast(field.lon.compute(), field.lat.compute())
+    centre = outline.centroid
+    east = (lon - centre.x + 180) % 360 - 180
+    inside = lon.copy(data=shapely.contains_xy(outline, east + centre.x, lat))
+    if inside.any():
+        return inside
+    surrounded = east.min() <= 0 <= east.max() and lat.min() <= centre.y <= lat.max()
+    if str(field.name) in (LST, *PASS_COLUMNS) or not surrounded:
+        raise GlstError(f"No cell of {field.name} has its centre within the outline. Check that they match.")
+    distance = (east * np.cos(np.radians(centre.y))) ** 2 + (lat - centre.y) ** 2
+    return distance == distance.min()
