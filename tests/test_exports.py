@@ -147,7 +147,7 @@ def test_a_failed_export_leaves_the_earlier_one(tmp_path):
     with pytest.raises(OSError, match="disk is gone"):
         glst.export(failing_on(planes.cube(400), 399), path)
     assert xr.load_dataset(path).sizes["time"] == 5
-    assert list(tmp_path.glob("*.nc")) == [path]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_nothing_of_the_users_is_overwritten(stored, tmp_path):
@@ -281,7 +281,7 @@ def read_wps(path):
 def test_wps(tmp_path):
     glst.export(planes.cube(), tmp_path, format="wps", period="2011-06-30/2011-07-01", interval_hours=12)
     stamps = ["2011-06-30_00", "2011-06-30_12", "2011-07-01_00", "2011-07-01_12"]
-    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [f"GLST:{stamp}" for stamp in stamps]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"GLST:{stamp}" for stamp in stamps]
     for stamp in stamps:
         fields, lon, lat = read_wps(tmp_path / f"GLST:{stamp}")
         [sst], inland = fields.values(), planes.inland_km(lon, lat)

@@ -71,6 +71,15 @@ def test_a_plane_is_kept_and_land_is_empty(grid):
     assert (gridded.lake_index == expected).all()
 
 
+def test_a_grid_wider_than_a_chunk():
+    grid = xr.Dataset(
+        coords={"lat": np.linspace(44.99, 45.21, 130), "lon": np.linspace(-84.31, -83.79, 1500)}
+    )
+    gridded = glst.to_grid(planes.cube(1), grid)
+    assert gridded.lst.data.numblocks == (1, 2, 2)
+    check(gridded.compute().thin(lat=3, lon=7))
+
+
 def test_cells_are_square_kilometres_and_rough_fields_match_scipy():
     mesh = glst.mesh_from_outlines({"round": shapely.Point(10, 60).buffer(0.2)}, coast_km=2, offshore_km=3)
     field = xr.DataArray(np.random.default_rng(0).uniform(0, 1, mesh.sizes["node"]), dims="node")

@@ -9,15 +9,15 @@ from typing import Any
 
 import xarray as xr
 
-from glst.cube.storage import beside, local_path
+from glst.cube.storage import local_path
 from glst.cube.store import open_cube, write
 from glst.errors import GlstError
 from glst.exports import netcdf, tables
 from glst.exports.grid_store import is_grid_store, refuse_other_than_grid, write_store
+from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, plan_raster
 from glst.exports.selection import as_cube, within_lakes, within_period
 from glst.exports.wps import write_wps
-from glst.folders import exclusive
 from glst.period import Period
 from glst.sources.opening import SourceLike
 
@@ -83,7 +83,7 @@ def export(
 def _write_file(
     cube: xr.Dataset, out: Path, format: str, raster: Raster | None, points: tables.Points | None
 ) -> None:
-    with exclusive(beside(out, "lock"), out):
+    with sole_writer(out):
         if raster is not None:
             netcdf.write_raster(cube, raster, out)
         elif format == "netcdf":

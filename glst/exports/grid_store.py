@@ -17,7 +17,6 @@ from glst.cube.storage import (
     MARKER,
     MISSING,
     UNFINISHED,
-    beside,
     local_path,
     pack,
     packed_encoding,
@@ -27,10 +26,10 @@ from glst.cube.storage import (
     replacement,
 )
 from glst.errors import GlstError
+from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, Tile, on_raster, plan_raster
 from glst.exports.selection import FORMAT, FORMAT_KEY, as_cube, block_days, slab_days
 from glst.fingerprint import fingerprint
-from glst.folders import exclusive
 from glst.progress import gather
 
 log = logging.getLogger(__name__)
@@ -64,7 +63,7 @@ def write_store(cube: xr.Dataset, raster: Raster, path: Path, edition: str | Non
     layout = fingerprint(FORMAT, made_from, chunks)
     attributes = gridded.attrs | {FORMAT_KEY: FORMAT, "glst_edition": layout}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with exclusive(beside(path, "lock"), path), quiet_zarr():
+    with sole_writer(path), quiet_zarr():
         if not path.is_dir() or recorded(path / MARKER).get("grid") != layout:
             with replacement(path, grid=layout) as new:
                 _write_frame(gridded, chunks, new)

@@ -21,7 +21,8 @@ from glst.mesh.weights import select
 
 log = logging.getLogger(__name__)
 Field = TypeVar("Field", xr.Dataset, xr.DataArray)
-TILE = 128  # cells along each side of a chunk
+TILE = 128  # cells along each side of a stored chunk
+_BAND_TILES = 10  # side by side in a lazy chunk: Dask joins short rows far more slowly
 _MESH_DIMS = ("node", "face", "corner", "footprint")
 _NO_VALUE = {"f": np.nan, "b": False, "M": "NaT", "m": "NaT"}
 
@@ -163,10 +164,17 @@ def _lake_index(mesh: xr.Dataset, grid: Grid, tiles: list[Tile]) -> xr.Variable:
 
 
 def _boxed(raster: Raster) -> da.Array:
-    """The tiles as tasks of their own, which all days and fields share."""
-    boxes = np.fromiter(raster.tiles, object, len(raster.tiles))
-    rows = -(-raster.frame.sizes[raster.dims[0]] // TILE)
-    return da.from_array(boxes.reshape(rows, -1), chunks=1, name=f"tiles-{raster.fingerprint}")
+    """Bands of tiles as tasks of their own, which all days and fields share."""
+    rows, columns = (len(each) for each in _band_sizes(raster))
+    boxes, across = np.empty((rows, columns), object), len(raster.tiles) // rows
+    for row, column in np.ndindex(boxes.shape):
+        boxes[row, column] = raster.tiles[row * across :][:across][column * _BAND_TILES :][:_BAND_TILES]
+    return da.from_array(boxes, chunks=1, name=f"tiles-{raster.fingerprint}")
+
+
+def _band_sizes(raster: Raster) -> tuple[tuple[int, ...], ...]:
+    shape = tuple(raster.frame.sizes[dim] for dim in raster.dims)
+    return da.core.normalize_chunks((TILE, TILE * _BAND_TILES), shape)
 
 
 def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable:
@@ -179,10 +187,9 @@ def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable
         field.transpose(..., "node").chunk(chunks).data,
         [str(axis) for axis in range(len(others))],
     )
-    sizes = [da.core.normalize_chunks(TILE, (raster.frame.sizes[dim],))[0] for dim in raster.dims]
     maps = da.blockwise(
-        *(_tile_maps, (*leading, "y", "x"), nodes, (*leading, "node"), boxes, ("y", "x")),
-        adjust_chunks=dict(zip("yx", sizes, strict=True)),
+        *(_band_maps, (*leading, "y", "x"), nodes, (*leading, "node"), boxes, ("y", "x")),
+        adjust_chunks=dict(zip("yx", _band_sizes(raster), strict=True)),
         concatenate=True,
         meta=np.empty((0,) * (len(others) + 2), _gridded_type(field.dtype)),
     )
@@ -195,10 +202,15 @@ def _gridded_type(dtype: np.dtype) -> np.dtype:
     return np.dtype({"f": "f4", "i": "f8", "u": "f8"}.get(dtype.kind, dtype.str))
 
 
-def _tile_maps(block: np.ndarray, box: np.ndarray) -> np.ndarray:
-    tile, dtype, days = box.item(), _gridded_type(block.dtype), block.reshape(-1, block.shape[-1])
-    if block.dtype.kind == "f":
-        values = tile.interpolate(days)
-    else:
-        values = np.ascontiguousarray(days[:, tile.nodes[heaviest_nodes(tile.weights)]].T, dtype)
-    return tile.maps(values, _NO_VALUE[dtype.kind]).reshape(*block.shape[:-1], *tile.shape)
+def _band_maps(block: np.ndarray, box: np.ndarray) -> np.ndarray:
+    tiles, dtype, days = box.item(), _gridded_type(block.dtype), block.reshape(-1, block.shape[-1])
+    height, width = tiles[0].shape[0], sum(tile.shape[1] for tile in tiles)
+    maps = np.full((len(days), height * width), _NO_VALUE[dtype.kind], dtype)
+    for index, tile in enumerate(tiles):
+        if block.dtype.kind == "f":
+            values = tile.interpolate(days)
+        else:
+            values = np.ascontiguousarray(days[:, tile.nodes[heaviest_nodes(tile.weights)]].T, dtype)
+        rows, columns = np.divmod(tile.water, tile.shape[1])
+        scatter(values, rows * width + columns + index * TILE, maps)
+    return maps.reshape(*block.shape[:-1], height, width)

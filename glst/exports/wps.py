@@ -17,8 +17,8 @@ from glst.cube.storage import beside
 from glst.errors import GlstError
 from glst.exports.grids import Grid, degree_grid, spacing_of
 from glst.exports.ice import ice_cover, refuse_unknown_surface, with_ice
+from glst.exports.locks import sole_writer
 from glst.exports.selection import slabs
-from glst.folders import exclusive
 from glst.kernels.interpolation import Weights
 from glst.mesh.locate import located_weights, triangles
 from glst.mesh.sampling import interpolate_cells
@@ -62,7 +62,7 @@ def write_wps(
     source = f"glst {__version__}{' SYNTHETIC' * ('synthetic' in cube.attrs)}"
     folder.mkdir(parents=True, exist_ok=True)
     staging = beside(folder / prefix, "new")
-    with exclusive(beside(folder / prefix, "lock"), folder):
+    with sole_writer(folder / prefix):
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         try:

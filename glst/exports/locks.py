@@ -1,0 +1,19 @@
+"""One writer at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from glst.cube.storage import beside
+from glst.folders import exclusive
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Exports go into the user's own folders, so the lock's file is not left there."""
+    lock = beside(path, "lock")
+    with exclusive(lock, path):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
