@@ -1,7 +1,7 @@
 """Training without Keras's `fit`, whose tracing and overhead a step outweigh these small networks.
 
-A network is compiled once in a process, as pure functions of one vector of weights. They take blocks of a fixed
-size, so every seed, filling and table reuses them, and each fit is alone in its calls.
+A network is compiled once in a process, as pure functions of one vector of weights. They take blocks of a
+fixed size, so every seed, filling and table reuses them, and each fit is alone in its calls.
 """
 
 from collections.abc import Callable

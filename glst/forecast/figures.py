@@ -91,7 +91,8 @@ def plot_seeds(results: StudyResults, metric: str = "rmse") -> Figure:
         raise GlstError("Only networks have seeds. Add one to `models`.")
     scores = results.scores.set_index(["fill", "model"])[metric].sort_index()
     height = max(1.2, 0.28 * len(networks))
-    figure, axes = style.panels([*map(spelt, results.fills)], METRICS.get(metric, metric), height=height)
+    names = [*map(spelt, results.fills)]
+    figure, axes = style.panels(names, METRICS.get(metric, metric), height=height, sharex=False)
     for ax, fill in zip(axes, results.fills, strict=True):
         values = [scores.loc[[(fill, name)]].to_numpy() for name in networks]
         ax.boxplot(values, orientation="horizontal", whis=(0, 100), widths=0.6, manage_ticks=False)

@@ -1,4 +1,4 @@
-"""A fitted model that forecasts the next day, and its folder. No pickle: the filler is fitted again on use."""
+"""A fitted model that forecasts the next day, and its folder. Its filler is fitted again on use."""
 
 import json
 from collections.abc import Mapping
@@ -110,7 +110,7 @@ class Forecaster:
         if len(in_months(window, about.months)) < len(window):
             raise GlstError(
                 f"The model knows only months {', '.join(map(str, about.months))}. {day:%Y-%m-%d} and the "
-                f"{about.window} days before it must lie in them; for other days, run a study with other `months`."
+                f"{about.window} days before it must lie in them. Run a study with other `months`."
             )
         if not can_forecast(window, about.window)[-1]:
             raise GlstError(
@@ -141,7 +141,8 @@ class Forecaster:
         seed = f", seed {about.method.seed}" * about.method.is_network
         hidden = f" with {about.hidden:.0%} of days hidden" * bool(about.hidden)
         return (
-            f"<glst.Forecaster> {about.method.name}{seed}, {about.fill} filling; trained on {about.train}{hidden}; "
+            f"<glst.Forecaster> {about.method.name}{seed}, {about.fill} filling; "
+            f"trained on {about.train}{hidden}; "
             f"RMSE {about.validation_rmse:.3f} C in validation, {about.test_rmse:.3f} C in test"
         )
 

@@ -1,4 +1,4 @@
-"""Models x fillings x seeds on the cluster. Each fit is kept under a fingerprint of all that it depends on."""
+"""Models x fillings x seeds on the cluster. Each fit is kept under a fingerprint of what it depends on."""
 
 import logging
 from collections import defaultdict

@@ -37,8 +37,8 @@ def _result(results: StudyResults) -> list[Part]:
         if name in rmse
     )
     lead = (
-        f"The best model in validation is {spelt(about.method.name)}, with {about.fill} filling. As saved, its "
-        f"RMSE on {len(results.observed()):,} test days is {about.test_rmse:.3f} °C.{beside}"
+        f"The best model in validation is {spelt(about.method.name)}, with {about.fill} filling. As saved, "
+        f"its RMSE on {len(results.observed()):,} test days is {about.test_rmse:.3f} °C.{beside}"
     )
     return [
         Text(lead, "lead"),
@@ -57,7 +57,10 @@ def _scores(results: StudyResults) -> list[Part]:
         spread = results.summary(metric, "std").map(lambda std: "" if pd.isna(std) else f" ({std:.3f})")
         table = results.summary(metric).map(cell, digits=3) + spread
         caption = f"Test {label}: mean (standard deviation) over seeds. Compare the paper's Table {number}."
-        parts.append(Table(_by_model(table), caption))
+        parts.append(Table(_by_model(table[results.study.fills]), caption))
+        if results.study.whole_series:
+            leaking = table.drop(columns=results.study.fills)
+            parts.append(Table(_by_model(leaking), f"Test {label} with the paper's leak."))
     parts.append(picture(figures.plot_models(results), "Mean test scores. Compare the paper's Figure 5."))
     if len(results.study.seeds) > 1 and NETWORKS.keys() & results.study.models:
         parts.append(
@@ -107,7 +110,10 @@ def _gaps(results: StudyResults) -> list[Part]:
 
 
 def _leak(results: StudyResults) -> list[Part]:
-    caption = "How far the test RMSE falls, in °C, when gaps are filled over the whole series."
+    caption = (
+        "How far the test RMSE falls, in °C, when gaps are filled over the whole series. Models then also "
+        "learn from the filled days, as in the paper, so a poor filling can make it rise."
+    )
     return [] if results.leak.empty else [Table(_by_model(results.leak.map(cell, digits=3)), caption)]
 
 
@@ -123,8 +129,8 @@ def _influences(results: StudyResults) -> list[Part]:
             "p if days were independent": own.p_independent.map(_p),
         }
         caption = (
-            f"With lake temperature on the same day, given the other variables, on {pairs.n.iloc[0]:,} observed "
-            "days; 95% intervals. The seasonal cycle is not removed. Compare the paper's Table 8."
+            f"With lake temperature on the same day, given the other variables, on {pairs.n.iloc[0]:,} "
+            "observed days; 95% intervals. The seasonal cycle is not removed. Compare the paper's Table 8."
         )
         matrix = figures.plot_partial_correlations(results)
         parts += [

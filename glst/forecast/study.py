@@ -35,7 +35,7 @@ def run_study(
     scheduler: str | None = None,
     workers: int | None = None,
 ) -> StudyResults:
-    """Compare one-day-ahead forecasts as a study file, or a mapping of its keys, says. Finished fits are kept.
+    """Compare one-day-ahead forecasts as a study file, or a mapping of its keys, says. It resumes.
 
     It runs on the current Dask cluster, unless given a `scheduler` or a number of local `workers`.
     """
@@ -105,7 +105,8 @@ def _labels(study: Study, series: pd.DataFrame, table: pd.DataFrame) -> list[str
         before, after = (in_months(each, study.months).iloc[:, 0].count() for each in (series, table))
         labels.append(
             f"{1 - after / before:.0%} of the observed days were HIDDEN on purpose, in runs of "
-            f"{study.hide.run:g} days on average (seed {study.hide.seed}). They are neither inputs nor scored."
+            f"{study.hide.run:g} days on average (seed {study.hide.seed}). "
+            "They are neither inputs nor scored."
         )
     if study.whole_series:
         labels.append(

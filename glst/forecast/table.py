@@ -137,7 +137,7 @@ def _cells_of(field: xr.DataArray, outline: Outline) -> xr.DataArray:
     lon, lat = xr.broadcast(field.lon.compute(), field.lat.compute())
     centre = outline.centroid
     east = (lon - centre.x + 180) % 360 - 180
-    inside = lon.copy(data=shapely.contains_xy(outline, east + centre.x, lat))
+    inside = lon.copy(data=shapely.contains_xy(outline, east.values + centre.x, lat.values))
     if inside.any():
         return inside
     surrounded = east.min() <= 0 <= east.max() and lat.min() <= centre.y <= lat.max()

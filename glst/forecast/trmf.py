@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 _LAGS = 3
-_MOST_RANK = 8
-_SMOOTHING = 1.0  # the weight of the autoregression, beside 1 for each standardised value
+_MOST_RANK = 12
+_SMOOTHING = 30  # the weight of the autoregression, beside 1 for each standardised value
 _FACTOR_RIDGE, _LOADING_RIDGE = 0.003, 0.01  # the second is for each day
 _ROUNDS = 30
 
@@ -22,8 +22,8 @@ class Factorisation(NamedTuple):
     @classmethod
     def fit(cls, values: np.ndarray, age: np.ndarray) -> Self:
         """By alternating least squares. `age` counts the days since each break in the series."""
-        _, _, axes = np.linalg.svd(np.nan_to_num(values), full_matrices=False)
-        rank = min(_MOST_RANK, max(1, values.shape[1] - 1))
+        rank = min(_MOST_RANK, values.shape[1])
+        axes = np.linalg.svd(np.nan_to_num(values), full_matrices=False).Vh
         fitted = cls(axes[:rank].T, np.eye(_LAGS, 1) * np.ones(rank))
         rows = np.flatnonzero(age >= _LAGS)
         for _ in range(_ROUNDS):
