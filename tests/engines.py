@@ -1,5 +1,7 @@
 """Prints the largest difference between the engines, on random networks. Run it under each Keras backend."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import xarray as xr
 
@@ -25,7 +27,8 @@ def windows():
     )
     for shape in [(1, 2, 3), (7, 3001, 3)]:  # less than a window; several calls, with nodes across them
         forcing = (RNG.standard_normal(shape) * [8, 3, 50] + [5, 0, 100]).astype("f4")
-        yield np.abs(keras(forcing) - numba(forcing)).max()
+        with ThreadPoolExecutor(8) as threads:
+            yield np.abs(np.array(list(threads.map(keras, [forcing] * 16))) - numba(forcing)).max()
 
 
 def memory():

@@ -3,6 +3,7 @@
 Only the daily series cross to the device. Windows, and constants repeated over days, are made there.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def over_windows(network: Any, window: int, mean: np.ndarray, spread: np.ndarray
         size = next((size for size in sizes if size >= len(rows)), sizes[-1])
         for start in range(0, len(rows), size):
             part = _padded(rows[max(0, start - lead) : start + size], [lead + size], max(0, lead - start))
-            values = compiled.predict_on_batch((part, np.array([start % days, days], np.int32)))
+            values = compiled(part, np.array([start % days, days], np.int32))
             result[start : start + size] = values[: len(rows) - start]
         return result.reshape(forcing.shape[:2])
 
@@ -72,7 +73,7 @@ def with_memory(members: Sequence[Layer], head_kernel: np.ndarray, head_bias: fl
         for first in range(0, days, _STRETCH_DAYS):
             part = _padded(series[:, first : first + _STRETCH_DAYS], [size, _STRETCH_DAYS])
             valid = np.arange(_STRETCH_DAYS) < days - first
-            values, carried = compiled.predict_on_batch((part, fixed, carried, valid))
+            values, carried = compiled(part, fixed, carried, valid)
             result[:, first : first + _STRETCH_DAYS] = values[:nodes, : days - first]
         state[:, :, :units] = carried[:nodes].reshape(nodes, 2, count, units).transpose(2, 1, 3, 0)
         return result
@@ -80,7 +81,7 @@ def with_memory(members: Sequence[Layer], head_kernel: np.ndarray, head_bias: fl
     return predict
 
 
-def _compiled(keras: Any, function: Callable[..., Any], layer: Any) -> Any:
+def _compiled(keras: Any, function: Callable[..., Any], layer: Any) -> Callable[..., Any]:
     class Compiled(keras.Model):
         def __init__(self) -> None:
             super().__init__()
@@ -91,7 +92,14 @@ def _compiled(keras: Any, function: Callable[..., Any], layer: Any) -> Any:
 
     model = Compiled()
     model.compile(jit_compile=True)
-    return model
+    # On JAX each call hands the weights' buffers to the device and gets new ones, so two cannot overlap.
+    turn = threading.Lock()
+
+    def call(*inputs: np.ndarray) -> Any:
+        with turn:
+            return model.predict_on_batch(inputs)
+
+    return call
 
 
 def _side_by_side(keras: Any, members: Sequence[Layer]) -> Any:
