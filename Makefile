@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/glst demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .
@@ -25,4 +25,4 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
-	for script in inference full_cube training air2water; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+	for script in inference full_cube scale training air2water ingest fetch_memory analysis exports forecast interfaces; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done

@@ -13,6 +13,7 @@ from glst.archives import fetch, is_remote
 from glst.cluster import compute
 from glst.config import RunFile
 from glst.fingerprint import fingerprint
+from glst.mesh.weights import observation_weights
 from glst.models.adjustment import overlap_with_training
 from glst.models.forcing import days_read, fetch_beside_gaps
 from glst.period import Period, runs
@@ -20,6 +21,7 @@ from glst.progress import gather
 from glst.sources import Source, open_forcing, open_ice, open_target
 from glst.sources.blocks import time_chunks
 from glst.sources.canonical import COSTLY
+from glst.sources.cells import is_grid
 from glst.sources.files import find_files, path_list, version_of
 from glst.version import __version__
 
@@ -61,6 +63,9 @@ class Inputs:
         )
         named = {TARGET: settings.target, **settings.references}
         references = {name: opened(open_target, source) for name, source in named.items()}
+        for reference in references.values():
+            if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
+                observation_weights(reference, mesh, False, False)  # or it would be refused after training
         if settings.reconstruct is None and is_remote(driver):
             given = [period for period in (settings.train, settings.test) if period]
             used = Period(min(period.first for period in given), max(period.last for period in given))

@@ -14,6 +14,7 @@ from glst.analysis.validation import Validation
 from glst.cluster import connect
 from glst.config import RunFile, read_run_file
 from glst.cube import store
+from glst.cube.reading import open_cube
 from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
@@ -102,7 +103,7 @@ class Job:
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
         model, baseline = self._saved()
-        cube = store.open_cube(self.output / "lst.zarr")
+        cube = open_cube(self.output / "lst.zarr")
         trained = (model.period, model.method, model.provenance["seed"])
         stated = (self.settings.train, self.settings.model, str(self.settings.seed))
         if cube.attrs.get("model_fingerprint") != model.fingerprint or trained != stated:

@@ -17,6 +17,19 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+# Two processes share the suite, each with a cluster. Only one of those need import TensorFlow and compile.
+WITH_NETWORKS = (
+    "adjustment engines faults forecast hybrid lstm_kernel notebooks real_runs reconstruction store training"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        with_networks = item.path.stem.removeprefix("test_").startswith(tuple(WITH_NETWORKS.split()))
+        item.add_marker(pytest.mark.xdist_group("networks" if with_networks else "others"))
+
+
 def pytest_configure(config):
     """No test may reach a real archive, or the user's own cache or catalog."""
     unanswered = socket.socket()  # bound, so that the port is nobody else's, and never listening
@@ -45,6 +58,12 @@ def server(tmp_path, monkeypatch):
     yield started
     started.stop()
     web._remembered.cache_clear()
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For runs in this process whose page is not the point: drawing it takes longer than the rest."""
+    monkeypatch.setattr("glst.pipeline.Job._report", lambda job, results: results)
 
 
 @pytest.fixture(scope="session")

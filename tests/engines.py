@@ -41,5 +41,20 @@ def memory():
     yield np.abs(keras(series[:, 650:], fixed, state) - whole[:, 650:]).max()
 
 
+def learning():
+    """Training must lower the loss under this backend too."""
+    shape, x = correctors.Shape(2, 4, 30), RNG.standard_normal((8, 20, 2), "f4")
+    state, losses = networks.initial_state(correctors.build_network, shape, 0), []
+    for _ in range(2):
+        state = networks.train_steps(correctors.build_network, shape, state, [(x, 1 + 0 * x[..., :1])] * 15)
+        losses.append(state.loss)
+    assert losses[1] < 0.8 * losses[0]
+
+
+def largest_difference():
+    return max(*windows(), *memory())
+
+
 if __name__ == "__main__":
-    print(max(*windows(), *memory()), networks.import_keras().backend.backend(), networks.device())
+    learning()
+    print(largest_difference(), networks.import_keras().backend.backend(), networks.device())

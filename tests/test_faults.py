@@ -13,7 +13,7 @@ import pandas as pd
 import ponds
 import pytest
 import xarray as xr
-from commands import command, fails_cleanly
+from commands import command, fails_cleanly, in_own_mounts
 from distributed import Client, LocalCluster
 from filelock import FileLock
 
@@ -123,13 +123,6 @@ def contents(folder):
         path for path in folder.rglob("*") if path.is_file() and "glst-" not in str(path.relative_to(folder))
     )
     return {path.relative_to(folder): path.read_bytes() for path in files}
-
-
-def in_own_mounts(script, *arguments):
-    """A prefix that runs a command within a shell script, where mounts are private and need no privilege."""
-    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", "/mnt"], check=False).returncode:
-        pytest.skip("this system gives no user namespaces")
-    return ["unshare", "-rm", "sh", "-c", script.format(*arguments), "sh"]
 
 
 def test_a_full_disk_loses_nothing(folder):

@@ -7,11 +7,12 @@ from pathlib import Path
 import matplotlib.image
 import pandas as pd
 import xarray as xr
+from commands import in_own_mounts
 
 ROOT = Path(__file__).parent.parent
 
 
-def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+def test_a_wheel_runs_the_demo_from_a_read_only_install(tmp_path):
     shutil.copytree(
         ROOT,
         tmp_path / "source",
@@ -24,15 +25,21 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     subprocess.run(
         [*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True
     )
-    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "text": True}
+    outside = {
+        "cwd": tmp_path,
+        "env": os.environ | {"PYTHONPATH": str(tmp_path / "site"), "GLST_CACHE": str(tmp_path / "cache")},
+        "text": True,
+    }
     where = "import glst.catalogs as c, glst.mesh as m; print(c.__file__, m.__file__)"
     assert (
         subprocess.check_output([sys.executable, "-c", where], **outside).count(str(tmp_path / "site")) == 2
     )
 
+    read_only = in_own_mounts('mount --bind -o ro {0} {0} && "$@"', tmp_path / "site")
     printed = subprocess.check_output(
-        [tmp_path / "site/bin/glst", "demo"], stderr=subprocess.STDOUT, **outside
+        [*read_only, tmp_path / "site/bin/glst", "demo"], stderr=subprocess.STDOUT, **outside
     )
+    assert list((tmp_path / "cache/numba").glob("*/lstm.run_carried*.nbc"))
     assert "SYNTHETIC" in printed
     assert "http://127.0.0.1:" in printed
     cube = xr.open_zarr(tmp_path / "glst-demo/lst.zarr")
@@ -41,4 +48,5 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert cube.lst[-1].notnull().all()
     scores = pd.read_csv(tmp_path / "glst-demo/scores.csv")
     assert scores.query("period == 'test'").lake.nunique() == 5
+    assert "SYNTHETIC" in (tmp_path / "glst-demo/report.html").read_text(encoding="utf-8")
     assert matplotlib.image.imread(tmp_path / "glst-demo/synthetic-map.png").std() > 0.1

@@ -12,7 +12,7 @@ from glst.config import read_run_file
 from glst.inputs import Inputs
 from glst.period import Period
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = pytest.mark.usefixtures("client", "no_report")
 
 
 def lake_files(output):
@@ -74,6 +74,10 @@ def test_the_stages_run_apart_and_never_use_a_stale_model(tmp_path, client):
     for stage in ("train", "reconstruct"):
         subprocess.run(command(stage, run_file, *cluster), check=True)
     assert glst.open_cube(tmp_path / "out/lst.zarr").sizes["time"] == 2557
+    ponds.write_run(tmp_path, validate={"again": "lst.nc"})
+    subprocess.run(command("report", run_file, *cluster), check=True)
+    assert "again" in set(pd.read_csv(tmp_path / "out/scores.csv").reference)
+    assert "against again" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "other inputs or settings" in fails_cleanly(
         "reconstruct", ponds.write_run(tmp_path, train="2001/2003"), *cluster
     )

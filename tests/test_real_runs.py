@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 import glst
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = pytest.mark.usefixtures("client", "no_report")
 
 
 def run(folder, **settings):

@@ -2,13 +2,13 @@ import dataclasses
 import subprocess
 import sys
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import ponds
 import psutil
 import pytest
 import xarray as xr
-from distributed import Client
 
 import glst
 from glst.cube import inference
@@ -153,12 +153,13 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
     assert memory[2] - memory[1] < 50e6
 
 
-def test_a_worker_with_a_gpu_resource_takes_the_keras_engine(paper_model):
-    cube = glst.reconstruct(paper_model, ponds.weather(), 2005)
-    options = {"n_workers": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with Client(resources={"GPU": 1}, set_as_default=False, **options) as gpu:
-        values = gpu.compute(cube.lst).result().values
-    assert 0 < np.abs(values - cube.lst.values).max() < 0.005
+def test_no_model_or_weights_sit_in_the_task_graph(hybrid_model):
+    heavy = {
+        name: each.assign(ballast=("ballast", np.arange(1e6))) for name, each in hybrid_model.lakes.items()
+    }
+    weather = ponds.weather("2004/2005").isel(lon=slice(1, 5), lat=slice(1, 5))
+    cube = glst.reconstruct(dataclasses.replace(hybrid_model, lakes=heavy), weather, 2005)
+    assert len(cloudpickle.dumps(dict(cube.lst.data.dask))) < weather.nbytes + 200_000
 
 
 def test_a_script_with_no_client_and_no_main_guard_works_without_tensorflow(paper_model, tmp_path):

@@ -14,6 +14,8 @@ import glst
 from glst.errors import GlstError
 from glst.mesh.sampling import interpolate_cells, observations_on_nodes
 from glst.mesh.weights import node_weights
+from glst.models.forcing import prepare_forcing
+from glst.period import Period
 from glst.sources import open_forcing, open_target
 from glst.sources.canonical import from_files, from_xarray
 from glst.sources.hints import Hints
@@ -162,3 +164,14 @@ def test_real_stations_match_the_grid_made_from_them(real_data):
         at_nodes(open_forcing(real_data / f"summer/{n}.nc"), nodes) for n in ("stations", "weather")
     )
     assert np.sqrt(np.mean((direct - gridded) ** 2)) < 0.25  # the grid is smoother, being at 0.5 degrees
+
+
+def test_forcing_far_from_the_lakes_is_refused_in_its_own_terms(mesh):
+    far = stations([[1], [2]], [-60], [45])
+    for forcing, message in [
+        (far, "no station within 400 km"),
+        (projected("polar")[0].isel(i=slice(3)), "longitudes"),
+    ]:
+        forcing = open_forcing(forcing)
+        with pytest.raises(GlstError, match=f"does not cover north, south: it has {message}"):
+            prepare_forcing(forcing, mesh, Period.spanning(forcing.indexes["time"]))

@@ -1,5 +1,6 @@
 """Lake-wide means of a cube."""
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -32,12 +33,29 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
 def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
     """With `lake` last, in place of `node`. A lake that lacks a value at any node has none."""
     lakes, values = lake_nodes(mesh), field.variable.transpose(..., "node")
-    shares = (mesh.area.values[nodes] / mesh.area.values[nodes].sum() for nodes in lakes.values())
-    parts = [
-        np.tensordot(values.data[..., nodes], own.astype(np.float32), 1)
-        for nodes, own in zip(lakes.values(), shares, strict=True)
-    ]
+    member = mesh.lake.values[:, None] == np.array(list(lakes), object)
+    shares = member * mesh.area.values[:, None] / (mesh.area.values @ member)
+    if values.chunks:
+        axes, weights = tuple(range(values.ndim)), da.from_array(shares, (values.chunks[-1], -1))
+        parts = da.blockwise(
+            *(_lake_sums, (*axes, -1), values.data, axes, weights, (axes[-1], -1)),
+            adjust_chunks={axes[-1]: 1},
+            meta=np.empty((0,) * (values.ndim + 1)),
+        )
+        means = parts.sum(axis=-2, split_every=64)
+    else:
+        means = _lake_sums(values.values, shares)[..., 0, :]
     coords = {dim: field[dim].variable for dim in values.dims[:-1] if dim in field.coords}
     return xr.DataArray(
-        np.stack(parts, -1), {**coords, "lake": list(lakes)}, [*values.dims[:-1], "lake"], attrs=field.attrs
+        means, {**coords, "lake": list(lakes)}, [*values.dims[:-1], "lake"], attrs=field.attrs
     )
+
+
+def _lake_sums(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As (..., 1, lake). One lake's missing values must not reach another's sum."""
+    sums = np.zeros((*block.shape[:-1], 1, shares.shape[1]))
+    for lake in np.flatnonzero(shares.any(axis=0)):
+        own = np.flatnonzero(shares[:, lake])
+        nodes = slice(own[0], own[-1] + 1)
+        sums[..., 0, lake] = block[..., nodes] @ shares[nodes, lake]
+    return sums

@@ -12,7 +12,7 @@ import xarray as xr
 from glst.analysis.means import lake_means
 from glst.analysis.tallies import Calendar, Tally, added, tally
 from glst.kernels.comparison import SUMS, paired_means
-from glst.mesh.locate import point_weights
+from glst.mesh.locate import heaviest_nodes, located_weights, point_weights
 from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, observations_on_nodes
 from glst.mesh.weights import select
 from glst.models.forcing import BLOCK_NODES, as_task
@@ -115,9 +115,8 @@ def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.
 def points_on_water(places: pd.DataFrame, mesh: xr.Dataset) -> pd.DataFrame:
     """Those of the places (name, `lon`, `lat`) that lie in the mesh's triangles, with their `lake`."""
     places = places.dropna()
-    weights = point_weights(mesh, places.lon.to_numpy(), places.lat.to_numpy())
-    inside = np.diff(weights.starts) > 0
-    return places[inside].assign(lake=mesh.lake.values[weights.cells[weights.starts[:-1][inside]]])
+    weights, afloat = located_weights(mesh, places.lon.to_numpy(), places.lat.to_numpy())
+    return places.iloc[afloat].assign(lake=mesh.lake.values[heaviest_nodes(weights)])
 
 
 def at_points(

@@ -9,8 +9,9 @@ from typing import Any
 
 import xarray as xr
 
+from glst.cube.reading import open_cube
 from glst.cube.storage import local_path
-from glst.cube.store import open_cube, write
+from glst.cube.store import write
 from glst.errors import GlstError
 from glst.exports import netcdf, tables
 from glst.exports.grid_store import is_grid_store, refuse_other_than_grid, write_store

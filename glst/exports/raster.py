@@ -18,6 +18,7 @@ from glst.kernels.interpolation import Weights, scatter
 from glst.mesh.locate import heaviest_nodes, located_weights, triangles
 from glst.mesh.sampling import interpolate_cells
 from glst.mesh.weights import select
+from glst.parcels import shipped
 
 log = logging.getLogger(__name__)
 Field = TypeVar("Field", xr.Dataset, xr.DataArray)
@@ -169,7 +170,7 @@ def _boxed(raster: Raster) -> da.Array:
     boxes, across = np.empty((rows, columns), object), len(raster.tiles) // rows
     for row, column in np.ndindex(boxes.shape):
         boxes[row, column] = raster.tiles[row * across :][:across][column * _BAND_TILES :][:_BAND_TILES]
-    return da.from_array(boxes, chunks=1, name=f"tiles-{raster.fingerprint}")
+    return da.from_delayed(shipped(boxes, "tiles"), boxes.shape, object).rechunk(1, method="tasks")
 
 
 def _band_sizes(raster: Raster) -> tuple[tuple[int, ...], ...]:

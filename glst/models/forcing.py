@@ -17,7 +17,7 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
 from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
-from glst.mesh.weights import node_weights, select
+from glst.mesh.weights import STATION_REACH_KM, node_weights, select
 from glst.parcels import shipped
 from glst.period import DAY, Period, describe_days
 from glst.progress import gather
@@ -214,9 +214,13 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
     lakes = [lake for lake, nodes in lake_nodes(mesh).items() if not covered[nodes].all()]
     if not lakes:
         return
-    if "lat" in forcing.dims:
+    if "station" in forcing.dims:
+        extent = f"no station within {STATION_REACH_KM:.0f} km"
+    elif "lat" in forcing.coords:
         lon, lat = forcing.lon.values, forcing.lat.values
-        extent = f"longitudes {lon[0]:.2f} to {lon[-1]:.2f} and latitudes {lat[0]:.2f} to {lat[-1]:.2f}"
+        extent = (
+            f"longitudes {lon.min():.2f} to {lon.max():.2f} and latitudes {lat.min():.2f} to {lat.max():.2f}"
+        )
     else:
         extent = ", ".join(forcing.lake.values)
     raise GlstError(
