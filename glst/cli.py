@@ -21,11 +21,15 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 RunFile = Annotated[Path, typer.Argument(metavar="RUN.yaml", help="The run file.", show_default=False)]
 Output = Annotated[Path | None, typer.Option(help="The output folder, in place of the run file's.")]
 Scheduler = Annotated[
-    str | None, typer.Option(help="A Dask scheduler's address or file. Default: a local cluster.")
+    str | None,
+    typer.Option(
+        help="A Dask scheduler's address or file; or local, slurm, pbs or allocation. "
+        "Default: the run file's `cluster`, or else local."
+    ),
 ]
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, help="Local workers (default: one a core), or the scheduler's to wait for."),
+    typer.Option(min=1, help="Workers to start (local default: one a core), or a scheduler's to wait for."),
 ]
 
 

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from glst.cluster.spec import ClusterSpec
 from glst.errors import GlstError, explain_invalid
 from glst.exports.grids import spacing_of
 from glst.mesh.sampling import with_depth
@@ -60,6 +61,7 @@ class RunFile(BaseModel):
     ice: Source | None = None
     grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
     split: Annotated[int, Field(ge=1700, le=2260)] | None = None
+    cluster: ClusterSpec | None = None
 
     @field_validator("references", mode="before")
     @classmethod
@@ -100,7 +102,8 @@ def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None 
         raise GlstError(f"{path}: {explain_invalid(error, RunFile)}") from None
     anchored = {key: each.relative_to(folder) for key, each in run if isinstance(each, Source | MeshSpec)}
     references = {name: source.relative_to(folder) for name, source in run.references.items()}
-    return run.model_copy(update={**anchored, "references": references})
+    cluster = run.cluster and run.cluster.relative_to(folder)
+    return run.model_copy(update={**anchored, "references": references, "cluster": cluster})
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

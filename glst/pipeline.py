@@ -51,7 +51,10 @@ class Results:
 
 
 def run(run_file: str | PathLike[str], output: str | PathLike[str] | None = None) -> Results:
-    """Train, reconstruct, validate and report as a run file says, on the current Dask cluster."""
+    """Train, reconstruct, validate and report as a run file says.
+
+    It uses the Dask client that you have open, or else the file's `cluster`, or else local workers.
+    """
     with open_job(read_run_file(run_file, output)) as job:
         return job.run()
 
@@ -69,7 +72,7 @@ def open_job(settings: RunFile, scheduler: str | None = None, workers: int | Non
     with disk_errors(output):
         output.mkdir(parents=True, exist_ok=True)
         (output / _MARKER).touch()
-        with exclusive(output / ".glst-lock", output), connect(scheduler, workers):
+        with exclusive(output / ".glst-lock", output), connect(scheduler, workers, settings.cluster):
             yield Job(inputs.settings, output, inputs.with_daily_copies())
 
 

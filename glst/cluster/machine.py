@@ -1,0 +1,37 @@
+"""What this process may use of its machine. Not every batch system enforces what it grants."""
+
+import os
+import shutil
+import subprocess
+
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+
+def granted_cores() -> int | None:
+    """The batch job's cores on this node; None outside a job."""
+    pbs = "PBS_JOBID" in os.environ and (os.environ.get("NCPUS") or os.environ.get("PBS_NUM_PPN"))
+    granted = os.environ.get("SLURM_CPUS_ON_NODE") or pbs
+    return int(granted) if granted else None
+
+
+def cores() -> int:
+    return min(CPU_COUNT, granted_cores() or CPU_COUNT)
+
+
+def memory() -> int:
+    """In bytes."""
+    per_node, per_core = (int(os.environ.get(f"SLURM_MEM_PER_{each}") or 0) for each in ("NODE", "CPU"))
+    granted = 2**20 * (per_node or per_core * (granted_cores() or 0))
+    return min(MEMORY_LIMIT, granted or MEMORY_LIMIT)
+
+
+def cards() -> list[str]:
+    """The GPUs, as CUDA_VISIBLE_DEVICES names them."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [card for card in visible.split(",") if card not in ("", "-1", "NoDevFiles")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if listed.returncode else listed.stdout.split()

@@ -1,0 +1,75 @@
+"""The `cluster` section of a run file."""
+
+from collections.abc import Collection, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from glst.errors import GlstError, explain_invalid
+
+Kind = Literal["local", "slurm", "pbs", "allocation"]
+DASHBOARD = "127.0.0.1:8787"  # Dask's default would show it to the whole network
+GPU_THREADS = 4  # some prepare chunks while another has the card
+LEAST_WORKER_BYTES = 1.5e9  # a worker that has imported TensorFlow and holds its chunks
+
+
+class ClusterSpec(BaseModel):
+    """Keys that are not named here go to Dask or dask-jobqueue."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    kind: Kind = "local"
+    scheduler: str | None = None
+    workers: int | None = Field(None, ge=0, le=100_000)
+    gpus: int = Field(0, ge=0, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, given: Any) -> Any:
+        if given in get_args(Kind):
+            return {"kind": given}
+        return {"scheduler": fspath(given)} if isinstance(given, str | PathLike) else given
+
+    @model_validator(mode="after")
+    def _be_one_cluster(self) -> Self:
+        if self.scheduler and (others := self.model_fields_set - {"scheduler", "workers"}):
+            raise ValueError(f"a `scheduler` that already runs takes only `workers`: remove `{min(others)}`")
+        if self.workers == 0 and not self.gpus:
+            raise ValueError("`workers` can be 0 only beside `gpus`")
+        if self.kind == "allocation" and self.gpus:
+            raise ValueError("an allocation's cards come from `sbatch --gpus-per-task=1`: remove `gpus`")
+        return self
+
+    @classmethod
+    def parse(cls, given: "ClusterLike" = None, **keys: Any) -> Self:
+        """`keys` are laid over the given ones."""
+        try:
+            spec = cls.model_validate({} if given is None else given)
+            return cls.model_validate(spec.model_dump(exclude_unset=True) | keys)
+        except ValidationError as error:
+            raise GlstError(f"cluster: {explain_invalid(error, cls)}") from None
+
+    def overridden(self, scheduler: str | None, workers: int | None) -> Self:
+        """As the command line's options say. Naming this cluster's own kind keeps its keys."""
+        kept = scheduler is None or (scheduler == self.kind and not self.scheduler)
+        return self.parse(self if kept else scheduler, **({"workers": workers} if workers else {}))
+
+    def relative_to(self, folder: Path) -> Self:
+        scheduler_file = None if ":" in (self.scheduler or "") else self.scheduler
+        paths = {"scheduler": scheduler_file, "log_directory": self.options.get("log_directory")}
+        anchored = {key: str(folder / Path(str(path)).expanduser()) for key, path in paths.items() if path}
+        return self.parse(self, **anchored)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+ClusterLike = ClusterSpec | Mapping[str, Any] | str | PathLike[str] | None
+
+
+def refuse_unknown(keys: Collection[str], known: Collection[str], where: str) -> None:
+    if unknown := [key for key in keys if key not in known]:
+        raise GlstError(f"`{unknown[0]}` is not a known key of {where} (known: {', '.join(sorted(known))}).")

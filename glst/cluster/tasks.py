@@ -1,0 +1,59 @@
+"""What tasks and their submitters need to know of the workers."""
+
+import ctypes
+import platform
+import threading
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from distributed import Client, Future, get_worker
+
+
+class Tasks:
+    """Submits for several threads of the driver, and can stop them all."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._lock, self._abandoned = client, threading.Lock(), False
+        self.gpu = gpu_request(client)
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+
+    def submit(
+        self, function: Callable[..., Any], *arguments: Any, resources: dict[str, float] | None = None
+    ) -> Future:
+        with self._lock:
+            if self._abandoned:
+                raise InterruptedError("The work was abandoned.")
+            future = self._client.submit(function, *arguments, pure=False, resources=resources)
+            self._futures.add(future)
+        return future
+
+    def abandon(self) -> None:
+        """Threads that wait for a result, or submit again, get an exception."""
+        with self._lock:
+            self._abandoned = True
+            self._client.cancel(list(self._futures))
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Dask tells glibc to hand back each freed array, and faulting the pages in again halves our speed."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
+def gpu_request(client: Client) -> dict[str, float] | None:
+    """The resources that send a task to a GPU worker, if there is one. Its threads share the card."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return {"GPU": 2**-10} if any(worker["resources"].get("GPU") for worker in workers) else None
+
+
+def worker_has_gpu() -> bool:
+    """Whether this code runs on a worker started with the resource `GPU`."""
+    try:
+        return bool(get_worker().state.total_resources.get("GPU"))
+    except ValueError:
+        return False
