@@ -11,6 +11,7 @@ from .analysis.trends import period_change as period_change
 from .analysis.trends import trend as trend
 from .analysis.validation import validate as validate
 from .archives import fetch as fetch
+from .cluster import open_cluster as open_cluster
 from .cube.reading import open_cube as open_cube
 from .cube.reconstruction import reconstruct as reconstruct
 from .cube.store import write as write
