@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,9 +40,7 @@ def batch_workers(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client
         logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as started:
         started.enter_context(_unwinding_on_sigterm())
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port .* is already in use")
-            cluster = started.enter_context(plan.start_scheduler())
+        cluster = started.enter_context(plan.start_scheduler())
         if (
             cluster.scheduler.http_server.address == "127.0.0.1"
         ):  # Dask's link would name the network's address

@@ -4,7 +4,6 @@ import logging
 import signal
 import sys
 import types
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -13,7 +12,14 @@ from unittest import mock
 from distributed import Client, LocalCluster
 
 from glst.cluster import machine
-from glst.cluster.spec import DASHBOARD, GPU_THREADS, LEAST_WORKER_BYTES, ClusterSpec, refuse_unknown
+from glst.cluster.spec import (
+    DASHBOARD,
+    GPU_THREADS,
+    LEAST_WORKER_BYTES,
+    ClusterSpec,
+    any_free_port,
+    refuse_unknown,
+)
 from glst.errors import GlstError
 
 log = logging.getLogger(__name__)
@@ -27,8 +33,7 @@ def local_workers(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client
     workers = plan_workers(spec)
     defaults = {"dashboard_address": DASHBOARD, "memory_limit": machine.memory() // len(workers)}
     with ExitStack() as started:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port .* is already in use")
+        with any_free_port():
             cluster = LocalCluster(
                 n_workers=0,
                 threads_per_worker=1,

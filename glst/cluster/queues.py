@@ -71,7 +71,7 @@ class Steps:
         return name
 
     def states(self) -> dict[str, str]:
-        return {name: "started" for name, step in self._steps.items() if step.poll() is None}
+        return {name: "starting" for name, step in self._steps.items() if step.poll() is None}
 
     def cancel(self, jobs: list[str]) -> None:
         for name in jobs:

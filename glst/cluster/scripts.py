@@ -9,17 +9,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import dask
 from dask.utils import parse_bytes
-from dask_jobqueue import PBSCluster, SLURMCluster
-from dask_jobqueue.core import Job, JobQueueCluster
-from dask_jobqueue.pbs import pbs_format_bytes_ceil
 
 from glst.cluster import machine
-from glst.cluster.spec import DASHBOARD, GPU_THREADS, LEAST_WORKER_BYTES, ClusterSpec, refuse_unknown
+from glst.cluster.spec import (
+    DASHBOARD,
+    GPU_THREADS,
+    LEAST_WORKER_BYTES,
+    ClusterSpec,
+    any_free_port,
+    refuse_unknown,
+)
 from glst.errors import GlstError
 from glst.folders import cache_folder, disk_errors
+
+with mock.patch("signal.signal"):  # or importing it would make Ctrl-C exit with success
+    from dask_jobqueue import PBSCluster, SLURMCluster
+    from dask_jobqueue.core import Job, JobQueueCluster
+    from dask_jobqueue.pbs import pbs_format_bytes_ceil
 
 _BYTES_A_CORE = 3 * 2**30
 _MOST_CORES_A_JOB = 16
@@ -62,7 +72,7 @@ class Plan:
             with disk_errors(cache_folder()):
                 cache_folder().mkdir(parents=True, exist_ok=True)
             options["shared_temp_directory"] = str(cache_folder())
-        with _blamed_on_settings():
+        with _blamed_on_settings(), any_free_port():
             own = self._setting(options, "scheduler_options") or {}
             options["scheduler_options"] = {"dashboard_address": DASHBOARD} | own
             return self._class(**{"silence_logs": "critical"} | self.jobs[-1] | options)

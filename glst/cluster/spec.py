@@ -1,6 +1,8 @@
 """The `cluster` section of a run file."""
 
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -68,6 +70,14 @@ class ClusterSpec(BaseModel):
 
 
 ClusterLike = ClusterSpec | Mapping[str, Any] | str | PathLike[str] | None
+
+
+@contextmanager
+def any_free_port() -> Iterator[None]:
+    """If the dashboard's port is taken, Dask finds another, and glst says which."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Port .* is already in use")
+        yield
 
 
 def refuse_unknown(keys: Collection[str], known: Collection[str], where: str) -> None:
