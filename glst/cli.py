@@ -52,11 +52,12 @@ def glst(
 def demo(
     output: Annotated[Path, typer.Option(help="The output folder.")] = Path("glst-demo"),
     workers: Workers = None,
+    lakes: Annotated[str | None, typer.Option(help="Only these, as erie,ontario. Default: all five.")] = None,
 ) -> None:
     """Run the whole job offline, on synthetic weather and a synthetic lake response."""
     from glst.demo import run_demo
 
-    _summarise(run_demo(output, workers))
+    _summarise(run_demo(output, workers, lakes.split(",") if lakes else None))
     typer.echo(f"Map:    {output.absolute() / 'synthetic-map.png'}")
     typer.echo("These data are SYNTHETIC. The scores say nothing of accuracy on real lakes.")
 

@@ -12,6 +12,7 @@ from glst.cluster import connect
 from glst.errors import GlstError
 from glst.folders import refuse_foreign
 from glst.mesh import great_lakes_mesh
+from glst.mesh.sampling import lake_nodes
 from glst.models.saving import load_model
 from glst.pipeline import Results, run
 from glst.sources.cells import on_sphere
@@ -33,14 +34,15 @@ _TARGET_STEP = 0.08
 _MARKER = ".glst-demo"
 
 
-def run_demo(output: Path, workers: int | None = None) -> Results:
+def run_demo(output: Path, workers: int | None = None, lakes: list[str] | None = None) -> Results:
     """Write synthetic inputs and a run file under `output`, run it, and draw a map."""
     log.info("Demo on SYNTHETIC weather and lake temperatures.")
+    mesh = great_lakes_mesh(lakes)
     _refuse_real_run(output)
     refuse_foreign(output / "inputs", _MARKER)
     (output / "inputs").mkdir(parents=True, exist_ok=True)
     (output / "inputs" / _MARKER).touch()
-    run_file = _write_inputs(output / "inputs")
+    run_file = _write_inputs(output / "inputs", mesh)
     with connect(workers=workers):
         results = run(run_file, output)
         _draw(results)
@@ -67,15 +69,16 @@ def synthetic_target(mesh: xr.Dataset, period: str, step: float = _TARGET_STEP) 
     )
 
 
-def _write_inputs(folder: Path) -> Path:
+def _write_inputs(folder: Path, mesh: xr.Dataset) -> Path:
     inputs = {
         "forcing": synthetic_weather("2011/2020"),
-        "target": synthetic_target(great_lakes_mesh(), "2014/2020"),
+        "target": synthetic_target(mesh, "2014/2020"),
     }
     for key, dataset in inputs.items():
         packed = {"dtype": "int16", "scale_factor": 0.02, "_FillValue": -32768}
         dataset.to_netcdf(folder / str(_RUN[key]), encoding=dict.fromkeys(dataset, packed))
-    (folder / "run.yaml").write_text("# SYNTHETIC inputs.\n" + yaml.safe_dump(_RUN, sort_keys=False))
+    settings = _RUN | {"lakes": list(lake_nodes(mesh))}
+    (folder / "run.yaml").write_text("# SYNTHETIC inputs.\n" + yaml.safe_dump(settings, sort_keys=False))
     return folder / "run.yaml"
 
 
