@@ -137,6 +137,16 @@ def test_the_commands_read_recent_days_as_the_study_read_its_table(run, tmp_path
             forecaster.predict(recent)
 
 
+def test_a_model_of_day_and_night_reads_the_studys_series(run):
+    table = tarn.table(0.2)
+    passes = pd.DataFrame({"noon (degC)": table.lst + 2, "midnight (degC)": table.lst.shift() - 2})
+    found = run(table.drop(columns="lst"), target=passes, passes=["noon", "midnight"], models="linear")
+    day, series = found.observed().index[200], pd.read_csv(found.output / "series.csv", parse_dates=["date"])
+    expected = found.forecasts.loc[day, ("linear", found.best.about.fill, 0)]
+    for recent in (series[series.date < day], found.table[found.table.index < day]):
+        assert found.best.predict(recent)[day] == pytest.approx(expected, abs=1e-5)
+
+
 def test_a_newer_or_damaged_model_is_refused(results, tmp_path):
     results.best.save(tmp_path)
     assert repr(glst.load_forecaster(tmp_path)) == repr(results.best)

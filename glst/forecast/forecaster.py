@@ -43,16 +43,19 @@ class Layout(BaseModel):
         [first, *others] = study.data
         if isinstance(first, Source) and not others and study.target is None and study.outline is None:
             return cls(hints=Hints().over(first), passes=study.passes, lake=study.lake)
+        return cls.plain(columns, study.lake)
+
+    @classmethod
+    def plain(cls, columns: list[str], lake: str | None = None) -> "Layout":
         names = {name: name for name in columns if name not in PASS_COLUMNS}
         passes = None if LST in columns else PASS_COLUMNS
-        return cls.model_validate({"hints": {"variables": names}, "passes": passes, "lake": study.lake})
+        return cls.model_validate({"hints": {"variables": names}, "passes": passes, "lake": lake})
 
     def read(self, recent: Any) -> pd.DataFrame:
-        if isinstance(recent, pd.DataFrame) and "units" not in recent.attrs:
-            with as_file(recent) as path:
-                return self.read(path)
         if isinstance(recent, pd.DataFrame):
-            return recent.asfreq("D")  # from `lake_table`
+            from_lake_table = "units" in recent.attrs
+            with as_file(recent) as path:
+                return (self.plain([*recent]) if from_lake_table else self).read(path)
         if isinstance(recent, Mapping) or str(recent).endswith((".yaml", ".yml")):
             return read_table(Data.read(recent))
         if isinstance(recent, str | PathLike):

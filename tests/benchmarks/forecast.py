@@ -56,7 +56,9 @@ def report(label, sample, epochs, at_once, ours):
     seconds = (
         costs.fixed * epochs.size() + costs.each_epoch * (epochs.sum() - epochs.size())
     ).sum() / at_once
-    print(costs.assign(glst_epochs=epochs.mean()).round(3))
+    unscaled = (epochs.size() * (costs.fixed + costs.each_epoch * (costs.epochs - 1))).sum() / at_once
+    print(costs.assign(grid_epochs=epochs.mean()).round(3))
+    print(f"If every fit stopped as early as the sample's: {unscaled / ours:.1f} times as fast.")
     print(f"{label}: {seconds:.0f} s, from {len(sample)} fits. glst is {seconds / ours:.1f} times as fast.")
 
 
@@ -74,6 +76,8 @@ def main(path, seeds=10):
         print(f"glst: {done.trained} fits in {ours:.0f} s on {CORES} cores", flush=True)
         epochs = pd.Series([fit.epochs for fit in done.fits.values()])
         epochs = epochs.groupby([cell.method.name for cell in done.fits])
+        linear = [fit.epochs for cell, fit in done.fits.items() if cell.filling.method == "linear"]
+        print(f"Mean epochs under the sample's filling, linear: {sum(linear) / len(linear):.0f}")
         sample = [client.submit(plain_fit, name, study.recipe, 0, *pairs) for name in NETWORKS]
         report("Plain fits, one process a core", client.gather(sample), epochs, CORES, ours)
     plain_fit("mlp", study.recipe.model_copy(update={"epochs": 2}), 0, *pairs)  # imports
