@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from glst.cluster import connect
 from glst.errors import GlstError
-from glst.folders import refuse_foreign
+from glst.folders import claim
 from glst.mesh import great_lakes_mesh
 from glst.mesh.sampling import lake_nodes
 from glst.models.saving import load_model
@@ -39,10 +39,7 @@ def run_demo(output: Path, workers: int | None = None, lakes: list[str] | None =
     log.info("Demo on SYNTHETIC weather and lake temperatures.")
     mesh = great_lakes_mesh(lakes)
     _refuse_real_run(output)
-    refuse_foreign(output / "inputs", _MARKER)
-    (output / "inputs").mkdir(parents=True, exist_ok=True)
-    (output / "inputs" / _MARKER).touch()
-    run_file = _write_inputs(output / "inputs", mesh)
+    run_file = _write_inputs(claim(output / "inputs", _MARKER), mesh)
     with connect(workers=workers):
         results = run(run_file, output)
         _draw(results)

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 
 import filelock
@@ -42,6 +43,16 @@ def refuse_foreign(folder: Path, marker: str) -> None:
     if not folder.exists() or (folder / marker).exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     raise GlstError(f"{folder} exists and glst did not make it. Move it, or choose another output.")
+
+
+def claim(folder: str | PathLike[str], marker: str) -> Path:
+    """Make the folder glst's own, if `refuse_foreign` allows."""
+    folder = Path(folder).expanduser()
+    refuse_foreign(folder, marker)
+    with disk_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / marker).touch()
+    return folder
 
 
 @contextmanager

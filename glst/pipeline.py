@@ -19,7 +19,7 @@ from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
-from glst.folders import disk_errors, exclusive, refuse_foreign, replacing
+from glst.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
 from glst.inputs import Inputs
 from glst.models import saving, training
 from glst.models.climatology import Climatology
@@ -92,13 +92,13 @@ class Job:
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
         with self._training_data() as data:
-            folder = saving.claim(self.output / "models")
+            folder = claim(self.output / "models", saving.MARKER)
             self._retire_results(data)
             model = training.fit(data, self.settings.model, self.settings.seed, folder)
             if model.method == Climatology():
                 return model, model
             baseline = training.baseline_data(data, model)
-            return model, training.fit(baseline, Climatology(), 0, saving.claim(folder / "baseline"))
+            return model, training.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
 
     def reconstruct(self) -> Results:
         return self._reconstruct(*self._trained())

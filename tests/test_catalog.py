@@ -102,9 +102,9 @@ def test_wrong_choices_of_an_archive_are_refused(source, message):
         open_target(source)
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parent.parent / "deploy").glob("*.yaml")))
-def test_the_shipped_run_files_lie_within_their_archives(path):
-    run = read_run_file(path)
+@pytest.mark.parametrize("name", ["first-run.yaml", "kayastha2023.yaml"])
+def test_the_shipped_run_files_lie_within_their_archives(name):
+    run = read_run_file(Path(__file__).parent.parent / "deploy" / name)
     assert set(run.reconstruct.days) <= set(open_forcing(run.forcing).indexes["time"])
     assert set(run.train.days) <= set(open_target(run.target).indexes["time"])
 

@@ -119,7 +119,7 @@ def _heatwaves(block: np.ndarray, record: Period, baseline: Period, share: float
     for row in np.flatnonzero(np.isfinite(rows).any(axis=1)):
         by_year[slots] = rows[row, used]
         seasonal[:, row] = cycles = climate.seasonal_thresholds(by_year, share, LEAST_YEARS_SHARE)
-        categories[row], sums, assessed = _events(rows[row], *cycles[:, calendar], year)
+        categories[row], sums, assessed = _events(rows[row], cycles[0, calendar], cycles[1, calendar], year)
         # A year that lacks a day on which a heatwave could be told is not counted as if it were whole.
         possible = np.bincount(all_days[1], np.isfinite(cycles[1])[all_days[0]])
         yearly[:, row] = np.where((assessed == possible) & (possible > 0), sums, np.nan)

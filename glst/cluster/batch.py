@@ -133,7 +133,8 @@ class _Keeper:
         finally:
             self._cancel()
         while not self._stop.wait(_TICK):  # whatever waits for a worker would wait for ever
-            if waiting := [Future(key, self._client) for key in list(self._client.futures)]:
+            waiting: list[Future] = [Future(key, self._client) for key in list(self._client.futures)]
+            if waiting:
                 self._client.cancel(waiting, reason="no workers", msg=str(self._failure))
 
     def _submit(self, options: dict[str, Any]) -> None:

@@ -43,7 +43,7 @@ class Plan:
     """`jobs` has the options of each job to submit. In an allocation, the one job runs as `tasks` tasks."""
 
     def __init__(self, spec: ClusterSpec) -> None:
-        self._class = PBSCluster if spec.kind == "pbs" else SLURMCluster
+        self._class: Any = PBSCluster if spec.kind == "pbs" else SLURMCluster
         self._system = self._class.job_cls.config_name
         self._given = spec.options
         of_jobs = {key for each in (Job, self._class.job_cls) for key in inspect.signature(each).parameters}

@@ -59,7 +59,7 @@ class StoredRegion:
                 done:, first_node : first_node + edges[-1]
             ] = packed
         days, group = len(inference.period.days), zarr.create_group(self._progress)
-        record = {
+        record: dict[str, Any] = {
             "fingerprint": made_from,
             "bytes": self.size(),
             "checksum": self._checksum(),

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from glst.cluster import Tasks, current_client
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
-from glst.folders import refuse_foreign, replacing
+from glst.folders import claim, replacing
 from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
 from glst.forecast.methods import Method, air2water_lacks
@@ -148,12 +148,6 @@ class Forecaster:
             f"trained on {about.train}{hidden}; "
             f"RMSE {about.validation_rmse:.3f} C in validation, {about.test_rmse:.3f} C in test"
         )
-
-
-def claim(folder: Path, marker: str) -> None:
-    refuse_foreign(folder, marker)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / marker).touch()
 
 
 def load_forecaster(folder: str | PathLike[str]) -> Forecaster:

@@ -8,9 +8,8 @@ import pandas as pd
 
 from glst.cluster import connect
 from glst.errors import GlstError
-from glst.folders import exclusive, refuse_foreign, replacing
+from glst.folders import claim, exclusive, refuse_foreign, replacing
 from glst.forecast.cases import in_months, scored_days
-from glst.forecast.forecaster import claim
 from glst.forecast.grid import run_grid
 from glst.forecast.methods import air2water_lacks
 from glst.forecast.report import write_study_report

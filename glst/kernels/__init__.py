@@ -20,5 +20,6 @@ def _cache_elsewhere() -> str:
     return str(folder)
 
 
-if not numba.config.CACHE_DIR and not os.access(Path(__file__).parent, os.W_OK):
-    os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = _cache_elsewhere()  # workers inherit it
+if "NUMBA_CACHE_DIR" not in os.environ and not os.access(Path(__file__).parent, os.W_OK):
+    os.environ["NUMBA_CACHE_DIR"] = _cache_elsewhere()  # workers inherit it
+    numba.core.config.reload_config()

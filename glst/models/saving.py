@@ -12,7 +12,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
-from glst.folders import disk_errors, refuse_foreign, replacing
+from glst.folders import claim, disk_errors, replacing
 from glst.models.model import Model
 from glst.models.registry import choose_method
 from glst.period import Period
@@ -25,7 +25,7 @@ _OWN_FILE = re.compile(r".*-[0-9a-f]{32}\.nc")
 
 def save_model(model: Model, folder: str | PathLike[str]) -> None:
     """Save to a new folder, or over a model that glst saved."""
-    folder = claim(folder)
+    folder = claim(folder, MARKER)
     files = {lake: save_lake(folder, lake, parameters) for lake, parameters in model.lakes.items()}
     manifest = {
         "format": FORMAT,
@@ -60,15 +60,6 @@ def load_model(folder: str | PathLike[str]) -> Model:
         lakes={lake: _read(folder / name) for lake, name in manifest["lakes"]},
         provenance=manifest["provenance"],
     )
-
-
-def claim(folder: str | PathLike[str]) -> Path:
-    folder = Path(folder).expanduser()
-    refuse_foreign(folder, MARKER)
-    with disk_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / MARKER).touch()
-    return folder
 
 
 def save_lake(folder: Path, lake: str, parameters: xr.Dataset) -> str:

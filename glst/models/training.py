@@ -15,7 +15,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
-from glst.folders import disk_errors
+from glst.folders import claim, disk_errors
 from glst.models import saving
 from glst.models.adjustment import remember_forcing
 from glst.models.checkpoints import FOLDER, Checkpoints
@@ -52,7 +52,7 @@ def train(
     method, span = choose_method(model), Period.parse(period)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-    store = None if folder is None else saving.claim(folder)
+    store = None if folder is None else claim(folder, saving.MARKER)
     sources = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
     with disk_errors(store or Path()), load_training_data(*sources, mesh, span) as data:
         return fit(data, method, int(seed), store)

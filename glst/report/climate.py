@@ -63,7 +63,7 @@ def climatology(seasons: Seasons) -> Section:
         if seasons.is_mapped:
             maps = seasons.nodes.drop_sel(season=ANNUAL, errors="ignore").mean("year")
             parts.append(picture(plot_seasons(maps, seasons.cube), f"Mean of each whole season, {years}."))
-        table = seasons.lakes.mean("year").transpose("lake", ...).to_pandas()
+        table = pd.DataFrame(seasons.lakes.mean("year").transpose("lake", ...).to_pandas())
         parts.append(Table(table.reset_index(), f"Lake-wide means (°C), {years}."))
     return Section("Seasons", parts, "The cube has no whole season. Reconstruct a longer period.")
 

@@ -109,7 +109,6 @@ def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = 
             least = {month: max(_LEAST_MONTH_DAYS, _LEAST_SHARED * len(own)) for month, own in months}
             boxes = {month: own[name].dropna() for month, own in months if own[name].count() >= least[month]}
             if boxes:
-                lines = {part: {"color": colour} for part in ("whiskerprops", "capprops")}
                 ax.boxplot(
                     list(boxes.values()),
                     positions=np.array(list(boxes)) + width * (index - (len(colours) - 1) / 2),
@@ -120,7 +119,8 @@ def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = 
                     boxprops={"facecolor": colour, "linewidth": 0},
                     medianprops={"color": "white"},
                     label=plain(name),
-                    **lines,
+                    whiskerprops={"color": colour},
+                    capprops={"color": colour},
                 )
     axes[0].set_xticks(range(1, 13), style.MONTHS)
     axes[0].autoscale(axis="x")
