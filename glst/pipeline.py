@@ -26,6 +26,7 @@ from glst.models.climatology import Climatology
 from glst.models.data import TrainingData, load_training_data
 from glst.models.forcing import prepare_forcing
 from glst.models.model import Model
+from glst.period import Period
 from glst.scoring import score
 from glst.spreadsheets import write_csv
 
@@ -107,12 +108,21 @@ class Job:
         """Score the stored cube again, since the run file may name more references, and write the page."""
         model, baseline = self._saved()
         cube = open_cube(self.output / "lst.zarr")
-        trained = (model.period, model.method, model.provenance["seed"])
-        stated = (self.settings.train, self.settings.model, str(self.settings.seed))
-        if cube.attrs.get("model_fingerprint") != model.fingerprint or trained != stated:
-            raise GlstError(
-                f"The cube in {self.output} is not of the model that the run file gives. Run `glst run`."
-            )
+        settings, inputs = self.settings, self.inputs
+        stored_and_stated = {
+            "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
+            "training": (
+                (model.period, model.method, model.provenance["seed"]),
+                (settings.train, settings.model, str(settings.seed)),
+            ),
+            "forcing": (cube.attrs.get("forcing"), inputs.driver.attrs["source"]),
+            "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
+        }
+        for what, (stored, stated) in stored_and_stated.items():
+            if stored != stated:
+                raise GlstError(
+                    f"The cube in {self.output} has another {what} than the run file gives. Run `glst run`."
+                )
         self.inputs.fetch()
         return self._report(self._score(cube, model, baseline))
 

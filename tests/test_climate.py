@@ -157,7 +157,7 @@ def test_steps_are_found_and_seldom_made_up():
     stepped = forcing(0).assign(c=lambda table: table.c + 3 * (DAYS.year >= 1995))
     [(year, [what])] = find_steps({"erie": stepped}).items()
     assert (year, what[:3], float(what.split()[1])) == (1995, "c +", pytest.approx(3, abs=0.7))
-    assert list(find_steps({"erie": forcing(0)}, "cfsr")) == [2011]
+    assert list(find_steps({"erie": forcing(0)["2008":"2013"]}, "cfsr")) == [2011]
 
 
 def test_a_cube_records_a_step_in_its_forcing(client, mesh, caplog):

@@ -10,6 +10,8 @@ import xarray as xr
 from matplotlib.collections import TriMesh
 
 import glst
+from glst.config import read_run_file
+from glst.pipeline import open_job
 from glst.report.page import Section, Table, Text, write_page
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -118,3 +120,15 @@ def test_every_part_of_a_page_is_escaped(tmp_path):
     )
     assert "<script" not in (tmp_path / "a.html").read_text(encoding="utf-8")
     assert Page(tmp_path / "a.html").text.count(NAME) == 12
+
+
+def test_a_projection_that_no_reference_observes_has_a_report_and_is_not_mistaken_for_another(tmp_path):
+    ponds.weather("2050/2051").to_netcdf(tmp_path / "future.nc")
+    settings = {"mesh": {"path": "ponds.geojson", "means": True}, "reconstruct": 2050}
+    glst.run(ponds.write_run(tmp_path, reconstruct_from="future.nc", **settings))
+    assert "Interval coverage" in Page(tmp_path / "out/report.html").headings
+    with (
+        open_job(read_run_file(ponds.write_run(tmp_path, **settings))) as job,
+        pytest.raises(glst.GlstError, match="another forcing"),
+    ):
+        job.report()

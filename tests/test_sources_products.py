@@ -165,7 +165,14 @@ def test_era5_totals_end_at_their_stamp_across_files(tmp_path):
 
 @pytest.mark.parametrize(("centre", "expected"), [("ecmf", 30), ("kwbc", -30), ("edzw", None)])
 def test_the_centre_and_not_the_name_gives_a_flux_its_sign(centre, expected):
-    data = grid(-30, "avg_slhtf", "W m**-2", standard_name=LATENT, GRIB_stepType="avg")
+    data = grid(
+        -30,
+        "avg_slhtf",
+        "W m**-2",
+        hours(4, "2020-01-01T06", "6h"),
+        standard_name=LATENT,
+        GRIB_stepType="avg",
+    )
     data.attrs["GRIB_centre"] = centre
     if expected:
         assert series(open_forcing(data), LATENT)[0] == expected
@@ -375,3 +382,34 @@ def test_appeears_keeps_its_dates_and_land_reaches_no_node(tmp_path):
         assert observed[:, 0].count() > 10
         np.testing.assert_allclose(observed[:, 0].dropna("node"), 10.01, atol=1e-3)
         assert observed[:, 1].isnull().all()  # the night's error is over 2 K
+
+
+def test_cfsr_that_a_tool_has_converted(tmp_path):
+    stated = {"variables": {SHORTWAVE: "DSWRF_surface"}}
+    data = grid(
+        np.ravel([running_means(cycle) for cycle in gribs.cycles(2)]),
+        "DSWRF_surface",
+        "W/m^2",
+        hours(48, "2020-01-01T01"),
+    )
+    for wrong, message in [(data, "keep only 00, 06"), (data.coarsen(time=24).mean(), "made daily")]:
+        with pytest.raises(GlstError, match=message):
+            open_forcing(wrong, **stated)
+    np.testing.assert_array_equal(
+        series(open_forcing(data.isel(time=slice(5, None, 6)), **stated), SHORTWAVE), [25, 25]
+    )
+
+
+def test_daily_era5_in_a_file_for_each_day(tmp_path):
+    data = xr.merge(
+        [grid([280, 281, 282, 283], "t2m", "K"), grid([-1, -2, -3, -4], "mslhf", "W m-2")]
+    ).assign_attrs(ECMWF)
+    paths = [save(data.isel(time=[day]), tmp_path / f"{day}.nc") for day in range(4)]
+    xr.testing.assert_equal(open_forcing(paths), open_forcing(data))
+
+
+def test_a_land_mask_for_one_grid_of_two_is_refused(tmp_path):
+    first = xr.merge([grid(9, LATENT, "W m-2", ["2010-12-31"]), grid(0, "lsm", "1", ["2010-12-31"])])
+    second = grid(9, LATENT, "W m-2", ["2011-01-01"], lat=(41, 41.5, 42))
+    with pytest.raises(GlstError, match="only some have a land mask"):
+        open_forcing([save(first, tmp_path / "a.nc"), save(second, tmp_path / "b.nc")])

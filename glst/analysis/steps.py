@@ -20,10 +20,13 @@ def find_steps(lake_means: Mapping[str, pd.DataFrame], source: str = "") -> dict
     `source` of that name it is always listed. For any other, 2011 is tested less strictly than other years.
     """
     daily = pd.concat(lake_means, axis=1)
+    steps: dict[int, list[str]] = {}
+    if "cfs" in source.lower() and daily.index[0].year < CFSR_CHANGE <= daily.index[-1].year:
+        steps[CFSR_CHANGE] = ["CFSv2 takes over from CFSR"]
     by_year = daily.groupby(daily.index.year)
     annual = by_year.mean()[by_year.size() >= 365]
     if len(annual) < LEAST_YEARS:
-        return {}
+        return steps
     years, values = annual.index.to_numpy(), annual.to_numpy().T
     candidates = years[_LEAST_SIDE_YEARS : 1 - _LEAST_SIDE_YEARS]
     fits = [
@@ -32,9 +35,6 @@ def find_steps(lake_means: Mapping[str, pd.DataFrame], source: str = "") -> dict
     chances = np.array([fit.p_value for fit in fits]) * len(values)
     chances *= np.where(candidates == CFSR_CHANGE, 2, 2 * len(candidates))[:, None]
     sizes = np.array([fit.value for fit in fits])
-    steps: dict[int, list[str]] = {}
-    if "cfs" in source.lower() and years[0] < CFSR_CHANGE <= years[-1]:
-        steps[CFSR_CHANGE] = ["CFSv2 takes over from CFSR"]
     for column, (lake, variable) in enumerate(annual.columns):
         best = chances[:, column].argmin()
         if chances[best, column] < _FALSE_ALARMS:

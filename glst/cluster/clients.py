@@ -1,6 +1,7 @@
 """The client that a piece of work uses."""
 
 import atexit
+import importlib
 import json
 import logging
 import weakref
@@ -9,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, get_client
+from distributed import Client, Worker, WorkerPlugin, get_client
 
 from glst.cluster.batch import batch_workers
 from glst.cluster.local import local_workers
@@ -19,6 +20,7 @@ from glst.errors import GlstError
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
 _unasked: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_prepared: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
 class OwningClient(Client):
@@ -43,6 +45,16 @@ class OwningClient(Client):
             self.close()
 
 
+class _ImportFirst(WorkerPlugin):
+    """A new worker can die if two of its threads enter dask.array's circular imports at once."""
+
+    name, idempotent = "glst-imports", True
+
+    def setup(self, worker: Worker) -> None:
+        for module in ("dask.array", "xarray", "glst.models.training"):
+            importlib.import_module(module)
+
+
 def open_cluster(cluster: ClusterLike = None, **keys: Any) -> Client:
     """Start or join a cluster, and make it the current one until it is closed or Python exits.
 
@@ -61,6 +73,9 @@ def current_client() -> Client:
     """The user's client, or else a local cluster that lasts as long as this process."""
     if not (client := _open_client()):
         _unasked.add(client := open_cluster())
+    if client not in _prepared:
+        client.register_plugin(_ImportFirst())
+        _prepared.add(client)
     return client
 
 

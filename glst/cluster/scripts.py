@@ -77,7 +77,7 @@ class Plan:
             options["scheduler_options"] = {"dashboard_address": DASHBOARD} | own
             return self._class(**{"silence_logs": "critical"} | self.jobs[-1] | options)
 
-    def script(self, cluster: JobQueueCluster, job: dict[str, Any], name: str) -> str:
+    def script(self, cluster: Any, job: dict[str, Any], name: str) -> str:
         link = {key: cluster.new_spec["options"][key] for key in ("interface", "protocol", "security")}
         address = cluster.scheduler.contact_address or cluster.scheduler.address
         with _blamed_on_settings():

@@ -110,7 +110,7 @@ def coverage(validation: Validation) -> Section:
         "period": rows.period,
         "compared at": rows["level"].map(_LEVELS),
         "place": rows.place,
-    }
+    } | ({"model": rows.model} if rows.model.nunique() > 1 else {})
     frame = pd.DataFrame(
         columns
         | {"inside (%)": (100 * rows.in_90).map("{:.0f}".format), "interval score": rows.interval_score}
@@ -119,15 +119,20 @@ def coverage(validation: Validation) -> Section:
         "The interval score is the width plus 20 times any miss, in °C. "
         "The interval is calibrated on the target alone."
     )
-    parts: list[Part] = [Table(frame, caption, 4, "By reference and place" * (len(frame) > 12))]
+    parts: list[Part] = [Table(frame, caption, len(columns), "By reference and place" * (len(frame) > 12))]
     reference = rows.reference.iloc[0]
-    if paired(validation, reference, UNSEEN).get("model_lst_lower", xr.DataArray(None)).count():
+    series = paired(validation, reference, UNSEEN) if _has_series(validation, reference) else {}
+    if "model_lst_lower" in series and series["model_lst_lower"].count():
         words = (
             f"Days in unseen years on which the series of {spoken(reference)} lies within its 90% interval, "
             "by month."
         )
         parts.insert(0, picture(plot_coverage(validation, reference), words))
     return Section("Interval coverage", parts)
+
+
+def _has_series(validation: Validation, reference: str) -> bool:
+    return any(name == reference for name, _ in validation.series)
 
 
 def _rows(scores: pd.DataFrame, reference: str, period: str) -> pd.DataFrame:
@@ -147,11 +152,9 @@ def _beside_baseline(table: pd.DataFrame) -> pd.DataFrame:
 def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
     rows = _beside_baseline(_rows(validation.scores, reference, period))
     rows = rows[rows.model == rows.model.iloc[0]]
-    seen = (
-        paired(validation, reference, [period])
-        if any(name == reference for name, _ in validation.series)
-        else None
-    )
+    # With other forcing there is a third model, and the series are its.
+    has_own_series = _has_series(validation, reference) and validation.table.model.nunique() <= 2
+    seen = paired(validation, reference, [period]) if has_own_series else None
     years = f" ({describe_years(seen.time.dt.year.values)})" if seen and seen.sizes["time"] else ""
     lead = (
         f"On {_UNSEEN_WORDS[period]}{years}, "

@@ -12,7 +12,14 @@ from glst.sources.axes import Box
 from glst.sources.blocks import Piece
 from glst.sources.daily import refuse_sparse_forcing
 from glst.sources.files import open_all
-from glst.sources.grids import join_pieces, piece_of, rechunk_in_time, refuse_long_means, water_masks
+from glst.sources.grids import (
+    daily_files,
+    join_pieces,
+    piece_of,
+    rechunk_in_time,
+    refuse_long_means,
+    water_masks,
+)
 from glst.sources.hints import Hints
 from glst.sources.modis import from_appeears, is_appeears
 from glst.sources.products import LATENT, SENSIBLE, explained
@@ -68,7 +75,11 @@ def read_pieces(
     except GlstError:
         refuse_long_means(*next(iter(datasets.items())))  # naming the variables would not help
         raise
-    return [(match, piece_of(match, datasets[match.origin], hints.missing, box)) for match in matches]
+    daily = daily_files(matches, datasets)
+    return [
+        (match, piece_of(match, datasets[match.origin], hints.missing, box, match.name in daily))
+        for match in matches
+    ]
 
 
 def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:

@@ -1,6 +1,7 @@
 """Fields from files or xarray objects, joined into lazy daily arrays on one grid."""
 
 import logging
+from collections import Counter
 from functools import reduce
 from math import prod
 
@@ -14,7 +15,7 @@ from glst.sources.daily import plan_days, refuse_sparse_records
 from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
 from glst.sources.quantities import ROLE_OF
 from glst.sources.regrid import onto, over_water
-from glst.sources.times import Times, times_of
+from glst.sources.times import PAST_HOUR, SNAPSHOT, Times, only_midnights, times_of
 from glst.sources.units import converter_for, label_of
 from glst.sources.variables import Match, is_land_mask
 
@@ -24,12 +25,14 @@ _GLSEA_CORNER = (38.87499, -75.88164)
 _NO_TIME = Times(("time",), np.zeros(1, int), np.zeros(1, "datetime64[ns]"), np.zeros(1))
 
 
-def piece_of(match: Match, dataset: xr.Dataset, missing: list[float], box: Box | None) -> Piece:
+def piece_of(
+    match: Match, dataset: xr.Dataset, missing: list[float], box: Box | None, among_days: bool
+) -> Piece:
     field, label = match.field, label_of(match)
     if not field.size:
         raise GlstError(f"{label} has no values. Check the selection that made it.")
     space = space_of(field, dataset, label)
-    times = _NO_TIME if match.name == "depth" else times_of(field, dataset, label)
+    times = _NO_TIME if match.name == "depth" else times_of(field, dataset, label, among_days)
     times = times if times.dims else times._replace(dims=("time",))
     stored = _with_only(field.variable, [*times.dims, *space.dims.values()], label)
     if match.name == "depth" and not space.dims:
@@ -37,6 +40,19 @@ def piece_of(match: Match, dataset: xr.Dataset, missing: list[float], box: Box |
     convert = converter_for(match, missing, _summed_seconds(field, times))
     space = within(space, box)
     return Piece(match.origin, stored, space, times, convert, _false_cells(match.name, space))
+
+
+def daily_files(matches: list[Match], datasets: dict[str, xr.Dataset]) -> set[str]:
+    """Variables of hourly products that come in several files, with no stamp but midnight."""
+    hourly = [
+        match for match in matches if match.field.attrs.get(PAST_HOUR) or match.field.attrs.get(SNAPSHOT)
+    ]
+    finer = {
+        match.name
+        for match in hourly
+        if not only_midnights(match.field, datasets[match.origin], label_of(match))
+    }
+    return {name for name, files in Counter(match.name for match in hourly).items() if files > 1} - finer
 
 
 def refuse_long_means(origin: str, dataset: xr.Dataset) -> None:
@@ -75,6 +91,13 @@ def join_pieces(
             grids += [piece] * (index == len(grids))
             groups.setdefault(index, []).append(piece)
         parts[name] = [_join(name, group, grids[index].space, masks) for index, group in groups.items()]
+        masked = {any(grid.matches(grids[index].space) for grid, _ in masks) for index in groups}
+        if name in (LATENT, SENSIBLE) and len(masked) > 1:
+            raise GlstError(
+                f"{name} is on several grids, and only some have a land mask, "
+                "which would put a step into it. "
+                "Give a mask for each grid, or none."
+            )
     if len(grids) == 1:
         return {name: each[0] for name, each in parts.items()}
     if all("station" in piece.space.dims for piece in grids):

@@ -68,6 +68,7 @@ _GRIB_RATES = by_spelling(
 _POSITIVE_UPWARD = {LATENT, SENSIBLE, "lwe_water_evaporation_rate"}  # here; at ECMWF nothing is
 # NCEP's fields as NCAR's subsetter and THREDDS name them.
 _NCEP_MEAN = r"(_l1_(fcst)?avg(_\d+)?|_surface_(mixed_intervals|\d+_hour)_average)"
+_CONVERTED_MEAN = r"(s?d[sl]wrf|lhtfl|shtfl|slhtf|ishf|prate)(_surface)?|avg_(sd[sl]wrf|slhtf|ishf)"
 _NCEP = {
     r"tmp_l103|temperature_height_above_ground": "air_temperature",
     r"u_grd_l103|u-component_of_wind_height_above_ground": "eastward_wind",
@@ -105,6 +106,9 @@ def _facts(name: str, attrs: dict[Any, Any], header: dict[Any, Any]) -> dict[str
         return {"standard_name": _GRIB_RATES[name], RUNNING: running, CLOSING: True}
     if name in _GRIB_RATES and _GRIB_RATES[name] in _POSITIVE_UPWARD and "GRIB_stepType" in attrs:
         return {"standard_name": ""}  # ecCodes says "upward" whatever the sign
+    # wgrib2 and CDO drop the intervals. Other NCEP products have these names, so the user says what they are.
+    if re.fullmatch(_CONVERTED_MEAN, name) and (name.endswith("_surface") or _is_ncep_through_cdo(header)):
+        return {RUNNING: True}
     for pattern, standard in _NCEP.items():
         if re.fullmatch(pattern, name):
             return {"standard_name": standard, RUNNING: bool(re.search(_NCEP_MEAN, name)), CLOSING: True}
@@ -125,6 +129,10 @@ def _centre(attrs: dict[Any, Any], header: dict[Any, Any]) -> str:
         return str(stated)
     text = " ".join(str(header.get(key, "")) for key in ("history", "institution", "DATA_SOURCE"))
     return "ecmf" if re.search("grib_to_netcdf|ECMWF|European Centre", text) else ""
+
+
+def _is_ncep_through_cdo(header: dict[Any, Any]) -> bool:
+    return "CDI" in header and "Environmental Prediction" in str(header.get("institution"))
 
 
 def _is_ecmwf_total(name: str, attrs: dict[Any, Any]) -> bool:

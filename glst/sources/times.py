@@ -34,7 +34,8 @@ class Times(NamedTuple):
     seconds: np.ndarray  # that each spans: 0 for an instant, NaN if that is not known
 
 
-def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Times:
+def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str, among_days: bool = False) -> Times:
+    """`among_days` says that the variable has other files, and that all their stamps are midnights."""
     name = _time_name(field, dataset, label)
     time = dataset.variables[name]
     calendar = _calendar(time)
@@ -44,22 +45,33 @@ def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Times:
         stamp = stamp + lead  # `time` is when each forecast began
     dims, end = tuple(map(str, stamp.dims)), stamp.values.ravel()
     steps = None if lead is None else lead.set_dims(stamp.sizes).transpose(*dims).values.ravel()
+    labels_days = _labels_days(end) or (among_days and end.size == 1)
     start, spans = end, _bounds(time, dataset, end, calendar, label)
     if spans:
         start, end = spans
     elif field.attrs.get(RUNNING):
         start = end - _running_lengths(end, steps, label)
-    elif field.attrs.get(PAST_HOUR) and not _labels_days(end):
+    elif field.attrs.get(PAST_HOUR) and not labels_days:
         start = end - _HOUR
     kept = _without_running_parts(start, end) if (start < end).any() else _without_spin_up(end, steps)
     length, middle = (end - start)[kept], ((start + end) / 2)[kept]
+    if field.attrs.get(RUNNING) and (length == _DAY).any():
+        raise GlstError(
+            f"{label} has been made daily from means since the start of each forecast, which a plain daily "
+            "mean gets wrong. Give the files as they were. If you allowed for that, rename the variable."
+        )
     if field.attrs.get(CLOSING) and not length.any() and (steps is None or steps[kept].all()):
         middle = middle - (0 if _is_daily(middle) else 1)
     stamps = _labelled(middle, calendar)
     real = ~np.isnat(stamps)
-    if not (length.any() or (field.attrs.get(SNAPSHOT) and not spans and not _labels_days(end))):
+    if not (length.any() or (field.attrs.get(SNAPSHOT) and not spans and not labels_days)):
         length = length + (0 if field.attrs.get(UNTOUCHED) else np.nan)
     return Times(dims, kept[real], stamps[real], length[real])
+
+
+def only_midnights(field: xr.DataArray, dataset: xr.Dataset, label: str) -> bool:
+    time = dataset.variables[_time_name(field, dataset, label)]
+    return not (_seconds(time.values, time, _calendar(time), label) % _DAY).any()
 
 
 def _time_name(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Any:
@@ -141,12 +153,16 @@ def _labels_days(seconds: np.ndarray) -> bool:
 def _running_lengths(end: np.ndarray, steps: np.ndarray | None, label: str) -> np.ndarray:
     if steps is not None and steps.any():
         return (steps - 1) % (6 * _HOUR) + 1 - (steps == 0) * 6 * _HOUR
-    if not _is_daily(end):
+    if _is_daily(end):
+        return np.full(len(end), _DAY)
+    if (end % (6 * _HOUR)).any():
         raise GlstError(
-            f"{label} holds means since the start of each forecast, and neither time bounds nor forecast "
-            "hours say when that was. Download it again with its time bounds."
+            f"{label} may hold means since the start of each forecast, and neither time bounds nor forecast "
+            "hours say when that was. Give the GRIB files, or keep only 00, 06, 12 and 18 UTC, "
+            "when cycles end. "
+            "If each value is of its own hour, rename the variable."
         )
-    return np.zeros(len(end))
+    return np.full(len(end), 6 * _HOUR)
 
 
 def _without_running_parts(start: np.ndarray, end: np.ndarray) -> np.ndarray:
