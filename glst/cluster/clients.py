@@ -88,7 +88,7 @@ def connect(
     if cluster and _open_client() in (None, *_unasked):
         return open_cluster(cluster)
     if cluster:
-        log.warning("Using the Dask client that is open, and not the run file's `cluster`.")
+        log.warning("Using the Dask client that is open, and not the file's `cluster`.")
     return nullcontext(current_client())
 
 

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from glst.cluster.spec import ClusterSpec
 from glst.config import read_yaml
 from glst.errors import GlstError, explain_invalid
 from glst.forecast.architectures import NETWORKS
@@ -114,7 +115,7 @@ class Data(_Settings):
                 return [anchor(each) for each in value]
             if isinstance(value, Path):
                 return folder / value.expanduser()
-            return value.relative_to(folder) if isinstance(value, Source) else value
+            return value.relative_to(folder) if isinstance(value, Source | ClusterSpec) else value
 
         return self.model_copy(update={key: anchor(value) for key, value in self})
 
@@ -137,6 +138,7 @@ class Study(Data):
     whole_series: bool = False
     hide: Clouds | None = None
     depth: float | None = Field(None, gt=0, le=QUANTITIES["depth"].high)
+    cluster: ClusterSpec | None = None
 
     @property
     def periods(self) -> dict[str, Period]:

@@ -36,14 +36,14 @@ def run_study(
 ) -> StudyResults:
     """Compare one-day-ahead forecasts as a study file, or a mapping of its keys, says. It resumes.
 
-    It runs on the current Dask cluster, unless given a `scheduler` or a number of local `workers`.
+    It runs on `scheduler` or `workers` if given, or else on your Dask client, or the study's `cluster`.
     """
     settings = Study.read(study)
     default = "study" if isinstance(study, Mapping) else Path(study).stem
     folder = Path(output or settings.output or default).expanduser().absolute()
     refuse_foreign(folder, _MARKER)
     _refuse_to_replace_an_input(settings, folder / _SERIES)
-    with connect(scheduler, workers):
+    with connect(scheduler, workers, settings.cluster):
         series = read_table(settings).reindex(
             Period(settings.train.first, settings.test.last).days.rename("date")
         )

@@ -23,18 +23,26 @@ from glst.sources.synthetic import synthetic_weather
 
 NODES, DAYS = 512, 15_341
 BATCH_SIZES = (2048, 32_768, 262_144, 1_048_576)
-MODELS = {"kayastha2023": {"max_steps": 400}, "hybrid": {"steps": 50}}
+MODELS = {"kayastha2023": {"max_steps": 200}, "hybrid": {"steps": 50}}
 LOCAL = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "memory_limit": 0}
 
 
-def whole_runs(folder):
-    """Train on the GPU worker. Then write each cube there, and on as many CPU workers as it had threads."""
+def gpu_worker():
+    return Client(n_workers=1, threads_per_worker=CORES, resources={"GPU": 1}, **LOCAL)
+
+
+def prepare(folder):
     synthetic_weather("1979/2020").to_zarr(folder / "weather.zarr", consolidated=False)
-    with Client(n_workers=1, threads_per_worker=CORES, resources={"GPU": 1}, **LOCAL) as client:
+    with gpu_worker() as client:
         for name, settings in MODELS.items():
-            start = time.perf_counter()
             glst.save_model(quick_model({"name": name, **settings}), folder / name)
-            print(f"{name}: brief training in {time.perf_counter() - start:.0f} s")
+        assert client.submit(networks.device).result() == "gpu"
+
+
+def whole_runs(folder):
+    """Write each cube on a new GPU worker, and on as many new CPU workers as it had threads."""
+    with gpu_worker() as client:
+        for name in MODELS:
             write_cube(folder, name, "gpu")
         assert client.submit(networks.device).result() == "gpu"
     with Client(n_workers=CORES, threads_per_worker=1, **LOCAL):
@@ -77,7 +85,7 @@ def network_alone(folder):
 
 
 if __name__ == "__main__":
-    stages = {stage.__name__: stage for stage in (whole_runs, network_alone)}
+    stages = {stage.__name__: stage for stage in (prepare, network_alone, whole_runs)}
     if len(sys.argv) > 1:
         stages[sys.argv[1]](Path(sys.argv[2]))
     else:
