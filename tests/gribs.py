@@ -17,7 +17,7 @@ CODES = {
 _KEYS = "discipline parameterCategory parameterNumber typeOfFirstFixedSurface scaledValueOfFirstFixedSurface"
 
 
-def message(name, cycle, step, values, mean=False, shape=(2, 3), packing="grid_simple"):
+def message(name, cycle, step, values, mean=False, shape=(2, 3), packing="grid_simple", **more):
     """On a grid of whole degrees from 42 N southwards and 83 W eastwards, finer if it is large."""
     cycle, spacing = pd.Timestamp(cycle), 1 if max(shape) < 10 else 0.25
     handle = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
@@ -41,7 +41,7 @@ def message(name, cycle, step, values, mean=False, shape=(2, 3), packing="grid_s
         "packingType": packing,
         "bitsPerValue": 14,
     }
-    for key, value in keys.items():
+    for key, value in [*keys.items(), *more.items()]:
         eccodes.codes_set(handle, key, value)
     values = np.broadcast_to(values, shape).astype(float).ravel()
     if np.isnan(values).any():

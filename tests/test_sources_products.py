@@ -92,6 +92,36 @@ def test_cfsr_running_means_in_netcdf(tmp_path, stamp):
         np.testing.assert_array_equal(series(open_forcing(source), SHORTWAVE), [25, 25])
 
 
+@pytest.mark.parametrize("pattern", ["{step}", "{cycle:%d%H}-{step}"])
+def test_cfsr_in_a_file_for_each_forecast_hour(tmp_path, pattern):
+    for cycle in gribs.cycles(2):
+        for step, mean in enumerate([777, *running_means(cycle)]):
+            with (tmp_path / pattern.format(cycle=cycle, step=step)).open("ab") as file:
+                file.write(gribs.message("dswsfc", cycle, step, mean, step > 0))
+                file.write(gribs.message("tmp2m", cycle, step, 273.15 + (step or 30)))
+    opened = open_forcing(tmp_path / "[0-9]*")
+    np.testing.assert_array_equal(series(opened, SHORTWAVE), [25, 25])
+    np.testing.assert_allclose(series(opened), [3.5, 3.5], atol=1e-3)
+
+
+def test_other_fields_of_a_grib_file_hide_no_weather(tmp_path):
+    layer = {"typeOfFirstFixedSurface": 106, "scaleFactorOfFirstFixedSurface": 2}
+    others = [{"mean": True, "typeOfStatisticalProcessing": 2}]  # the maximum, and then layers of soil
+    others += [layer | {"scaledValueOfFirstFixedSurface": top} for top in (0, 10)]
+    messages = [gribs.message("tmp2m", "2020-01-01", 6, 300, **keys) for keys in others]
+    messages += [gribs.message("tmp2m", cycle, 6, 278.15) for cycle in gribs.cycles(1)]
+    assert series(open_forcing(write(tmp_path / "a.grb2", messages))) == pytest.approx([5], abs=1e-3)
+    messages.append(gribs.message("tmp2m", "2020-01-02", 6, 278.15, shape=(3, 3)))
+    with pytest.raises(GlstError, match="on two grids"):
+        open_forcing(write(tmp_path / "b.grb2", messages))
+
+
+def test_an_index_without_its_file_is_no_match(tmp_path):
+    (tmp_path / "a.grb2.idx").touch()
+    with pytest.raises(GlstError, match="No file matches"):
+        open_forcing(tmp_path / "a.*")
+
+
 def test_running_means_of_unknown_length_are_refused():
     with pytest.raises(GlstError, match="neither time bounds nor forecast hours"):
         open_forcing(grid(100, "DSWRF_L1_Avg_1", "W m-2", hours(48)))
@@ -194,6 +224,7 @@ def test_era5_by_forecast_start_and_hour():
     [
         (grid(4e5, "ssrd", JOULES), "'J m-2 day-1' for the total of a whole day, or 'J m-2 h-1'"),
         (grid(4e5, "ssrd", JOULES, hours(4, "2020-01-01T12", "D")), "only 1 h of each day"),
+        (grid(4e5, "ssrd", JOULES, hours(4, "2020-01-01T12", "12h")), "only 2 h of each day"),
         (grid(280, "t2m", "K", hours(4, "2020-01-01T12", "D")), "only one instant of each day"),
         (grid(-50, "slhf", "W m-2", standard_name=LATENT), "no weather is recognised"),
         (grid(-1e4 * (np.arange(48) % 24 + 1), "slhf", JOULES, hours(48, "2020-01-01T01")), "ERA5-Land"),

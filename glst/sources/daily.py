@@ -75,8 +75,11 @@ def refuse_sparse_records(files: list[Times], is_forcing: bool, label: str) -> N
     if not is_forcing:
         return
     refuse_sparse_forcing(np.unique(stamps.astype("datetime64[D]")), label)
-    if samples_per_day(stamps) == 1 and (seconds < 0.75 * 86_400).any():
-        held = f"{np.nanmin(seconds) / 3600:g} h" if np.nanmin(seconds) else "one instant"
+    per_day = samples_per_day(stamps)
+    # Two instants tell a day's temperature well enough, but two hours do not tell its sunshine.
+    short = (per_day * seconds < 0.75 * 86_400) & (per_day < np.where(seconds > 0, 4, 2))
+    if short.any():
+        held = f"{per_day * least / 3600:g} h" if (least := seconds[short].min()) else "one instant"
         raise GlstError(
             f"{label} holds only {held} of each day, which is not the day's mean. "
             "Give records all through the day, every 6 h or more often."

@@ -40,9 +40,10 @@ def find_files(patterns: list[str]) -> list[Path]:
             raise GlstError(f"{pattern} is remote. Download it, or open it with xarray and pass the dataset.")
         path = Path(pattern).expanduser()
         names = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+        names = [name for name in names if not name.endswith(_SIDECARS)]
         if not names:
             raise GlstError(f"No file matches {pattern}, nor is it a catalog entry. Check the path.")
-        found |= dict.fromkeys(Path(name).resolve() for name in names if not name.endswith(_SIDECARS))
+        found |= dict.fromkeys(Path(name).resolve() for name in names)
     return list(found)
 
 

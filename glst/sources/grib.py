@@ -1,8 +1,8 @@
 """GRIB files as lazy datasets. A record is decoded only when it is asked for."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -132,20 +132,35 @@ def _grid(handle: int, index: int, path: Path) -> xr.Dataset:
 
 def _names(descriptions: dict[tuple, dict[str, Any]]) -> dict[tuple, str]:
     """ecCodes' names. Instants among a field's means are the step 0 of each forecast, and are left out."""
-    averaged = {kind[:-2] for kind, about in descriptions.items() if about["stepType"] != "instant"}
-    names: dict[tuple, str] = {}
-    for kind, about in descriptions.items():
-        if about["stepType"] == "instant" and kind[:-2] in averaged:
-            continue
-        name = about["cfVarName"]
-        if about["typeOfLevel"] not in _SURFACE_LEVELS:
-            name += f"_{about['typeOfLevel']}_{about['level']}"
-        if name in names.values():
-            raise GlstError(
-                f"A GRIB file holds {name} in two forms or on two grids. Split it with `grib_copy`."
-            )
-        names[kind] = name if name != "unknown" else "_".join(map(str, ["parameter", *kind[:-1]]))
+    averaged = {kind[:-2] for kind, about in descriptions.items() if about["stepType"] in ("avg", "accum")}
+    names = {
+        kind: _name(kind, about)
+        for kind, about in descriptions.items()
+        if about["stepType"] != "instant" or kind[:-2] not in averaged
+    }
+    # ecCodes rounds levels, so that layers of soil share a name.
+    shared = _repeated(names.values())
+    names |= {kind: _numbered(name, kind[:-2]) for kind, name in names.items() if name in shared}
+    if twice := _repeated(names.values()):
+        raise GlstError(
+            f"A GRIB file holds {twice[0]} in two forms or on two grids. Split it with `grib_copy`."
+        )
     return names
+
+
+def _name(kind: tuple, about: dict[str, Any]) -> str:
+    if about["cfVarName"] == "unknown":
+        return _numbered("parameter", kind[:-1])
+    level = "" if about["typeOfLevel"] in _SURFACE_LEVELS else f"_{about['typeOfLevel']}_{about['level']}"
+    return about["cfVarName"] + level
+
+
+def _numbered(name: str, codes: tuple) -> str:
+    return "_".join(map(str, [name, *codes]))
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def _field(

@@ -15,7 +15,16 @@ from glst.sources.daily import plan_days, refuse_sparse_records
 from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
 from glst.sources.quantities import ROLE_OF
 from glst.sources.regrid import onto, over_water
-from glst.sources.times import PAST_HOUR, SNAPSHOT, Times, only_midnights, times_of
+from glst.sources.times import (
+    CLOSING,
+    PAST_HOUR,
+    RUNNING,
+    SNAPSHOT,
+    Times,
+    only_midnights,
+    times_of,
+    without_overlaps,
+)
 from glst.sources.units import converter_for, label_of
 from glst.sources.variables import Match, is_land_mask
 
@@ -160,6 +169,7 @@ def _join(
 ) -> xr.DataArray:
     if name == "depth" and len(pieces) > 1:
         raise GlstError(f"Both {pieces[0].origin} and {pieces[1].origin} hold {name}. Name one of them.")
+    pieces = _without_overlaps(pieces)
     stamps = {piece.origin: piece.times.stamps for piece in pieces}
     if name != "depth":
         refuse_sparse_records([piece.times for piece in pieces], name not in ROLE_OF, pieces[0].convert.label)
@@ -171,6 +181,19 @@ def _join(
         for water in (water for grid, water in masks if grid.matches(space)):
             array = over_water(array, water)
     return array.isel(time=0, drop=True) if name == "depth" else array
+
+
+def _without_overlaps(pieces: list[Piece]) -> list[Piece]:
+    cycled = {
+        piece.origin: piece.times
+        for piece in pieces
+        if piece.stored.attrs.get(CLOSING) or piece.stored.attrs.get(RUNNING)
+    }
+    if len(cycled) < 2:
+        return pieces
+    times = dict(zip(cycled, without_overlaps(list(cycled.values())), strict=True))
+    pieces = [piece._replace(times=times.get(piece.origin, piece.times)) for piece in pieces]
+    return [piece for piece in pieces if piece.times.records.size]
 
 
 def _on_all_stations(parts: dict[str, list[xr.DataArray]]) -> dict[str, xr.DataArray]:

@@ -61,12 +61,28 @@ def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str, among_days: b
             "mean gets wrong. Give the files as they were. If you allowed for that, rename the variable."
         )
     if field.attrs.get(CLOSING) and not length.any() and (steps is None or steps[kept].all()):
-        middle = middle - (0 if _is_daily(middle) else 1)
+        middle = middle - (0 if _is_daily(middle) and not field.attrs.get(UNTOUCHED) else 1)
     stamps = _labelled(middle, calendar)
     real = ~np.isnat(stamps)
     if not (length.any() or (field.attrs.get(SNAPSHOT) and not spans and not labels_days)):
         length = length + (0 if field.attrs.get(UNTOUCHED) else np.nan)
     return Times(dims, kept[real], stamps[real], length[real])
+
+
+def without_overlaps(files: list[Times]) -> list[Times]:
+    """NCEP's records, less those that another file repeats: each forecast hour may have its own files."""
+    middle = (np.concatenate([each.stamps for each in files]) - _EPOCH) / np.timedelta64(1, "s")
+    half = np.nan_to_num(np.concatenate([each.seconds for each in files])) / 2
+    if half.any():
+        kept = np.isin(np.arange(len(middle)), _without_running_parts(middle - half, middle + half))
+    else:
+        later = middle % 60 == 59  # `times_of` sets every step but 0 back by a second
+        kept = later | ~np.isin(middle // _DAY, middle[later] // _DAY)
+    owns = np.split(kept, np.cumsum([len(each.records) for each in files])[:-1])
+    return [
+        Times(each.dims, each.records[own], each.stamps[own], each.seconds[own])
+        for each, own in zip(files, owns, strict=True)
+    ]
 
 
 def only_midnights(field: xr.DataArray, dataset: xr.Dataset, label: str) -> bool:
