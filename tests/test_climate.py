@@ -146,6 +146,14 @@ def test_a_trend_made_of_a_step_is_marked_and_a_steady_one_is_not():
     assert result.step_could_explain.values.tolist() == [True, False]
 
 
+def test_a_step_after_both_periods_explains_no_change():
+    yearly = red_noise((42, 100), 0) + (YEARS >= 1990)[:, None]
+    stepped = by_year(yearly).assign_coords(forcing_step=("time", DAYS == "2011-01-01"))
+    result = glst.period_change(stepped, "1980/1989", "1990/1999", seasons="annual").compute()
+    assert result.significant.any()
+    assert not result.step_could_explain.any()
+
+
 def test_steps_are_found_and_seldom_made_up():
     def forcing(seed):
         weather = (
@@ -158,6 +166,7 @@ def test_steps_are_found_and_seldom_made_up():
     [(year, [what])] = find_steps({"erie": stepped}).items()
     assert (year, what[:3], float(what.split()[1])) == (1995, "c +", pytest.approx(3, abs=0.7))
     assert list(find_steps({"erie": forcing(0)["2008":"2013"]}, "cfsr")) == [2011]
+    assert not find_steps({"erie": forcing(0)["2008":"2013"]}, "/global/cfs/cdirs/era5/*.nc")
 
 
 def test_a_cube_records_a_step_in_its_forcing(client, mesh, caplog):
@@ -230,6 +239,14 @@ def test_crossing_dates():
     assert south.spring.sel(year=2000).dt.strftime("%Y-%m") == "1999-09"
 
 
+def test_each_lake_has_the_summer_of_its_own_hemisphere():
+    cube = ponds.bare_mesh(["north", "south"], [170, 170], [60, -45]).assign_coords(time=DAYS)
+    cube["lst"] = ("time", "node"), np.column_stack([CYCLE, CYCLE.shift(183)])
+    for data in (cube.chunk(node=1), glst.lake_means(cube)):
+        spring = glst.crossing_dates(data).spring.sel(year=2000)
+        assert spring.dt.strftime("%Y-%m").values.tolist() == ["2000-03", "1999-09"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -240,6 +257,7 @@ def test_crossing_dates():
         (lambda: glst.trend(SERIES.resample("MS").mean()), "one value a day"),
         (lambda: glst.seasonal_means(SERIES, seasons=["summer"]), "no season"),
         (lambda: glst.period_change(SERIES, "1979/1998", "1998/2020"), "separate years"),
+        (lambda: glst.period_change(SERIES, "1979/1998-06", "1999/2020"), "cuts a year"),
     ],
 )
 def test_refusals(call, message):

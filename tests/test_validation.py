@@ -136,6 +136,15 @@ def test_lake_means_are_compared_over_the_area_that_both_cover(mesh):
     assert set(result.table.lake) == {"north"}
 
 
+def test_references_may_give_other_places_the_same_name(mesh):
+    here = buoys(MODELLED).isel(station=[0])
+    there = (here - 0.4).assign_coords(lon=here.lon - 0.1).assign_attrs(units="degC")
+    nowhere = here.assign_coords(lon=here.lon * np.nan)
+    references = {"nowhere": nowhere, "here": here, "there": there}
+    result = glst.validate(cube_of(mesh, MODELLED), references, test=2005)
+    assert [row(result, reference=name).rmse for name in ("here", "there")] == pytest.approx([0, 0], abs=0.01)
+
+
 def test_days_of_ice_are_reported_apart(mesh):
     frozen, charted = DAYS.month == 2, DAYS.month == 3
     references = {"grid": product(OBSERVED).where(~frozen[:, None, None], 0.2), "buoy": buoys(OBSERVED)}

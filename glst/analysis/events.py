@@ -14,7 +14,7 @@ from glst.sources.quantities import FROZEN_BELOW
 
 LEAST_BASELINE_YEARS = 10
 _YEARLY = {"events": "1", "days": "day", "max_intensity": "K", "cumulative_intensity": "K day"}
-_SUMMER_DAYS = 92
+_SUMMERS = ((166, 258), (-15, 77))  # in days from 1 January: from mid-June, and in the south mid-December
 
 
 def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> xr.Dataset:
@@ -59,17 +59,19 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
     """
     daily = whole_series(as_daily(data))
     days = daily.indexes["time"]
-    if southern is None:
-        southern = "lat" in daily.coords and bool(daily.lat.mean() < 0)
+    by_latitude = daily.lat < 0 if "lat" in daily.coords else False
+    south = xr.zeros_like(daily.isel(time=0, drop=True), bool) | (
+        by_latitude if southern is None else southern
+    )
     years = np.arange(days.year[0], days.year[-1] + 1)
     new_year = xr.DataArray((years - 1970).astype("datetime64[Y]").astype("datetime64[ns]"), {"year": years})
     offset = (new_year - days[0].to_datetime64()) // np.timedelta64(1, "D")
-    first = offset.values + (-15 if southern else 166)  # mid-December or mid-June
     spring, autumn = xr.apply_ufunc(
         _crossings,
         daily,
-        kwargs={"summers": np.column_stack([first, first + _SUMMER_DAYS]), "level": level},
-        input_core_dims=[["time"]],
+        south,
+        kwargs={"new_years": offset.values, "level": level},
+        input_core_dims=[["time"], []],
         output_core_dims=[["year"]] * 2,
         dask="parallelized",
         output_dtypes=[np.float32] * 2,
@@ -95,9 +97,13 @@ def _labelled(daily: xr.DataArray, arrays: dict[str, xr.DataArray], units: dict[
     return result
 
 
-def _crossings(block: np.ndarray, summers: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
+def _crossings(
+    block: np.ndarray, south: np.ndarray, new_years: np.ndarray, level: float
+) -> tuple[np.ndarray, ...]:
     rows = np.require(block.reshape(-1, block.shape[-1]), requirements=["C", "W"])
-    found = np.stack([climate.crossings(series, summers, level) for series in rows], axis=1)
+    summers = [np.add.outer(new_years, each) for each in _SUMMERS]
+    places = zip(rows, np.ravel(south).tolist(), strict=True)
+    found = np.stack([climate.crossings(series, summers[side], level) for series, side in places], axis=1)
     return tuple(found.reshape(2, *block.shape[:-1], -1))
 
 

@@ -15,6 +15,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     lakes, area = lake_nodes(cube), cube.area.values
     means = xr.Dataset({"lst": area_means(cube.lst, cube)}, attrs=cube.attrs)
     means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})
+    means.coords["lat"] = area_means(cube.lat, cube).variable  # `crossing_dates` needs the hemisphere
     means.lst.attrs = {
         "long_name": "lake-wide mean surface temperature",
         "units": cube.lst.attrs.get("units", ""),

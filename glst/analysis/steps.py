@@ -1,5 +1,6 @@
 """Steps in the forcing. A change in a reanalysis's model or data leaves one, and it passes for a trend."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +10,7 @@ from glst.analysis.regression import first_coefficient
 
 LEAST_YEARS = 10
 CFSR_CHANGE = 2011
+_CFSR_NAME = re.compile("cfs[_-]?(r|v2)", re.I)  # a bare `cfs` is also the name of file systems
 _LEAST_SIDE_YEARS = 3
 _FALSE_ALARMS = 0.05  # the chance of any, over all lakes, variables and years
 
@@ -21,7 +23,7 @@ def find_steps(lake_means: Mapping[str, pd.DataFrame], source: str = "") -> dict
     """
     daily = pd.concat(lake_means, axis=1)
     steps: dict[int, list[str]] = {}
-    if "cfs" in source.lower() and daily.index[0].year < CFSR_CHANGE <= daily.index[-1].year:
+    if _CFSR_NAME.search(source) and daily.index[0].year < CFSR_CHANGE <= daily.index[-1].year:
         steps[CFSR_CHANGE] = ["CFSv2 takes over from CFSR"]
     by_year = daily.groupby(daily.index.year)
     annual = by_year.mean()[by_year.size() >= 365]

@@ -46,6 +46,10 @@ def period_change(
     first, second = (Period.spanning(as_daily(daily, each).indexes["time"]) for each in (before, after))
     if first.last.year >= second.first.year:
         raise GlstError(f"{first} must end in an earlier year than {second} begins in. Give separate years.")
+    days = daily.indexes["time"]
+    for each in (first, second):
+        if (each.holds(days) != days.year.isin(each.days.year)).any():
+            raise GlstError(f"{each} cuts a year in two. Give whole years, and choose months with `seasons`.")
     return change_of_means(seasonal_means(daily, seasons=seasons), first, second, step_years(daily), alpha)
 
 
@@ -72,7 +76,8 @@ def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.0
 def change_of_means(
     means: xr.DataArray, before: Period, after: Period, steps: Sequence[int], alpha: float = 0.05
 ) -> xr.Dataset:
-    places, means = means, means.reset_coords(drop=True)
+    places = means.sel(year=slice(before.first.year, after.last.year))  # a step outside explains nothing
+    means = places.reset_coords(drop=True)
     early, late = (
         (means.year >= each.first.year) & (means.year <= each.last.year) for each in (before, after)
     )

@@ -87,7 +87,9 @@ def validate(
     for name, reference in opened.items():
         days = reference.indexes["time"].intersection(cube.indexes["time"])
         found = (
-            _compare(cubes.on(days), on_days(reference, days), cover, stations, tested) if len(days) else None
+            _compare(cubes.on(days), on_days(reference, days), cover, stations[name], tested)
+            if len(days)
+            else None
         )
         if found is None or not found.rows:
             log.warning("%s shares no day and lake with the cube, so it is not scored.", name)
@@ -127,10 +129,10 @@ def _compare(
     elif is_grid(reference):
         tallies, maps, packed = pairing.at_nodes(cubes, reference, ice, calendars)
         lazy |= {"point": pairing.at_points(cubes, reference, ice, stations, packed)} if len(stations) else {}
-    elif len(own := stations[stations.index.isin(reference.station.values)]):
-        lazy["point"] = pairing.at_points(cubes, reference, ice, own, None)
+    elif len(stations):
+        lazy["point"] = pairing.at_points(cubes, reference, ice, stations, None)
     fetch(reference, ice and ice.sel(time=slice(days[0], days[-1])))
-    [(tallies, maps, series)] = gather([compute(_together(tallies, maps, lazy))], "Validating")
+    [(tallies, maps, series)] = gather(compute([_together(tallies, maps, lazy)]), "Validating")
     models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
     rows = [
         {"level": "node", "lake": lake, "place": lake, **row}
@@ -194,19 +196,20 @@ def _seasonal_means(blocks: list[np.ndarray], days: pd.DatetimeIndex) -> xr.Data
     )
 
 
-def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> pd.DataFrame:
-    """The references' stations that lie in the lakes; or, if they have none, the nine NDBC buoys that do."""
+def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> dict[str, pd.DataFrame]:
+    """Each reference's points in the lakes. A grid takes the others' stations, or else the NDBC buoys."""
     if "face_nodes" not in cube.variables:
-        return pd.DataFrame()
-    given = [
-        each.reset_coords()[["lon", "lat"]].to_dataframe()
-        for each in references.values()
-        if "station" in each.dims
-    ]
-    places = pd.concat(given) if given else pd.DataFrame.from_dict(POSITIONS, "index", columns=["lat", "lon"])
-    places = places[~places.index.duplicated()]
+        return dict.fromkeys(references, pd.DataFrame())
+    own = {name: _afloat(each, cube) for name, each in references.items() if "station" in each.dims}
+    buoys = pd.DataFrame.from_dict(POSITIONS, "index", columns=["lat", "lon"])
+    every = pd.concat(own.values()) if own else pairing.points_on_water(buoys, cube)
+    return dict.fromkeys(references, every[~every.index.duplicated()]) | own
+
+
+def _afloat(reference: xr.Dataset, cube: xr.Dataset) -> pd.DataFrame:
+    places = reference.reset_coords()[["lon", "lat"]].to_dataframe()
     points = pairing.points_on_water(places, cube)
-    if given and (outside := places.index.difference(points.index)).size:
+    if (outside := places.index.difference(points.index)).size:
         log.warning("These stations have no position, or none in the cube's lakes: %s.", ", ".join(outside))
     return points
 
