@@ -6,6 +6,7 @@ from archive_server import SHORE, signal
 
 import glst
 from glst.archives import fetch
+from glst.archives.reanalyses import Era5
 from glst.errors import GlstError
 
 BOX = [-84, 44, -83.5, 44.5]
@@ -78,6 +79,13 @@ def test_heat_fluxes_at_the_shore_come_from_water(server, entry, month):
 
 def test_a_lake_that_the_mask_lacks_keeps_the_flux_of_land(server, caplog):
     assert_known(read("era5", box=[-84, 50, -84, 50], period="2011-01", variables=[LATENT])[LATENT], 260)
+    assert "those of land" in caplog.text
+
+
+def test_a_mask_on_another_grid_is_not_passed_over(server, monkeypatch, caplog):
+    water = Era5.water
+    monkeypatch.setattr(Era5, "water", lambda *given: (at := water(*given)).assign_coords(lon=at.lon + 0.1))
+    read("era5", box=[-84, 45.6, -84, 45.6], period="2011-01", variables=[LATENT])
     assert "those of land" in caplog.text
 
 

@@ -87,11 +87,11 @@ class Reanalysis(Gridded):
         except web.DownloadError as error:
             advice = "That is the land mask. To use fluxes that mix land and water, set `land_mask: false`."
             raise type(error)(f"{error} {advice}") from None
-        if not water.any():
-            _warn_of_no_water(self.name, box)
         water = water.reindex(
             lat=field.lat, lon=field.lon, method="nearest", tolerance=0.01, fill_value=False
         )
+        if not water.any():  # as also when the mask is on another grid
+            _warn_of_no_water(self.name, box)
         return over_water(field, water).compute(scheduler="synchronous")
 
     def request(self, piece: Piece) -> Download:
