@@ -415,6 +415,18 @@ def test_appeears_keeps_its_dates_and_land_reaches_no_node(tmp_path):
         assert observed[:, 1].isnull().all()  # the night's error is over 2 K
 
 
+def test_appeears_of_eight_day_means_is_refused(tmp_path):
+    with pytest.raises(GlstError, match="means of eight days"):
+        open_target(appeears(tmp_path / "MOD11A2.061_1km_aid0001.nc"))
+
+
+@pytest.mark.parametrize("label", ["MS", "ME"])
+def test_monthly_means_with_no_bounds_are_no_target(label):
+    with pytest.raises(GlstError, match="such as months"):
+        open_target(grid(5, "sst", time=hours(12, step=label)))
+    assert open_target(grid(5, "sst", time=hours(12, "2020-01-01T12", label))).sizes["time"] == 12
+
+
 def test_cfsr_that_a_tool_has_converted(tmp_path):
     stated = {"variables": {SHORTWAVE: "DSWRF_surface"}}
     data = grid(

@@ -52,6 +52,8 @@ def from_appeears(dataset: xr.Dataset, origin: str) -> xr.Dataset:
     names = [name for pair in PASSES.values() for name in pair]
     if absent := [name for name in names if name not in dataset]:
         raise GlstError(f"{origin} lacks {absent[0]}. Order the layers {', '.join(names)} together.")
+    if re.search("M[OY]D11A2|8-day", f"{Path(origin).name} {dataset[names[0]].attrs.get('long_name')}"):
+        raise GlstError(f"{origin} holds means of eight days. Give the daily product, MOD11A1 or MYD11A1.")
     version = dataset[names[0]].encoding.get("version")
     lazy = dataset[names].chunk({"time": "auto"}, token=version)
     passes = {}
