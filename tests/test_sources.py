@@ -172,7 +172,7 @@ def test_other_formats(tmp_path, start, message):
         (grid(name="t2m"), {"variables": {"t2m": AIR}}, "canonical name comes first"),
         (grid(), {"variables": {AIR: "t2m"}}, "no variable 't2m'"),
         (grid(), {"units": {"t2m": "K"}}, "no variable 't2m'"),
-        (grid(), {"unit": {AIR: "K"}}, "unit: Extra"),
+        (grid(), {"unit": {AIR: "K"}}, "`unit` is not a known key.*units"),
         (grid().expand_dims(level=[850, 1000]), {}, "2 values along 'level'"),
         (grid().drop_vars(["lat", "lon"]), {}, "with its coordinates"),
         (grid(lat=(4e6, 5e6)), {}, "not in degrees"),

@@ -23,7 +23,7 @@ from glst.sources.grids import (
 from glst.sources.hints import Hints
 from glst.sources.modis import from_appeears, is_appeears
 from glst.sources.products import LATENT, SENSIBLE, explained
-from glst.sources.quantities import ICE_CODE, OWN_NAME, QUANTITIES, ROLE_OF, SEES_LAND, Role
+from glst.sources.quantities import ICE_CODE, NAME_OF_ROLE, OWN_NAME, QUANTITIES, SEES_LAND, Role
 from glst.sources.tables import is_table, join_columns, read_table
 from glst.sources.units import Converter, converter_for
 from glst.sources.variables import Match, match_variables, recognise
@@ -56,7 +56,7 @@ def from_xarray(
         data = data.rename("unnamed" if data.name is None else data.name)
         # A lone array can only be the one variable asked for, unless it says that it is another.
         if role != "forcing" and not hints.variables and not recognise(data):
-            name = {own: name for name, own in ROLE_OF.items()}.get(role, "lst")
+            name = NAME_OF_ROLE.get(role, "lst")
             hints = Hints(variables={name: str(data.name)}).over(hints)
         data = data.to_dataset()
     return _from_grids({origin: data}, role, hints, box).assign_attrs(source=source)

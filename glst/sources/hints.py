@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from glst.errors import GlstError
+from glst.errors import GlstError, explain_invalid
 from glst.sources.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
 
 
@@ -62,11 +62,7 @@ class Hints(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            faults = [
-                ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
-                for fault in error.errors()
-            ]
-            raise GlstError(f"The source is not valid: {'; '.join(faults)}.") from None
+            raise GlstError(f"The source is not valid. {explain_invalid(error, cls)}") from None
 
     def over(self, other: "Hints") -> "Hints":
         """These hints, with `other` supplying what they leave out."""

@@ -39,6 +39,7 @@ QUANTITIES = WEATHER | {
     "ice_concentration": Quantity("%", 0, 100.5),
 }
 ROLE_OF: dict[str, Role] = {"lst": "target", "depth": "depth", "ice_concentration": "ice"}  # others: forcing
+NAME_OF_ROLE = {role: name for name, role in ROLE_OF.items()}
 FROZEN_BELOW = 0.21  # degC; water observed this cold counts as ice
 GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration from 5%
 

@@ -13,6 +13,7 @@ from glst.sources.quantities import (
     CANONICAL_NAME,
     DOWNWARD,
     LAND_MASK,
+    NAME_OF_ROLE,
     NEGATED,
     OWN_NAME,
     ROLE_OF,
@@ -88,7 +89,7 @@ def _stated_for(role: Role, hints: Hints) -> dict[str, str]:
 
 
 def _example(role: Role) -> str:
-    name = {own: name for name, own in ROLE_OF.items()}.get(role, "air_temperature")
+    name = NAME_OF_ROLE.get(role, "air_temperature")
     return f"`variables: {{{name}: NAME_IN_FILE}}`"
 
 
