@@ -151,7 +151,7 @@ def _write_copy(dataset: xr.Dataset, path: Path) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     days = max(time_chunks([366], int(np.prod(next(iter(dataset.values())).shape[1:])), merge=False))
     copy = dataset.assign({name: array.variable.chunk({"time": days}) for name, array in dataset.items()})
-    gather([compute(copy.drop_encoding().to_zarr(partial, compute=False, consolidated=False))], "Making days")
+    gather(compute([copy.drop_encoding().to_zarr(partial, compute=False, consolidated=False)]), "Making days")
     partial.rename(path)
 
 

@@ -1,6 +1,8 @@
 import dataclasses
+import gc
 import subprocess
 import sys
+from unittest import mock
 
 import cloudpickle
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import xarray as xr
 
 import glst
+from glst import parcels
 from glst.cube import inference
 from glst.models.kayastha2023 import Kayastha2023
 from glst.models.method import Tile
@@ -160,6 +163,27 @@ def test_no_model_or_weights_sit_in_the_task_graph(hybrid_model):
     weather = ponds.weather("2004/2005").isel(lon=slice(1, 5), lat=slice(1, 5))
     cube = glst.reconstruct(dataclasses.replace(hybrid_model, lakes=heavy), weather, 2005)
     assert len(cloudpickle.dumps(dict(cube.lst.data.dask))) < weather.nbytes + 200_000
+
+
+def test_weather_in_memory_reaches_workers_as_files_that_go_when_it_does(water_model, client, tmp_path):
+    weather = ponds.weather().interp(lon=np.linspace(-85, -82.5, 21), lat=np.linspace(43.5, 46, 21))
+    opened, sizes, send = glst.open_forcing(weather), [], client.compute
+
+    def measured(work):
+        sizes.append(len(cloudpickle.dumps(work)))
+        return send(work)
+
+    with mock.patch.object(client, "compute", measured):
+        cube = glst.write(glst.reconstruct(water_model, opened, same_product=True), tmp_path / "lst.zarr")
+    assert len(sizes) == 2
+    assert max(sizes) < weather.nbytes / 20
+    np.testing.assert_allclose(cube.lst.sel(time="2005"), lst(water_model), atol=0.006)
+    kept, files = cloudpickle.dumps(opened), list(parcels._folder().glob("*.npy"))
+    assert len(files) == 3
+    del opened
+    gc.collect()
+    assert not any(path.exists() for path in files)
+    np.testing.assert_allclose(cloudpickle.loads(kept).air_temperature, weather.air_temperature, atol=1e-5)
 
 
 def test_a_script_with_no_client_and_no_main_guard_works_without_tensorflow(paper_model, tmp_path):

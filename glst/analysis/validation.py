@@ -20,6 +20,7 @@ from glst.cluster import compute
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
 from glst.models.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
+from glst.parcels import chunked
 from glst.period import Period
 from glst.progress import gather
 from glst.sources import open_ice, open_target
@@ -216,7 +217,7 @@ def _afloat(reference: xr.Dataset, cube: xr.Dataset) -> pd.DataFrame:
 
 def _lazy(cube: xr.Dataset) -> xr.Dataset:
     return cube.assign(
-        {name: cube[name].variable.chunk().transpose("time", "node") for name in OUTPUTS if name in cube}
+        {name: chunked(cube[name].variable, {}).transpose("time", "node") for name in OUTPUTS if name in cube}
     )
 
 

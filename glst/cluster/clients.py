@@ -1,6 +1,7 @@
 """The client that a piece of work uses."""
 
 import atexit
+import gc
 import importlib
 import json
 import logging
@@ -10,12 +11,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Worker, WorkerPlugin, get_client
+from distributed import Client, Future, Worker, WorkerPlugin, get_client
 
 from glst.cluster.batch import batch_workers
 from glst.cluster.local import local_workers
 from glst.cluster.spec import ClusterLike, ClusterSpec
 from glst.errors import GlstError
+from glst.parcels import lending
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
@@ -51,8 +53,13 @@ class _ImportFirst(WorkerPlugin):
     name, idempotent = "glst-imports", True
 
     def setup(self, worker: Worker) -> None:
-        for module in ("dask.array", "xarray", "glst.models.training"):
-            importlib.import_module(module)
+        gc.disable()  # modules are never garbage, and searching them slows both the start and the exit
+        try:
+            for module in ("dask.array", "xarray", "glst.models.training"):
+                importlib.import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 def open_cluster(cluster: ClusterLike = None, **keys: Any) -> Client:
@@ -92,9 +99,10 @@ def connect(
     return nullcontext(current_client())
 
 
-def compute(work: Any) -> Any:
-    """Futures for Dask collections, on the current cluster."""
-    return current_client().compute(work)
+def compute(work: list[Any]) -> list[Future]:
+    """Start Dask collections on the current cluster. Keep them until the futures are done with."""
+    with lending():
+        return current_client().compute(work)
 
 
 def _open_client() -> Client | None:

@@ -37,6 +37,7 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.folders import disk_errors, exclusive, refuse_foreign
 from glst.models.forcing import BLOCK_NODES, as_task
+from glst.parcels import chunked
 from glst.progress import gather
 
 log = logging.getLogger(__name__)
@@ -88,12 +89,12 @@ def _write_whole(cube: xr.Dataset, path: Path) -> None:
     }
     cube = cube.assign(
         {
-            name: array.variable.chunk({dim: chunks.get(str(dim), -1) for dim in array.dims})
+            name: chunked(array.variable, {dim: chunks.get(str(dim), -1) for dim in array.dims})
             for name, array in cube.items()
         }
     )
     with replacement(path) as new:
-        gather([compute(with_loaded_coordinates(cube).to_zarr(new, compute=False, zarr_format=3))], "Writing")
+        gather(compute([with_loaded_coordinates(cube).to_zarr(new, compute=False, zarr_format=3)]), "Writing")
 
 
 def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:

@@ -30,7 +30,7 @@ from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, Tile, on_raster, plan_raster
 from glst.exports.selection import FORMAT, FORMAT_KEY, as_cube, block_days, slab_days
 from glst.fingerprint import fingerprint
-from glst.parcels import shipped
+from glst.parcels import chunked, shipped
 from glst.progress import gather
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ def _record(path: Path, names: list[str], days: range) -> dict[str, int]:
 def _compute_regions(cube: xr.Dataset, raster: Raster, path: Path, todo: list[range]) -> None:
     names, step = list(map(str, cube)), slab_days(cube)
     tiles = shipped(raster.wet_tiles, "tiles")
-    slabs = [array.variable.chunk({"time": step, "node": -1}).data.to_delayed() for array in cube.values()]
+    slabs = [chunked(array.variable, {"time": step, "node": -1}).data.to_delayed() for array in cube.values()]
     tasks = [
         dask.delayed(_write_region)(
             path, names, days, tiles, *(each[days.start // step, 0] for each in slabs)

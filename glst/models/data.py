@@ -14,7 +14,7 @@ from distributed import Future
 from scipy.ndimage import maximum_filter1d
 
 from glst.archives import fetch
-from glst.cluster import Tasks, current_client
+from glst.cluster import Tasks, compute, current_client
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh import MEAN_DEPTH_M
@@ -198,8 +198,7 @@ def load_training_data(
         )
         for block in prepared.blocks
     ]
-    client = current_client()
-    shards = client.compute(tasks)
+    client, shards = current_client(), compute(tasks)
     tallies = gather(client.map(_tally, shards), "Reading the target")
     lakes, submitter = [], Tasks(client)
     for name, nodes in where.items():

@@ -42,7 +42,7 @@ class Seasons(NamedTuple):
     @classmethod
     def of(cls, cube: xr.Dataset) -> "Seasons":
         lazy = seasonal_means(cube, seasons=ALL_SEASONS)
-        [nodes] = gather([compute(lazy.data)], "Averaging seasons")
+        [nodes] = gather(compute([lazy.data]), "Averaging seasons")
         means = lazy.copy(data=nodes)
         means = means.isel(season=means.notnull().any(["year", "node"]).values)
         return cls(cube, means, area_means(means, cube))

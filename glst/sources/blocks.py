@@ -16,6 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from glst.errors import GlstError
+from glst.parcels import chunked
 from glst.sources.axes import Space
 from glst.sources.daily import Days, Share
 from glst.sources.times import Times
@@ -153,7 +154,7 @@ def _blocks(piece: Piece) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]
     cells = stored.size // count
     if "version" not in stored.encoding or stored.chunks:
         sizes = time_chunks(stored.chunksizes.get(along, [count]), cells, merge=False)
-        data = stored.chunk(dict.fromkeys(stored.dims, -1) | {along: sizes}).data
+        data = chunked(stored, dict.fromkeys(stored.dims, -1) | {along: sizes}).data
         spans_of = pairwise(inner * np.cumsum([0, *sizes]))
         keys = ((data.name, *index) for index in np.ndindex(data.numblocks))
         return [(np.arange(*span), TaskRef(key)) for span, key in zip(spans_of, keys, strict=True)], [data]
