@@ -1,5 +1,7 @@
 """The command line: a thin layer on the pipeline, which is imported only when a command runs."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -245,6 +247,8 @@ def _stop(number: int, _: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # these two spare a command some seconds of searching its modules for garbage
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _stop)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
