@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -105,3 +106,13 @@ def test_a_stray_decimal_comma_before_an_empty_cell_is_refused(tmp_path):
     )
     with pytest.raises(GlstError, match=r"line 3.*decimal points"):
         open_forcing(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("every", ["MS", "ME"])
+def test_monthly_means_do_not_pass_for_readings_of_one_day(tmp_path, every):
+    water = pd.Series(5.0, pd.date_range("2020", periods=12, freq=every, name="date"), name="lst (degC)")
+    water.to_csv(tmp_path / "means.csv")
+    with pytest.raises(GlstError, match="as monthly means are dated"):
+        open_target(tmp_path / "means.csv")
+    water.shift(10, "h").to_csv(tmp_path / "readings.csv")
+    assert open_target(tmp_path / "readings.csv").lst.count() == 12

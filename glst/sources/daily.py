@@ -71,7 +71,7 @@ def refuse_sparse_records(files: list[Times], is_forcing: bool, label: str) -> N
         np.concatenate([getattr(each, name) for each in files]) for name in ("stamps", "seconds")
     )
     if (seconds > 1.5 * 86_400).any() or (
-        not is_forcing and np.isnan(seconds).all() and _labels_months(stamps)
+        not is_forcing and np.isnan(seconds).all() and labels_months(stamps)
     ):
         raise GlstError(f"{label} holds means over more than a day, such as months. Give daily values.")
     if not is_forcing:
@@ -88,7 +88,7 @@ def refuse_sparse_records(files: list[Times], is_forcing: bool, label: str) -> N
         )
 
 
-def _labels_months(stamps: np.ndarray) -> bool:
+def labels_months(stamps: np.ndarray) -> bool:
     """Tools stamp a month's mean at the start of its first or last day, and give it no bounds."""
     return stamps.size > 2 and any(
         (each == each.astype("datetime64[M]")).all() for each in (stamps, stamps + DAY)

@@ -6,7 +6,8 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.buoys import READINGS, buoy_days
-from glst.sources.daily import daily_means, plan_days, samples_per_day
+from glst.sources.daily import daily_means, labels_months, plan_days, samples_per_day
+from glst.sources.quantities import ROLE_OF
 from glst.sources.tables.columns import DECIMALS
 from glst.sources.tables.numbers import read_numbers
 from glst.sources.units import Converter
@@ -71,6 +72,11 @@ def _join(name: str, columns: list[tuple[Match, Converter]], place: str | None) 
     frames = [_frame(match, convert, place) for match, convert in columns]
     rows = pd.concat([frame.assign(file=index) for index, frame in enumerate(frames)], ignore_index=True)
     origins = [match.origin for match, _ in columns]
+    if name in ROLE_OF and labels_months(rows["time"].unique().to_numpy()):
+        raise GlstError(
+            f"{origins[0]} has {name} only on the first or last days of months, as monthly means are dated. "
+            "Give daily values; or, if these are readings of those days, add their time of day."
+        )
     buoys = [index for index, (match, _) in enumerate(columns) if READINGS in match.field.attrs]
     days = {}
     for label, own in rows.groupby("place"):
