@@ -2,13 +2,14 @@
 
 import json
 import os
+from unittest import mock
 
 import ponds
 import pytest
 from distributed import get_client
 
 import glst
-from glst.cluster import connect, gpu_request, machine
+from glst.cluster import batch, connect, gpu_request, machine
 from glst.cluster.local import plan_workers
 from glst.cluster.scripts import Plan
 from glst.cluster.spec import ClusterSpec
@@ -103,3 +104,16 @@ def test_each_local_gpu_worker_sees_one_card_and_the_others_none(monkeypatch):
         client.close()
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "3,5"
     assert not client.cluster.workers
+
+
+def test_a_busy_batch_system_is_asked_again_for_a_successor_but_not_for_ever(tmp_path):
+    busy, queue = glst.GlstError("sbatch timed out"), mock.Mock(**{"states.return_value": {}})
+    keeper = batch._Keeper(mock.Mock(), queue, mock.Mock(), tmp_path)
+    keeper._jobs, queue.submit.side_effect = [batch._Job({}, "first", "1", has_joined=True)], [busy, "2"]
+    for expected in "12":
+        keeper._ask_after(list(keeper._jobs))
+        assert [job.id for job in keeper._jobs] == [expected]
+    keeper._jobs[0].has_joined, queue.submit.side_effect = True, busy
+    with pytest.raises(glst.GlstError, match="timed out"):
+        for _ in range(10):
+            keeper._ask_after(list(keeper._jobs))

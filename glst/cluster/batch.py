@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _TICK = 0.2
 _LONGEST_PAUSE = 30  # seconds between questions to the batch system, which many users share
 _SECONDS_BETWEEN_LINES = 300
+_MOST_REFUSALS = 10
 
 
 @contextmanager
@@ -87,6 +88,7 @@ class _Job:
     name: str
     id: str
     has_joined: bool = False
+    refusals: int = 0  # to submit its successor
 
     @property
     def has_gpu(self) -> bool:
@@ -175,11 +177,10 @@ class _Keeper:
 
     def _replace(self, job: _Job) -> None:
         """Unless it never worked, since its successor would fail in the same way."""
-        self._jobs.remove(job)
         if job.has_joined:
-            log.info("Job %s has ended. Submitting another.", job.id)
-            self._submit(job.options)
+            self._succeed(job)
             return
+        self._jobs.remove(job)
         path, ending = self._logs / f"{job.name}.log", ["(nothing)"]
         with suppress(OSError):
             ending = path.read_text(errors="replace").splitlines()[-8:]
@@ -187,6 +188,19 @@ class _Keeper:
         if not self._essential():
             raise GlstError(message)
         log.warning("%s", message)
+
+    def _succeed(self, job: _Job) -> None:
+        """If the batch system refuses, the job stays on the list, and so comes here again."""
+        log.info("Job %s has ended. Submitting another.", job.id)
+        try:
+            self._submit(job.options)
+        except GlstError as error:
+            job.refusals += 1
+            if job.refusals >= _MOST_REFUSALS:
+                raise
+            log.warning("%s", error)
+        else:
+            self._jobs.remove(job)
 
     def _cancel(self) -> None:
         try:
