@@ -21,7 +21,6 @@ from pydantic import (
 )
 
 from glst.cluster.spec import ClusterSpec
-from glst.config import read_yaml
 from glst.errors import GlstError, explain_invalid
 from glst.forecast.architectures import NETWORKS
 from glst.forecast.filling import FILLS
@@ -29,6 +28,7 @@ from glst.forecast.recipe import Recipe
 from glst.period import Period
 from glst.sources import Source
 from glst.sources.quantities import QUANTITIES
+from glst.yaml_files import read_yaml
 
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
