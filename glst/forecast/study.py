@@ -98,7 +98,7 @@ def _runnable(study: Study, table: pd.DataFrame) -> tuple[Study, list[str]]:
 
 def _labels(study: Study, series: pd.DataFrame, table: pd.DataFrame) -> list[str]:
     labels = []
-    if series.attrs["synthetic"]:
+    if "synthetic" in series.attrs:
         labels.append("The data are SYNTHETIC. The scores say nothing of accuracy on real lakes.")
     if study.hide:
         before, after = (in_months(each, study.months).iloc[:, 0].count() for each in (series, table))

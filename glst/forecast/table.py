@@ -14,6 +14,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.forecast.settings import Clouds, Data, Origin
 from glst.mesh.outlines import Outline, read_outlines, select_lakes
+from glst.models.data import synthetic_label
 from glst.sources import open_forcing, open_target
 from glst.sources.modis import PASSES
 from glst.sources.quantities import SEES_LAND
@@ -43,7 +44,7 @@ def read_table(settings: Data) -> pd.DataFrame:
             fields[str(name)] = field
     series = {name: _one_series(field.rename(name), outline, settings.lake) for name, field in fields.items()}
     table = pd.DataFrame(series).asfreq("D").rename_axis("date")
-    table.attrs["synthetic"] = any("synthetic" in field.attrs for field in fields.values())
+    table.attrs = synthetic_label(*fields.values())
     table.attrs["units"] = {name: field.attrs["units"] for name, field in fields.items()}
     return table
 
@@ -82,13 +83,16 @@ def _temperatures(settings: Data, around: xr.Dataset | None) -> dict[str, xr.Dat
 
 def _opened(opener: Callable[..., xr.Dataset], origin: Origin, **hints: Any) -> xr.Dataset:
     """Each variable carries the dataset's labels."""
-    if not isinstance(origin, pd.DataFrame):
+    if isinstance(origin, pd.DataFrame):
+        with as_file(origin) as path:
+            dataset = (
+                opener(path, **hints).load(scheduler="synchronous").assign_attrs(synthetic_label(origin))
+            )
+    else:
         dataset = opener(origin, **hints)
-        return dataset.assign(
-            {name: field.assign_attrs(dataset.attrs | field.attrs) for name, field in dataset.items()}
-        )
-    with as_file(origin) as path:
-        return opener(path, **hints).load(scheduler="synchronous")
+    return dataset.assign(
+        {name: field.assign_attrs(dataset.attrs | field.attrs) for name, field in dataset.items()}
+    )
 
 
 @contextmanager

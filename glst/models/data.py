@@ -219,7 +219,7 @@ def load_training_data(
             shard.release()
 
 
-def synthetic_label(*sources: xr.Dataset) -> dict[str, str]:
+def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame) -> dict[str, str]:
     """Whatever is made from synthetic data says so."""
     return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
 
