@@ -1,5 +1,6 @@
 """Real processes are killed and real disks fill. Each run must end with the values of an unbroken one."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,11 +8,13 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import ponds
 import pytest
+import tarn
 import xarray as xr
 from commands import command, fails_cleanly, in_own_mounts
 from distributed import Client, LocalCluster
@@ -82,6 +85,28 @@ def test_a_driver_stopped_in_training_and_killed_in_writing_resumes(paper_model,
     pd.testing.assert_frame_equal(glst.load_model(out / "models").loss_curves, paper_model.loss_curves)
     unbroken = glst.write(glst.reconstruct(paper_model, ponds.weather()), tmp_path / "unbroken.zarr")
     np.testing.assert_array_equal(glst.open_cube(out / "lst.zarr").lst, unbroken.lst)
+
+
+def test_a_killed_study_resumes(client, tmp_path):
+    """The workers keep the compiled network, so the two runs after the first are quick."""
+    study = tarn.PERIODS | {"data": "tarn.csv", "models": ["mlp"], "fills": ["linear"], "seeds": 20}
+    tarn.write(tarn.table(0.2), tmp_path / "tarn.csv")
+    study_file, out = tmp_path / "study.yaml", tmp_path / "out"
+    study_file.write_text(json.dumps(study | {"recipe": {"units": 4, "epochs": 30, "batch": 32}}))
+    process = subprocess.Popen(
+        command("forecast", study_file, "--output", out, "--scheduler", client.scheduler.address)
+    )
+    try:
+        wait_for(out, "fits/mlp-*.nc", lambda: process.poll() is None)
+    finally:
+        process.kill()
+    assert process.wait() == -9
+    assert not (out / "scores.csv").exists()
+    kept = len(list(out.glob("fits/mlp-*.nc")))
+    with mock.patch("glst.forecast.study.write_study_report"):
+        resumed, unbroken = (glst.run_study(study_file, each) for each in (out, tmp_path / "unbroken"))
+    assert 0 < resumed.grid.trained == 20 - kept
+    pd.testing.assert_frame_equal(resumed.forecasts, unbroken.forecasts, check_exact=True)
 
 
 def test_ctrl_c_ends_training_promptly(tmp_path):
