@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import ponds
 import pytest
@@ -63,3 +65,9 @@ def test_a_changed_training_source_needs_a_statement(mesh):
     assert "the same source" in later.forcing_adjustment
     with pytest.raises(glst.GlstError, match="on purpose"):
         glst.reconstruct(model, another_product().assign_attrs(named))
+
+
+def test_a_changed_source_is_noticed_though_the_model_reads_no_training_day(paper_model):
+    model = dataclasses.replace(paper_model, provenance=paper_model.provenance | {"training_forcing": "mine"})
+    with pytest.raises(glst.GlstError, match="on purpose"):
+        glst.reconstruct(model, another_product().assign_attrs(source="mine"), 2006)

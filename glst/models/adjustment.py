@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.archives import is_remote
 from glst.cluster import compute
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
@@ -72,12 +73,13 @@ def adjustment_for(
     source = forcing.attrs.get("source", "")
     same_name = source == model.provenance["training_forcing"] and not source.startswith("xarray ")
     agrees = _agrees(model, prepared)
-    if same_product is None and same_name and agrees is None:
-        return Adjustment("none: the same source as in training", {})
     overlap = overlap_with_training(model.period, forcing)
-    if overlap and not (same_product is None and agrees):
+    # An archive's name is taken at its word: its training years would have to be downloaded.
+    if overlap and not (same_product is None and (agrees or (same_name and is_remote(forcing)))):
         prepared = _longest_whole_run(forcing, model.mesh, overlap)
         overlap, agrees = Period.spanning(prepared.days), _agrees(model, prepared)
+    if same_product is None and same_name and agrees is None:
+        return Adjustment("none: the same source as in training", {})
     if same_product is None and agrees:
         return Adjustment("none: equal to the training forcing on the days that they share", {})
     if same_product is None and same_name:
