@@ -160,6 +160,13 @@ def test_damage_is_an_error_and_is_mended_alone(cube, tmp_path, name, damage):
     assert len({chunk.name for chunk, time in chunk_times(path).items() if time != before[chunk]}) <= 1
 
 
+def test_an_altered_cube_that_has_lost_a_chunk_is_refused(cube, tmp_path):
+    glst.write(cube + 1, tmp_path / "c.zarr")
+    (tmp_path / "c.zarr/lst/c/1/0").unlink()
+    with pytest.raises(glst.GlstError, match="lost files"):
+        glst.open_cube(tmp_path / "c.zarr")
+
+
 def first_days_computed(path):
     return {each.attrs["computed_from"] for _, each in zarr.open_group(path / "glst_progress").groups()}
 

@@ -13,7 +13,7 @@ import xarray as xr
 import zarr
 
 from glst.cube.regions import StoredRegion
-from glst.cube.storage import FORMAT, MARKER, local_path, recorded, unpack
+from glst.cube.storage import FORMAT, MARKER, is_sealed, local_path, recorded, unpack
 from glst.errors import GlstError
 
 _REPAIR = "Repeat the run that wrote it: only the damaged part is computed again."
@@ -35,6 +35,8 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
     except (OSError, RuntimeError, ValueError) as error:
         raise GlstError(f"{path} is damaged ({error}). {_REPAIR}") from None
     edition, is_packed = attributes["glst_edition"], "regions" in recorded(path / MARKER)
+    if not is_packed and not is_sealed(path):
+        raise GlstError(f"{path} has lost files, or they are cut short. Write it again.")
     for index in range(recorded(path / MARKER).get("regions", 0)):
         region = StoredRegion(path, list(map(str, cube)), index)
         if region.size() != region.record.get("bytes"):  # Zarr would read a lost chunk as missing values

@@ -47,7 +47,7 @@ def replacement(path: Path, **marker: str | int) -> Iterator[Path]:
     shutil.rmtree(new, ignore_errors=True)
     try:
         yield new
-        zarr.open_group(new / MARKER, mode="a").attrs.put(dict(marker))
+        zarr.open_group(new / MARKER, mode="a").attrs.update(marker)
         take_place(new, path)
     finally:
         shutil.rmtree(new, ignore_errors=True)
@@ -60,6 +60,19 @@ def take_place(new: Path, path: Path) -> None:
         path.rename(old)
     new.rename(path)
     shutil.rmtree(old, ignore_errors=True)
+
+
+def seal(path: Path) -> None:
+    """Record the size of a store written in one go: Zarr would read a lost chunk as missing values."""
+    zarr.open_group(path / MARKER, mode="a").attrs["bytes"] = _chunk_bytes(path)
+
+
+def is_sealed(path: Path) -> bool:
+    return recorded(path / MARKER).get("bytes") == _chunk_bytes(path)
+
+
+def _chunk_bytes(path: Path) -> int:
+    return sum(chunk.stat().st_size for chunk in path.glob("*/c/**/*") if chunk.is_file())
 
 
 def recorded(group: Path) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from glst.cube.storage import (
     quiet_zarr,
     recorded,
     replacement,
+    seal,
     take_place,
 )
 from glst.errors import GlstError
@@ -95,6 +96,7 @@ def _write_whole(cube: xr.Dataset, path: Path) -> None:
     )
     with replacement(path) as new:
         gather(compute([with_loaded_coordinates(cube).to_zarr(new, compute=False, zarr_format=3)]), "Writing")
+        seal(new)
 
 
 def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
