@@ -12,6 +12,7 @@ import xarray as xr
 from glst.archives import fetch, is_remote
 from glst.cluster import compute
 from glst.config import RunFile
+from glst.cube.storage import is_sealed, seal, take_place
 from glst.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
 from glst.models.adjustment import overlap_with_training
@@ -27,7 +28,7 @@ from glst.version import __version__
 
 log = logging.getLogger(__name__)
 TARGET = "target"
-_COPIES = ".daily"  # in the output folder; a copy is named after its source and glst's version
+COPIES = ".daily"  # in the output folder; a copy is named after its source and glst's version
 _COPY = "glst_copy"  # in a dataset's encoding: where its daily copy belongs
 
 
@@ -48,7 +49,7 @@ class Inputs:
             opener: Callable[..., xr.Dataset], source: Source, needed: Iterable[str] = ()
         ) -> xr.Dataset:
             copy = _copy_path(settings.output, source, opener, mesh)
-            if copy and copy.exists():
+            if copy and is_sealed(copy):
                 dataset = opener(copy).assign_attrs(source=xr.open_zarr(copy, consolidated=False).source)
             else:
                 dataset = opener(source, around=mesh, needed=list(needed))
@@ -129,7 +130,7 @@ class Inputs:
         }
         for path, dataset in costly.items():
             _write_copy(dataset, path)
-        for stale in set((self.settings.output / _COPIES).absolute().glob("*")) - {
+        for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - {
             each.encoding[_COPY] for each in sources
         }:
             shutil.rmtree(stale)
@@ -143,7 +144,7 @@ def _copy_path(
         return None
     versions = [version_of(path) for path in find_files(path_list(source.path))]
     name = fingerprint(__version__, source.model_dump_json(), versions, opener.__name__, mesh)
-    return (output / _COPIES / f"{name}.zarr").absolute()
+    return (output / COPIES / f"{name}.zarr").absolute()
 
 
 def _write_copy(dataset: xr.Dataset, path: Path) -> None:
@@ -152,7 +153,8 @@ def _write_copy(dataset: xr.Dataset, path: Path) -> None:
     days = max(time_chunks([366], int(np.prod(next(iter(dataset.values())).shape[1:])), merge=False))
     copy = dataset.assign({name: array.variable.chunk({"time": days}) for name, array in dataset.items()})
     gather(compute([copy.drop_encoding().to_zarr(partial, compute=False, consolidated=False)]), "Making days")
-    partial.rename(path)
+    seal(partial)
+    take_place(partial, path)
 
 
 def _on_days(source: xr.Dataset, periods: Iterable[Period]) -> list[xr.Dataset]:

@@ -19,8 +19,9 @@ from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
+from glst.fingerprint import fingerprint
 from glst.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
-from glst.inputs import Inputs
+from glst.inputs import COPIES, Inputs
 from glst.models import saving, training
 from glst.models.climatology import Climatology
 from glst.models.data import TrainingData, load_training_data
@@ -115,6 +116,8 @@ class Job:
                 (model.period, model.method, model.provenance["seed"]),
                 (settings.train, settings.model, str(settings.seed)),
             ),
+            "mesh": (fingerprint(model.mesh), fingerprint(inputs.mesh)),
+            "target": (model.provenance["training_target"], inputs.target.attrs["source"]),
             "forcing": (cube.attrs.get("forcing"), inputs.driver.attrs["source"]),
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
         }
@@ -123,7 +126,10 @@ class Job:
                 raise GlstError(
                     f"The cube in {self.output} has another {what} than the run file gives. Run `glst run`."
                 )
-        self.inputs.fetch()
+        if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
+            model, baseline = self._trained()
+        else:
+            inputs.fetch()
         return self._report(self._score(cube, model, baseline))
 
     def _report(self, results: Results) -> Results:
@@ -206,7 +212,7 @@ def _refuse_foreign_files(output: Path) -> None:
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
     refuse_foreign(output / "lst.zarr", store.MARKER)
-    for name in _OF_THE_CUBE:
+    for name in (*_OF_THE_CUBE, COPIES):
         if (output / name).exists() and not (output / _MARKER).exists():
             raise GlstError(
                 f"{output / name} exists and glst did not make it. Move it, or choose another output."

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import glst
 from glst.config import read_run_file
 from glst.inputs import Inputs
 from glst.period import Period
+from glst.pipeline import open_job
 
 pytestmark = pytest.mark.usefixtures("client", "no_report")
 
@@ -83,7 +85,7 @@ def test_the_stages_run_apart_and_never_use_a_stale_model(tmp_path, client):
     )
 
 
-@pytest.mark.parametrize("name", ["scores.csv", "models/mine.h5", "lst.zarr/zarr.json"])
+@pytest.mark.parametrize("name", ["scores.csv", "models/mine.h5", "lst.zarr/zarr.json", ".daily/mine/notes"])
 def test_the_users_own_files_in_the_output_are_safe(tmp_path, name):
     mine = tmp_path / "out" / name
     mine.parent.mkdir(parents=True)
@@ -159,3 +161,31 @@ def test_hourly_files_are_decoded_once_and_another_product_is_scored_apart(tmp_p
     hourly.isel(time=slice(None, None, 2)).to_netcdf(tmp_path / "other.nc")
     assert glst.run(run_file).cube.forcing.endswith("other.nc")
     assert not copy.exists()
+
+
+def report(run_file):
+    with open_job(read_run_file(run_file)) as job:
+        return job.report()
+
+
+def test_a_report_never_scores_a_model_on_inputs_that_have_changed(tmp_path):
+    glst.run(ponds.write_run(tmp_path, reconstruct="2001/2004"))
+    shutil.copy(tmp_path / "lst.nc", tmp_path / "other.nc")
+    for changed, what in [({"lakes": ["north"]}, "mesh"), ({"target": "other.nc"}, "target")]:
+        with pytest.raises(glst.GlstError, match=f"another {what}"):
+            report(ponds.write_run(tmp_path, reconstruct="2001/2004", **changed))
+    (ponds.weather() + 5).to_netcdf(tmp_path / "warmer.nc")
+    (tmp_path / "warmer.nc").replace(tmp_path / "weather.nc")
+    with pytest.raises(glst.GlstError, match="other inputs"):  # which would drive the test years
+        report(ponds.write_run(tmp_path, reconstruct="2001/2004"))
+
+
+def test_a_daily_copy_that_has_lost_a_chunk_is_made_again(tmp_path):
+    target = ponds.target("2001/2002")
+    later = target.assign_coords(time=target.time + pd.Timedelta("12h"))
+    xr.concat([target, later], "time").to_netcdf(tmp_path / "hourly.nc")
+    settings = read_run_file(ponds.write_run(tmp_path, target="hourly.nc"))
+    whole = Inputs.of(settings).with_daily_copies().target.load()
+    next((tmp_path / "out/.daily").glob("*/lst/c/1/0/0")).unlink()
+    (tmp_path / "out/.daily/.DS_Store").touch()
+    xr.testing.assert_identical(Inputs.of(settings).with_daily_copies().target, whole)
