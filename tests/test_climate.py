@@ -146,6 +146,26 @@ def test_a_trend_made_of_a_step_is_marked_and_a_steady_one_is_not():
     assert result.step_could_explain.values.tolist() == [True, False]
 
 
+def test_yearly_results_have_trends_and_remember_the_steps():
+    warming = np.column_stack([0.5 * (YEARS >= 2001), 0.04 * (YEARS - 1979)]) + 0.2 * red_noise((42, 2), 0)
+    water = by_year(warming) + CYCLE.to_numpy()[:, None]
+    water = water.assign_coords(forcing_step=("time", DAYS == "2001-01-01"))
+    dates = glst.crossing_dates(water).compute()
+    result = glst.trend(dates.spring_day, "1981/2020").compute()
+    expected = [10 * stats.linregress(YEARS[2:], each[2:]).slope for each in dates.spring_day.values.T]
+    np.testing.assert_allclose(result.slope, expected, atol=1e-3)
+    assert result.step_could_explain.values.tolist() == [True, False]
+    assert glst.trend(glst.heatwaves(water).days).steps == [2001]
+    with pytest.raises(glst.GlstError, match="spring_day"):
+        glst.trend(dates.spring)
+
+
+@pytest.mark.parametrize("analysis", [glst.trend, glst.lake_means, lambda path: glst.validate(path, {})])
+def test_a_path_in_place_of_a_cube_gets_the_cure(analysis):
+    with pytest.raises(glst.GlstError, match="open_cube"):
+        analysis("lst.zarr")
+
+
 def test_a_step_after_both_periods_explains_no_change():
     yearly = red_noise((42, 100), 0) + (YEARS >= 1990)[:, None]
     stepped = by_year(yearly).assign_coords(forcing_step=("time", DAYS == "2011-01-01"))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.analysis.series import Daily, as_daily, in_place_of_time
+from glst.analysis.series import Daily, as_daily, in_place_of_time, yearly_steps
 from glst.errors import GlstError
 from glst.kernels.climate import sum_groups
 from glst.period import YEAR_DAYS, Period, calendar_day
@@ -86,7 +86,7 @@ def seasonal_means(
     means = _means(sums, np.maximum(least_share * lengths, 1))
     return in_place_of_time(
         daily, means.reshape(len(years), len(seasons), *daily.shape[1:]), year=years, season=seasons
-    )
+    ).assign_coords(yearly_steps(daily, years))
 
 
 def seasonal_climatology(

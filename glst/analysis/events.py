@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from glst.analysis.climatology import LEAST_YEARS_SHARE, is_leap_day
-from glst.analysis.series import Daily, as_daily, whole_series
+from glst.analysis.series import Daily, as_daily, whole_series, yearly_steps
 from glst.errors import GlstError
 from glst.kernels import climate
 from glst.period import YEAR_DAYS, Period, calendar_day
@@ -44,10 +44,9 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
         dask_gufunc_kwargs={"output_sizes": {"dayofyear": YEAR_DAYS, "year": len(years)}},
     )
     units = {"category": "1", "climatology": "degC", "threshold": "degC"} | _YEARLY
-    result = _labelled(daily, dict(zip(units, outputs, strict=True)), units)
-    return result.assign_coords(year=years, dayofyear=np.arange(1, YEAR_DAYS + 1)).assign_attrs(
-        baseline=str(span)
-    )
+    axes = {"year": years, "dayofyear": np.arange(1, YEAR_DAYS + 1)}
+    result = xr.Dataset(dict(zip(units, outputs, strict=True)), axes, {"baseline": str(span)})
+    return _labelled(daily, result, units)
 
 
 def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = None) -> xr.Dataset:
@@ -86,15 +85,15 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
         arrays[name] = (days[0].to_datetime64() + day.fillna(0).astype(int) * np.timedelta64(1, "D")).where(
             day.notnull()
         )
-    return _labelled(daily, arrays, {"spring_day": "1", "autumn_day": "1", "warm_days": "day"})
+    return _labelled(daily, xr.Dataset(arrays), {"spring_day": "1", "autumn_day": "1", "warm_days": "day"})
 
 
-def _labelled(daily: xr.DataArray, arrays: dict[str, xr.DataArray], units: dict[str, str]) -> xr.Dataset:
-    result = xr.Dataset(arrays).transpose(..., *daily.dims[1:])
+def _labelled(daily: xr.DataArray, result: xr.Dataset, units: dict[str, str]) -> xr.Dataset:
+    result = result.transpose(..., *daily.dims[1:])
     for name, array in result.items():
         array.attrs = {key: each for key, each in daily.attrs.items() if key == "grid_mapping"}
         array.attrs |= {"units": units[str(name)]} if name in units else {}
-    return result
+    return result.assign_coords(yearly_steps(daily, result.year.values))
 
 
 def _crossings(

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from glst.analysis.series import refuse_path
 from glst.mesh.sampling import lake_nodes
 
 
@@ -12,6 +13,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
 
     The interval is for whole lakes: it is missing for a lake of which the cube holds only some nodes.
     """
+    refuse_path(cube)
     lakes, area = lake_nodes(cube), cube.area.values
     means = xr.Dataset({"lst": area_means(cube.lst, cube)}, attrs=cube.attrs)
     means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})

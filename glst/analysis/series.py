@@ -1,5 +1,6 @@
 """What the climate analyses take: a cube, a raster or a single series, of daily values."""
 
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ _BLOCK_BYTES = 80e6
 
 def as_daily(data: Daily, period: Any = None) -> xr.DataArray:
     """Lazy float32 with time first, and a row for every day of the period: by default, of the data."""
+    refuse_path(data)
     if isinstance(data, pd.Series):
         data = xr.DataArray(data.rename_axis("time").astype(float))
     if isinstance(data, xr.Dataset):
@@ -42,6 +44,24 @@ def as_daily(data: Daily, period: Any = None) -> xr.DataArray:
     if days.equals(record.days):
         return daily.sel(time=slice(span.first, span.last))
     return daily.reindex(time=span.days, fill_value={"forcing_step": False})
+
+
+def refuse_path(cube: object) -> None:
+    if isinstance(cube, str | PathLike):
+        raise GlstError(f"Give the cube, and not its path: `glst.open_cube({str(cube)!r})`.")
+
+
+def step_years(data: xr.DataArray | xr.Dataset) -> list[int]:
+    """Those at whose start the forcing steps, as daily or yearly values record them."""
+    if "forcing_step" in data.coords:
+        return data.time.dt.year.values[data.forcing_step.values].tolist()
+    return data.year.values[data.step_year.values].tolist() if "step_year" in data.coords else []
+
+
+def yearly_steps(daily: xr.DataArray, years: np.ndarray) -> dict[str, xr.Variable]:
+    """The coordinate through which yearly values remember those steps."""
+    steps = step_years(daily)
+    return {"step_year": xr.Variable("year", np.isin(years, steps))} if steps else {}
 
 
 def whole_series(daily: xr.DataArray) -> xr.DataArray:

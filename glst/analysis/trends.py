@@ -9,7 +9,7 @@ from scipy import stats
 
 from glst.analysis.climatology import ANNUAL, SEASONS, seasonal_means
 from glst.analysis.regression import first_coefficient
-from glst.analysis.series import Daily, as_daily
+from glst.analysis.series import Daily, as_daily, step_years
 from glst.analysis.steps import LEAST_YEARS
 from glst.errors import GlstError
 from glst.period import Period
@@ -28,14 +28,16 @@ def trend(
 ) -> xr.Dataset:
     """The linear trend a decade of each season's whole occurrences, where there are ten or more.
 
+    `data` may also be an array along `year`, such as the `days` of `heatwaves`.
     `significant` allows for autocorrelation, and holds the false discovery rate over all places to `alpha`.
     `step_could_explain` marks where the trend halves, or is lost in noise, once the temperature may step at
     the start of the years `steps`: by default, those in which a cube's forcing does.
     """
-    daily = as_daily(data, period)
-    return trend_of_means(
-        seasonal_means(daily, seasons=seasons), step_years(daily) if steps is None else steps, alpha
-    )
+    if isinstance(data, xr.DataArray) and "year" in data.dims:
+        yearly = _within(data, period)
+    else:
+        yearly = seasonal_means(data, period, seasons=seasons)
+    return trend_of_means(yearly, step_years(yearly) if steps is None else steps, alpha)
 
 
 def period_change(
@@ -53,12 +55,19 @@ def period_change(
     return change_of_means(seasonal_means(daily, seasons=seasons), first, second, step_years(daily), alpha)
 
 
-def step_years(daily: xr.DataArray | xr.Dataset) -> list[int]:
-    return (
-        daily.time.dt.year.values[daily.forcing_step.values].tolist()
-        if "forcing_step" in daily.coords
-        else []
-    )
+def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
+    if yearly.dtype.kind not in "fiu":
+        raise GlstError(
+            f"A trend needs numbers, not {yearly.dtype}. For dates, take `spring_day` or `autumn_day`."
+        )
+    if period is None:
+        return yearly.sortby("year")
+    span = Period.parse(period)
+    if not {span.first.year, span.last.year} <= {*yearly.year.values}:
+        raise GlstError(
+            f"The data does not hold the first and last years of {span}. Choose a period within it."
+        )
+    return yearly.sortby("year").sel(year=slice(span.first.year, span.last.year))
 
 
 def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.05) -> xr.Dataset:

@@ -14,6 +14,7 @@ import xarray as xr
 from glst.analysis import pairing, statistics
 from glst.analysis.climatology import SEASONS
 from glst.analysis.pairing import OUTPUTS, Cubes, on_days
+from glst.analysis.series import refuse_path
 from glst.analysis.tallies import PERIODS, Calendar, score_rows, tally
 from glst.archives import fetch
 from glst.cluster import compute
@@ -66,6 +67,7 @@ def validate(
     `baseline` is the cube of a `climatology` model; by default, the cube's own mean seasonal cycle serves.
     `ice` is a source of ice cover. Without one, only water observed at freezing counts as ice.
     """
+    refuse_path(cube)
     if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
         raise GlstError('Give each reference a name, as in `{"glsea": "glsea/*.nc"}`.')
     if "training_period" not in cube.attrs or "node" not in cube.dims:

@@ -9,9 +9,10 @@ import xarray as xr
 
 from glst.analysis.climatology import ANNUAL, SEASONS, seasonal_means
 from glst.analysis.means import area_means
+from glst.analysis.series import step_years
 from glst.analysis.steps import LEAST_YEARS
 from glst.analysis.tallies import PERIODS
-from glst.analysis.trends import ALL_SEASONS, change_of_means, step_years, trend_of_means
+from glst.analysis.trends import ALL_SEASONS, change_of_means, trend_of_means
 from glst.analysis.validation import Validation
 from glst.cluster import compute
 from glst.period import Period
