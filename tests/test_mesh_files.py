@@ -1,4 +1,5 @@
 import numpy as np
+import ponds
 import pyproj
 import pytest
 import shapely
@@ -10,6 +11,10 @@ from hypothesis import strategies as st
 import glst
 from glst.errors import GlstError
 from glst.mesh import stored
+from glst.mesh.sampling import observations_on_nodes
+from glst.mesh.spec import MeshSpec
+from glst.mesh.weights import observation_weights
+from glst.sources import Source
 
 UTM = "EPSG:32633"
 TO_DEGREES = pyproj.Transformer.from_crs(UTM, "EPSG:4326", always_xy=True).transform
@@ -214,3 +219,16 @@ def test_real_meshes_of_erie(real_data, name, nodes, faces, first):
     assert np.average(mesh.depth, weights=mesh.area) == pytest.approx(19, abs=1)
     assert 40 < mesh.shore_distance.max() < 50
     assert np.median(np.hypot(np.diff(mesh.lon), np.diff(mesh.lat))) < 0.03
+
+
+def test_one_series_is_led_to_one_node_and_its_weather_is_not_warned_of_twice(tmp_path, caplog):
+    (tmp_path / "air.csv").write_text("date,lake,air_temperature (degC),snow\n2001-01-02,Lake Tarn,3,0\n")
+    (tmp_path / "water.csv").write_text("date,lst (degC)\n2001-01-02,3\n")
+    forcing, target = (Source.parse(tmp_path / name) for name in ("air.csv", "water.csv"))
+    assert MeshSpec(path="lake-means").build(None, forcing, target).lake.values.tolist() == ["tarn"]
+    assert not caplog.text
+    series = glst.open_target(target)
+    with pytest.raises(glst.GlstError, match=r"2 lakes.*`mesh: lake-means`"):
+        observation_weights(series, glst.named_lakes_mesh(["tarn", "mere"]), False, False)
+    with pytest.raises(glst.GlstError, match="means: true"):
+        observations_on_nodes(series, ponds.mesh())

@@ -78,7 +78,8 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
     if not is_grid(target) and nodes > len(lake_nodes(mesh)):
         raise GlstError(
             "The target has a series for each lake or station, which says nothing of other places. "
-            "Use `mesh: lake-means`, or a gridded target."
+            "Give a gridded target, or take one node a lake: `mesh: lake-means`, or with an outline "
+            "`mesh: {path: OUTLINE.geojson, means: true}`."
         )
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
     grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")

@@ -16,10 +16,10 @@ from glst.mesh.build import (
     named_lakes_mesh,
 )
 from glst.mesh.reading import read_mesh
-from glst.sources import Source, open_forcing, open_target
+from glst.sources import Source, open_target
 from glst.sources.axes import lake_name
 from glst.sources.files import find_files, path_list
-from glst.sources.tables import is_table
+from glst.sources.tables import is_table, read_table
 
 BUILT_IN_MESHES = ("great-lakes", "lake-means")
 
@@ -92,8 +92,11 @@ def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.
     if names is None:
         if great <= {*held}:
             return lake_means_mesh()
-        if not held and _tables(forcing):
-            held = _lakes_in(open_forcing(forcing)) or [lake_name(tables[0].name.partition(".")[0])]
+        if not held and (weather := _tables(forcing)):
+            # Not `open_forcing`, whose warnings would be given twice.
+            read = (read_table(path, forcing, "forcing") for path in weather)
+            held = sorted({name for table in read for name in _lakes_in(table)})
+            held = held or [lake_name(tables[0].name.partition(".")[0])]
         names = held or list(great)
     elif held and (absent := [name for name in names if name not in held]):
         raise GlstError(f"The target has no lake {absent[0]!r}. Choose from: {', '.join(held)}.")
@@ -105,4 +108,4 @@ def _tables(source: Source) -> list[Path]:
 
 
 def _lakes_in(source: xr.Dataset) -> list[str]:
-    return source["lake"].values.tolist() if "lake" in source.dims else []
+    return source["lake"].values.tolist() if "lake" in source.coords else []

@@ -115,7 +115,10 @@ def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
     elif len(set(lakes)) == 1:
         cells = np.zeros(len(lakes), int)
     else:
-        raise GlstError("One series cannot stand for several lakes: add a `lake` column, or choose one lake.")
+        raise GlstError(
+            f"One series cannot stand for the mesh's {len(set(lakes))} lakes. Add a `lake` column, or choose "
+            "one with `lakes`. For a lake of your own, write `mesh: lake-means`."
+        )
     return sparse_shares(
         1.0 * (cells >= 0), np.arange(len(lakes)), cells, (len(lakes), source.sizes.get("lake", 1))
     )
