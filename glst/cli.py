@@ -105,7 +105,7 @@ def reconstruct(
 
 @app.command()
 def export(
-    cube: Annotated[Path, typer.Argument(metavar="CUBE.zarr", help="A cube that glst wrote.")],
+    cube: Annotated[Path, typer.Argument(metavar="CUBE.zarr", help="A cube, or a run's output folder.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="*.nc, *.zarr, *.csv, or a folder for WPS.")],
     period: Annotated[str | None, typer.Option(help="first/last, as years or dates. Default: all.")] = None,
     lakes: Annotated[list[str] | None, typer.Option(help="As erie,ontario. Default: all.")] = None,

@@ -316,3 +316,8 @@ def test_freezing_days_need_ice_or_open_water(server, tmp_path):
     assert (read_wps(out / "GLST:2011-07-02_00")[0]["SEAICE"][water] == 0).all()
     glst.export(cold, out, format="wps", open_water=True)
     assert (read_wps(out / "GLST:2011-06-29_18")[0]["SEAICE"][water] == 0).all()
+
+
+def test_a_runs_folder_stands_for_its_cube(stored):
+    run(stored.parent, stored.parent / "means.csv", "--period", "2004-06")
+    assert pd.read_csv(stored.parent / "means.csv").date.nunique() == 30

@@ -47,7 +47,7 @@ def export(
     open_water: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write some days and lakes of a cube for another tool, in bounded memory.
+    """Write some days and lakes of a cube, or of a run's output folder, for another tool, in bounded memory.
 
     `out.nc` and `out.zarr` are on the mesh, or on `grid` (as for `to_grid`). `out.csv` holds lake means,
     or the series at `points`: a table of name, lon and lat, or "buoys". With `format="wps"`, `out` is a
@@ -55,6 +55,8 @@ def export(
     `ice`, or `open_water`. Without `overwrite`, only glst's own exports are replaced.
     """
     out = local_path(out)
+    if isinstance(cube, str | os.PathLike) and (of_a_run := local_path(cube) / "lst.zarr").is_dir():
+        cube = of_a_run
     given = {"grid": grid, "points": points, "interval_hours": interval_hours, "prefix": prefix, "ice": ice}
     options: dict[str, Any] = {
         key: value for key, value in (given | {"open_water": open_water or None}).items() if value is not None
