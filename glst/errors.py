@@ -12,15 +12,18 @@ class GlstError(ValueError):
 
 def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
     """pydantic's complaints, as sentences for whoever wrote the settings."""
-    sentences = []
+    sentences, unknown = [], []
     for problem in error.errors():
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "missing":
             sentences.append(f"`{key}` is missing.")
         elif problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            known = ", ".join(field.alias or name for name, field in schema.model_fields.items())
-            sentences.append(f"`{key}` is not a known key (known: {known or 'none'}).")
+            unknown.append(f"`{key}`")
         else:
             reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
             sentences.append(f"`{key}`: {reason}." if key else f"{reason}.")
+    if unknown:
+        known = ", ".join(field.alias or name for name, field in schema.model_fields.items())
+        verdict = "is not a known key" if len(unknown) == 1 else "are not known keys"
+        sentences.append(f"{', '.join(unknown)} {verdict} (known: {known or 'none'}).")
     return " ".join(sentences)

@@ -216,3 +216,14 @@ def test_each_network_runs_and_attention_gru_has_the_papers_layers(client):
     encoder = 2 * 7 * 4 + 7 * 7 + (7 * 4 + 4) + (4 * 7 + 7) + 2 * 2 * 7  # its tokens are 7 days wide
     grus = 3 * 4 * (5 + 4 + 2) + 3 * 4 * (4 + 4 + 2)
     assert found["attention-gru"][2] == 2 * encoder + grus + (2 * 4 + 1)
+
+
+def test_wrong_files_for_tomorrow_are_explained(results, tmp_path):
+    weather = pd.read_csv(results.output / "series.csv").drop(columns="lst (degC)")
+    weather.to_csv(tmp_path / "weather.csv", index=False)
+    with pytest.raises(glst.GlstError, match="YAML file of `data` and `target`"):
+        results.best.predict(tmp_path / "weather.csv")
+    with pytest.raises(glst.GlstError, match=r"^`train`, `test` are not known keys \(known: [^(]*$"):
+        results.best.predict({"data": "a.csv", "train": 2001, "test": 2002})
+    with pytest.raises(glst.GlstError, match="Give the output folder"):
+        glst.load_forecaster(tmp_path / "weather.csv")

@@ -28,6 +28,10 @@ from glst.sources.hints import Hints
 
 _MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"
 _HISTORY_DAYS = 366  # more than any filler looks back
+_NO_KEYS = (
+    "Such keys go in a YAML file of `data` and `target`, given in the table's place. A table alone must hold "
+    "both lake temperature and weather, like the study's one table or else its series.csv."
+)
 
 
 class Layout(BaseModel):
@@ -60,7 +64,12 @@ class Layout(BaseModel):
             return read_table(Data.read(recent))
         if isinstance(recent, str | PathLike):
             recent = {"path": recent, **self.hints.model_dump()}
-        return read_table(Data.read({"data": recent, "passes": self.passes, "lake": self.lake}))
+        try:
+            return read_table(Data.read({"data": recent, "passes": self.passes, "lake": self.lake}))
+        except GlstError as error:
+            if "`variables" not in str(error):
+                raise
+            raise GlstError(f"{error} {_NO_KEYS}") from None
 
 
 class Description(BaseModel):
@@ -156,6 +165,8 @@ def load_forecaster(folder: str | PathLike[str]) -> Forecaster:
     folder = folder / "model" if (folder / "model" / _MARKER).exists() else folder
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise GlstError(f"{folder} holds no forecaster. Give the output folder of `glst forecast`.") from None
     except (OSError, ValueError) as error:
         raise GlstError(f"{folder} holds no forecaster ({error}). Make one with `glst forecast`.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:

@@ -56,7 +56,10 @@ def _scores(results: StudyResults) -> list[Part]:
             continue
         spread = results.summary(metric, "std").map(lambda std: "" if pd.isna(std) else f" ({std:.3f})")
         table = results.summary(metric).map(cell, digits=3) + spread
-        caption = f"Test {label}: mean (standard deviation) over seeds. Compare the paper's Table {number}."
+        caption = (
+            f"Test {label}, with a column for each filling: mean (standard deviation) over seeds. "
+            f"Compare the paper's Table {number}."
+        )
         parts.append(Table(_by_model(table[results.study.fills]), caption))
         if results.study.whole_series:
             leaking = table.drop(columns=results.study.fills)

@@ -111,6 +111,8 @@ class StudyResults:
 
     def __repr__(self) -> str:
         heading = f"Test RMSE (C) on {len(self.observed()):,} days of {self.study.test}, mean over seeds"
-        table = self.summary().rename_axis(index=None, columns=None).to_string(float_format="{:.3f}".format)
+        table = (
+            self.summary().rename_axis(index=None, columns="filling:").to_string(float_format="{:.3f}".format)
+        )
         best = repr(self.best).replace("<glst.Forecaster>", "Best in validation:")
         return "\n".join([f"<glst.StudyResults> {heading}", table, best, *self.notes])
