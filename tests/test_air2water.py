@@ -252,3 +252,11 @@ def test_bad_input_is_explained(tmp_path, monkeypatch, command, spoil, options, 
     status, printed = command(five_columns(spoil(lake()), tmp_path / "lake.txt"), *options)
     assert message in status
     assert not printed
+
+
+def test_air_and_water_in_two_files(tmp_path, command):
+    for name, column in lake().add_suffix(" (degC)").items():
+        column.dropna().to_csv(tmp_path / f"{name[:3]}.csv")
+    assert "put air and water in one table" in command(tmp_path / "air.csv")[0]
+    both = glst.open_forcing(tmp_path / "air.csv").assign(glst.open_target(tmp_path / "lst.csv"))
+    np.testing.assert_allclose(glst.calibrate_air2water(both, DEPTH).parameters, TRUE, rtol=0.01)

@@ -26,9 +26,11 @@ _FEWEST_OBSERVATIONS = 30
 # The readers' cures name settings of a run file, which there is none of here.
 _HINT = re.compile(r"`(variables|units|missing|columns|dates|decimal|sheet|where|wide)\b")
 _NO_HINTS = (
-    "For Air2water, change the data itself: name the columns `air_temperature` and `lst`, "
+    "For Air2water, change the data itself: put air and water in one table, "
+    "name the columns `air_temperature` and `lst`, "
     "keep one sheet with one row a `date` (year first) and no thousands marks, "
-    f"give their true units, and write {MISSING:g} or nothing for no value."
+    f"give their true units, and write {MISSING:g} or nothing for no value. "
+    "In Python, you may instead merge what `glst.open_forcing` and `glst.open_target` give."
 )
 
 
