@@ -1,11 +1,13 @@
 import base64
 import io
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
 import ponds
 import pytest
+import shapely
 import xarray as xr
 from matplotlib.collections import TriMesh
 
@@ -132,3 +134,16 @@ def test_a_projection_that_no_reference_observes_has_a_report_and_is_not_mistake
         pytest.raises(glst.GlstError, match="another forcing"),
     ):
         job.report()
+
+
+def test_a_narrow_lakes_labels_do_not_collide_and_a_map_takes_only_its_own_nodes():
+    mesh = glst.mesh_from_outlines({"lough": shapely.box(-9.586, 53.925, -9.566, 53.964)}, coast_km=0.2)
+    figure = glst.plot_mesh(mesh)
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert not any(one.overlaps(other) for one, other in pairwise(boxes))
+    for sizes in ({"lake": 1}, {"node": mesh.sizes["node"] + 1}):
+        means = xr.DataArray([1.0], {"season": ["JJA"]}).expand_dims(sizes)
+        with pytest.raises(glst.GlstError, match="this mesh's nodes"):
+            glst.plot_seasons(means, mesh)
+    plt.close("all")

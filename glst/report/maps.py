@@ -20,7 +20,7 @@ from glst.mesh.locate import triangles
 from glst.report.comparisons import TRAINING, shared_seasons
 from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, plain
 
-_NO_VALUE = "#dcdcdc"
+_NO_VALUE = "#969696"  # a paler grey would pass for a bias near 0
 _DOTS_ACROSS = 70
 
 
@@ -33,7 +33,8 @@ class _Canvas:
         self.faces, self.lat = triangles(mesh)[0], mesh.lat.values
         self.lon = mesh.lon.values % 360 if np.ptp(mesh.lon.values) > 180 else mesh.lon.values
         self.stretch = 1 / np.cos(np.radians((self.lat.min() + self.lat.max()) / 2))
-        self.height = float(np.clip(self.stretch * np.ptp(self.lat) / np.ptp(self.lon), 0.25, 1.6))
+        self._tallness = float(self.stretch * np.ptp(self.lat) / np.ptp(self.lon))
+        self.height = float(np.clip(self._tallness, 0.25, 1.6))
         whole = Triangulation(self.lon, self.lat, self.faces)
         face, side = np.nonzero(whole.neighbors < 0)
         self._shore = _broken(self.lon, self.lat, self.faces[face, side], self.faces[face, (side + 1) % 3])
@@ -42,9 +43,17 @@ class _Canvas:
         ax.plot(*self._shore, color="#333333", linewidth=0.4)
         ax.set_aspect(self.stretch)
         ax.margins(0.02)
-        for axis, signs in [(ax.xaxis, "EW"), (ax.yaxis, "NS")]:
-            axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        across = max(1, int(ticks / max(1, self._tallness)))  # a narrow lake has room for fewer labels
+        for axis, signs, most in [(ax.xaxis, "EW", across), (ax.yaxis, "NS", ticks)]:
+            axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 2)))
             axis.set_major_formatter(FuncFormatter(lambda value, _, signs=signs: _degrees(value, signs)))
+
+    def check(self, sizes: Mapping[Any, int]) -> None:
+        if dict(sizes) != {"node": len(self.lon)}:
+            cure = "Select one day, or take a mean" if "time" in sizes else "Give values on this mesh's nodes"
+            raise GlstError(
+                f"A map needs one value for each of {len(self.lon)} nodes, not {dict(sizes)}. {cure}."
+            )
 
     def field(self, ax: Axes, values: np.ndarray, **style: Any) -> Collection:
         missing = np.isnan(values[self.faces]).any(axis=1)
@@ -75,10 +84,7 @@ def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **st
     `style` goes to matplotlib's `tripcolor`.
     """
     canvas = _Canvas(mesh)
-    if dict(field.sizes) != {"node": mesh.sizes["node"]}:
-        raise GlstError(
-            f"A map needs one value for each of {mesh.sizes['node']} nodes, not {dict(field.sizes)}."
-        )
+    canvas.check(field.sizes)
     ax = ax or plt.subplots(figsize=(9, 5.2), layout="constrained")[1]
     drawn = canvas.field(ax, field.values, **style)
     canvas.frame(ax)
@@ -161,6 +167,8 @@ def _grid(
 ) -> tuple[Figure, _Canvas, dict[tuple[str, str], Axes]]:
     """A row for each field and a column for each season that has values. Each scale is shared by its rows."""
     canvas, rows = _Canvas(mesh), {name: field.compute() for name, field in rows.items()}
+    for field in rows.values():
+        canvas.check({dim: size for dim, size in field.sizes.items() if dim != "season"})
     seasons = [
         each
         for each in next(iter(rows.values())).season.values

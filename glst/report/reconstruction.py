@@ -135,7 +135,7 @@ def _seasonal_bias(cube: xr.Dataset, validation: Validation) -> Iterator[Part]:
             if shared_seasons(validation, name, periods).model.count():
                 caption = (
                     f"Seasonal means of the cube and {spoken(name)}, and the cube's bias, {years}. "
-                    "Grey is not observed."
+                    "Dark grey is not observed."
                 )
                 yield picture(plot_seasonal_bias(validation, cube, name, periods), caption)
 
