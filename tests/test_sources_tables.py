@@ -116,3 +116,23 @@ def test_monthly_means_do_not_pass_for_readings_of_one_day(tmp_path, every):
         open_target(tmp_path / "means.csv")
     water.shift(10, "h").to_csv(tmp_path / "readings.csv")
     assert open_target(tmp_path / "readings.csv").lst.count() == 12
+
+
+def test_profiles_are_refused_with_the_key_that_takes_their_top(tmp_path):
+    rows = [f"2024-02-02,{depth},{depth / 10}" for depth in (10, 0.9, 2.5, *range(11, 40))]
+    path = table(tmp_path, "datetime,Depth_meter,Water_Temperature_celsius", *rows)
+    with pytest.raises(GlstError, match=r"from 0.9 to 39.*`where: \{Depth_meter: 0.9\}`"):
+        open_target(path)
+    with pytest.raises(GlstError, match=r"holds 10, 0.9, .* and more"):
+        open_target(path, where={"Depth_meter": 1})
+    assert open_target(path, where={"Depth_meter": 0.9}).lst.values == pytest.approx([0.09])
+
+
+def test_a_profilers_depths_are_not_averaged_but_a_swaying_loggers_are(tmp_path):
+    def hourly(*depths):
+        rows = [f"2024-07-02 {hour:02}:00,{depths[hour % len(depths)]},15" for hour in range(24)]
+        return table(tmp_path, "datetime,depth (m),lst (degC)", *rows)
+
+    with pytest.raises(GlstError, match=r"lst at depths from 0.5 to 20 on 2024-07-02.*depth: 0.5"):
+        open_target(hourly(5, 0.5, 20))
+    assert open_target(hourly(0.8, 1.1, "NA")).lst.values == pytest.approx([15])

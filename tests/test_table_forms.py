@@ -203,7 +203,7 @@ def test_real_lake_models_tables(real_data):
     weather = open_forcing(folder / "LakeEnsemblR_meteo_standard_daily.csv")
     xr.testing.assert_allclose(weather.sel(time=joined.time), joined, atol=1e-3)
     profiles = folder / "LER_feeagh_wtemp_profile_1day_2004-2016.csv"
-    with pytest.raises(GlstError, match=r"twice.*`where"):
+    with pytest.raises(GlstError, match=r"`where: \{Depth_meter: 0.9\}`"):
         open_target(profiles)
     top = open_target(profiles, where={"Depth_meter": 0.9})
     xr.testing.assert_allclose(

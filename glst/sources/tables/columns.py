@@ -19,6 +19,8 @@ from glst.sources.tables.numbers import NO_VALUE, Decimals, find_decimals, read_
 from glst.sources.units import normalise
 
 DECIMALS = "decimals"  # an attribute of each column of text
+DEPTHS = "depths"  # another, in a table with a column of depths
+_VALUES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,9 @@ class Columns:
         """The values as text, with `time` if the table has dates."""
         exact = {canonical_name(heading.name) for heading in self.values}
         table = xr.Dataset(coords={"line": self.lines})
+        shared = {DECIMALS: self.decimals, **_depths(self.values, self.lines)}
         for heading, cells in self.values.items():
-            attrs = {"units": heading.units, DECIMALS: self.decimals}
+            attrs = {"units": heading.units, **shared}
             if heading.meaning and canonical_name(heading.meaning) not in exact:
                 attrs["standard_name"] = heading.meaning
             table[heading.name] = ("line", cells, attrs)
@@ -121,8 +124,21 @@ def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str
         codes, texts = pd.factorize(columns[compact(name)])
         kept &= np.array([_comparable(text) == _comparable(wanted) for text in texts])[codes]
         if not kept.any():
-            raise GlstError(f"{path}: `where` leaves no row. {name} holds {', '.join(texts[:12])}.")
+            held = ", ".join(texts[:_VALUES_SHOWN]) + " and more" * (len(texts) > _VALUES_SHOWN)
+            raise GlstError(f"{path}: `where` leaves no row. {name} holds {held}.")
     return kept
+
+
+def _depths(values: dict[Heading, np.ndarray], lines: np.ndarray) -> dict[str, pd.Series]:
+    """By line, and named as the column is."""
+    for heading, cells in values.items():
+        if heading.meaning == "depth":
+            codes, texts = pd.factorize(cells)
+            numbers = np.array(
+                [each if isinstance(each, float) else np.nan for each in map(_comparable, texts)]
+            )
+            return {DEPTHS: pd.Series(numbers[codes], lines, name=heading.name)}
+    return {}
 
 
 def _comparable(text: str) -> float | str:

@@ -8,12 +8,13 @@ from glst.errors import GlstError
 from glst.sources.buoys import READINGS, buoy_days
 from glst.sources.daily import daily_means, labels_months, plan_days, samples_per_day
 from glst.sources.quantities import ROLE_OF
-from glst.sources.tables.columns import DECIMALS
+from glst.sources.tables.columns import DECIMALS, DEPTHS
 from glst.sources.tables.numbers import read_numbers
 from glst.sources.units import Converter
 from glst.sources.variables import Match
 
 _SAME_PLACE = 0.1  # degrees; stations are moved a little, and surveyed again
+_ONE_DEPTH = 1.0  # a moored sensor sways by less in a day, in metres or feet
 
 
 def join_columns(columns: dict[str, list[tuple[Match, Converter]]]) -> dict[str, xr.DataArray]:
@@ -72,6 +73,9 @@ def _join(name: str, columns: list[tuple[Match, Converter]], place: str | None) 
     frames = [_frame(match, convert, place) for match, convert in columns]
     rows = pd.concat([frame.assign(file=index) for index, frame in enumerate(frames)], ignore_index=True)
     origins = [match.origin for match, _ in columns]
+    for frame, (match, _) in zip(frames, columns, strict=True):
+        if name == "lst" and DEPTHS in match.field.attrs:
+            _refuse_profiles(frame, match.field.attrs[DEPTHS], match.origin)
     if name in ROLE_OF and labels_months(rows["time"].unique().to_numpy()):
         raise GlstError(
             f"{origins[0]} has {name} only on the first or last days of months, as monthly means are dated. "
@@ -109,6 +113,18 @@ def _numbers(match: Match) -> np.ndarray:
     return read_numbers(field.values, lines, decimals, match.origin, str(field.name), percent)
 
 
+def _refuse_profiles(rows: pd.DataFrame, depths: pd.Series, origin: str) -> None:
+    """A day's mean over several depths would pass for the surface's."""
+    rows = rows.assign(depth=depths[rows["line"]].to_numpy()).dropna(subset=["value", "depth"])
+    days = rows.groupby([rows["time"].dt.floor("D"), "place"])["depth"].agg(["min", "max"])
+    if len(wide := days[days["max"] - days["min"] > _ONE_DEPTH]):
+        (day, _), (least, most) = wide.index[0], wide.iloc[0]
+        raise GlstError(
+            f"{origin} has lst at depths from {least:g} to {most:g} on {day:%Y-%m-%d}. Keep the rows nearest "
+            f"the surface, as with `where: {{{depths.name}: {min(least, most, key=abs):g}}}` beside `path`."
+        )
+
+
 def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.DataFrame:
     """Drop one place's rows that repeat another or add nothing to it, and refuse those that contradict it."""
     if rows["time"].is_unique:
@@ -119,9 +135,10 @@ def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Da
     if len(clashes):
         one, other = clashes.iloc[0], clashes.iloc[1]
         when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
+        elsewhere = "" if one.file == other.file else f"{origins[other.file]}, "
         raise GlstError(
             f"{name} has {f'{one.place} {when}'.strip()} twice, with different values: {origins[one.file]}, "
-            f"line {one.line}, and {origins[other.file]}, line {other.line}. Keep one of the two, "
+            f"line {one.line}, and {elsewhere}line {other.line}. Keep one of the two, "
             "or choose rows with `where: {COLUMN: VALUE}`."
         )
     return pd.concat([valid, rows]).drop_duplicates("time")
