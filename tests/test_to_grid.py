@@ -197,3 +197,17 @@ def test_nodes_without_their_triangles():
     ]:
         with pytest.raises(GlstError, match=message):
             glst.to_grid(field, mesh=mesh)
+
+
+def test_a_longer_cube_adds_only_its_new_years_to_the_gridded_store(client, tmp_path):
+    def inodes():
+        return {chunk.relative_to(path): chunk.stat().st_ino for chunk in path.glob("lst/c/[012]/*/*")}
+
+    cube, path = planes.cube(800), tmp_path / "grid.zarr"
+    glst.export(cube.isel(time=slice(400)), path, grid="2km")
+    first_year = inodes()
+    glst.export(cube, path, grid="2km")
+    assert first_year
+    assert inodes() == first_year
+    fresh = glst.export(cube, tmp_path / "fresh.zarr", grid="2km")
+    xr.testing.assert_equal(xr.open_zarr(path), xr.open_zarr(fresh))

@@ -1,5 +1,6 @@
 """What glst's Zarr stores share: packed temperatures, records of progress, and being unfinished."""
 
+import os
 import shutil
 import warnings
 from collections.abc import Iterator
@@ -73,6 +74,26 @@ def is_sealed(path: Path) -> bool:
 
 def _chunk_bytes(path: Path) -> int:
     return sum(chunk.stat().st_size for chunk in path.glob("*/c/**/*") if chunk.is_file())
+
+
+def share_regions(donor: Path, new: Path, names: list[str]) -> None:
+    """Give an unfinished store another's chunks, and the records of its regions."""
+    folders = {
+        donor / (prefix + name) / "c": new / (UNFINISHED + name) / "c"
+        for name in names
+        for prefix in ("", UNFINISHED)
+    }
+    folders |= {region: new / MARKER / region.name for region in (donor / MARKER).iterdir()}
+    for source in filter(Path.is_dir, folders):
+        shutil.copytree(source, folders[source], copy_function=_link)
+
+
+def _link(source: str, destination: str) -> None:
+    """Zarr replaces a chunk and never changes it, so two stores can share its file."""
+    try:
+        os.link(source, destination)
+    except OSError:  # as on a file system with no hard links
+        shutil.copy2(source, destination)
 
 
 def recorded(group: Path) -> dict[str, Any]:

@@ -5,7 +5,6 @@ attributes cannot take half a cube for a whole one. A finished cube stays until 
 """
 
 import logging
-import os
 import shutil
 import uuid
 from functools import partial
@@ -32,6 +31,7 @@ from glst.cube.storage import (
     recorded,
     replacement,
     seal,
+    share_regions,
     take_place,
 )
 from glst.errors import GlstError
@@ -191,22 +191,7 @@ def _start(
     with replacement(path, **layout) as new:
         _ugrid_layout(frame).to_zarr(new, encoding=encoding, compute=False, zarr_format=3, safe_chunks=False)
         for donor in usable[:1]:
-            folders = {
-                donor / (prefix + name) / "c": new / (UNFINISHED + name) / "c"
-                for name in names
-                for prefix in ("", UNFINISHED)
-            }
-            folders |= {region: new / MARKER / region.name for region in (donor / MARKER).iterdir()}
-            for source in filter(Path.is_dir, folders):
-                shutil.copytree(source, folders[source], copy_function=_link)
-
-
-def _link(source: str, destination: str) -> None:
-    """Zarr replaces a chunk and never changes it, so two stores can share its file."""
-    try:
-        os.link(source, destination)
-    except OSError:  # as on a file system with no hard links
-        shutil.copy2(source, destination)
+            share_regions(donor, new, names)
 
 
 def _compute_regions(recipe: Recipe, todo: list[StoredRegion]) -> None:

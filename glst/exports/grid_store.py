@@ -1,7 +1,9 @@
 """Write a gridded cube to Zarr, a run of days to a task, so that a killed write resumes."""
 
 import logging
+import shutil
 import uuid
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from glst.cube.storage import (
     quiet_zarr,
     recorded,
     replacement,
+    share_regions,
 )
 from glst.errors import GlstError
 from glst.exports.locks import sole_writer
@@ -37,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def write_grid(cube: xr.Dataset, path: str | PathLike[str], grid: Any) -> None:
-    """Write a stored cube on `grid`. What is already there of the same edition and grid is kept."""
+    """Write a stored cube on `grid`. Years that are already there, with the same values, are kept."""
     path, cube = local_path(path), as_cube(cube)
     refuse_other_than_grid(path)
     write_store(cube, plan_raster(cube, grid, cube), path, cube.attrs["glst_edition"])
@@ -57,20 +60,25 @@ def refuse_other_than_grid(path: Path) -> None:
 
 
 def write_store(cube: xr.Dataset, raster: Raster, path: Path, edition: str | None) -> None:
-    """Nothing is kept for a cube with no `edition`, whose values may be any."""
-    gridded, names = on_raster(cube, raster), list(map(str, cube))
+    """A region of the cube's own `edition` is not even read again."""
+    gridded, names, step = on_raster(cube, raster), list(map(str, cube)), slab_days(cube)
     chunks = raster.chunks(min(block_days(cube), cube.sizes["time"]))
-    made_from = edition or uuid.uuid4().hex, raster.fingerprint, cube.time.values, names
-    layout = fingerprint(FORMAT, made_from, chunks)
+    origin = fingerprint(FORMAT, raster.fingerprint, names, chunks, step)
+    layout = fingerprint(origin, edition or uuid.uuid4().hex, cube.time.values)
     attributes = gridded.attrs | {FORMAT_KEY: FORMAT, "glst_edition": layout}
     path.parent.mkdir(parents=True, exist_ok=True)
     with sole_writer(path), quiet_zarr():
-        if not path.is_dir() or recorded(path / MARKER).get("grid") != layout:
-            with replacement(path, grid=layout) as new:
+        earlier = recorded(path / MARKER)
+        if earlier.get("grid") != layout:
+            with replacement(path, grid=layout, origin=origin, days=cube.sizes["time"]) as new:
                 _write_frame(gridded, chunks, new)
-        step = slab_days(cube)
-        regions = [range(first, first + step, chunks[0]) for first in range(0, cube.sizes["time"], step)]
-        todo = [days for days in regions if recorded(_progress(path, days)) != _record(path, names, days)]
+                if earlier.get("origin") == origin and earlier["days"] <= cube.sizes["time"]:
+                    share_regions(path, new, names)
+        regions = [
+            _Region(path, names, range(first, first + step, chunks[0]), layout)
+            for first in range(0, cube.sizes["time"], step)
+        ]
+        todo = [region for region in regions if not region.holds(grid=layout)]
         if len(todo) < len(regions):
             log.info(
                 "%d of %d regions of %s are already written.",
@@ -80,7 +88,7 @@ def write_store(cube: xr.Dataset, raster: Raster, path: Path, edition: str | Non
             )
         if todo:
             publish(path, names, attributes, complete=False)
-            _compute_regions(cube, raster, path, todo)
+            _compute_regions(cube, raster, todo)
         if not recorded(path).get("complete"):
             publish(path, names, attributes, complete=True)
 
@@ -97,39 +105,51 @@ def _write_frame(gridded: xr.Dataset, chunks: tuple[int, ...], path: Path) -> No
     frame.to_zarr(path, encoding=encoding, compute=False, zarr_format=3, safe_chunks=False)
 
 
-def _progress(path: Path, days: range) -> Path:
-    return path / MARKER / str(days.start)
+@dataclass(frozen=True)
+class _Region:
+    """A run of days, which one task writes and records."""
+
+    path: Path
+    names: list[str]
+    days: range  # the first of each chunk
+    layout: str
+
+    def holds(self, **claims: str) -> bool:
+        """Whether its record says so, and none of its files has been lost or cut short since."""
+        return (claims | {"bytes": self._size()}).items() <= recorded(self._progress).items()
+
+    def grid(self, tiles: list[Tile], *slabs: np.ndarray) -> None:
+        reuse_freed_memory()
+        values = fingerprint(slabs)
+        if not self.holds(values=values):
+            shutil.rmtree(self._progress, ignore_errors=True)
+            for name, slab in zip(self.names, slabs, strict=True):
+                array = zarr.open_array(self.path / (UNFINISHED + name), mode="r+")
+                days = slice(self.days.start, self.days.start + len(slab))
+                for tile in tiles:
+                    array[days, tile.rows, tile.columns] = tile.maps(pack(tile.interpolate(slab)), MISSING)
+        record: dict[str, Any] = {"grid": self.layout, "values": values, "bytes": self._size()}
+        zarr.create_group(self._progress, attributes=record, overwrite=True)
+
+    @property
+    def _progress(self) -> Path:
+        return self.path / MARKER / str(self.days.start)
+
+    def _size(self) -> int:
+        folders = [
+            self.path / (prefix + name) / "c" / str(first // self.days.step)
+            for name in self.names
+            for prefix in ("", UNFINISHED)
+            for first in self.days
+        ]
+        return sum(chunk.stat().st_size for folder in folders for chunk in folder.glob("*/*"))
 
 
-def _record(path: Path, names: list[str], days: range) -> dict[str, int]:
-    """The size of a region's files, so that one lost or cut short is written again."""
-    folders = [
-        path / (prefix + name) / "c" / str(first // days.step)
-        for name in names
-        for prefix in ("", UNFINISHED)
-        for first in days
-    ]
-    return {"bytes": sum(chunk.stat().st_size for folder in folders for chunk in folder.glob("*/*"))}
-
-
-def _compute_regions(cube: xr.Dataset, raster: Raster, path: Path, todo: list[range]) -> None:
-    names, step = list(map(str, cube)), slab_days(cube)
-    tiles = shipped(raster.wet_tiles, "tiles")
+def _compute_regions(cube: xr.Dataset, raster: Raster, todo: list[_Region]) -> None:
+    step, tiles = slab_days(cube), shipped(raster.wet_tiles, "tiles")
     slabs = [chunked(array.variable, {"time": step, "node": -1}).data.to_delayed() for array in cube.values()]
     tasks = [
-        dask.delayed(_write_region)(
-            path, names, days, tiles, *(each[days.start // step, 0] for each in slabs)
-        )
-        for days in todo
+        dask.delayed(region.grid)(tiles, *(each[region.days.start // step, 0] for each in slabs))
+        for region in todo
     ]
     gather(compute(tasks), "Gridding")
-
-
-def _write_region(path: Path, names: list[str], days: range, tiles: list[Tile], *slabs: np.ndarray) -> None:
-    reuse_freed_memory()
-    for name, slab in zip(names, slabs, strict=True):
-        array = zarr.open_array(path / (UNFINISHED + name), mode="r+")
-        for tile in tiles:
-            maps = tile.maps(pack(tile.interpolate(slab)), MISSING)
-            array[days.start : days.start + len(slab), tile.rows, tile.columns] = maps
-    zarr.create_group(_progress(path, days), attributes=_record(path, names, days), overwrite=True)
