@@ -99,7 +99,7 @@ def reconstruct(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
     """Write lst.zarr and scores.csv from the trained models."""
-    with _job(run_file, output, scheduler, workers) as job:
+    with _job(run_file, output, scheduler, workers, trained=True) as job:
         _summarise(job.reconstruct())
 
 
@@ -142,7 +142,7 @@ def report(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
     """Score the stored cube against the run file's references, and write report.html."""
-    with _job(run_file, output, scheduler, workers) as job:
+    with _job(run_file, output, scheduler, workers, trained=True) as job:
         _summarise(job.report())
 
 
@@ -219,12 +219,12 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 
 def _job(
-    run_file: Path, output: Path | None, scheduler: str | None, workers: int | None
+    run_file: Path, output: Path | None, scheduler: str | None, workers: int | None, trained: bool = False
 ) -> AbstractContextManager["Job"]:
     from glst.config import read_run_file
     from glst.pipeline import open_job
 
-    return open_job(read_run_file(run_file, output), scheduler, workers)
+    return open_job(read_run_file(run_file, output), scheduler, workers, trained)
 
 
 def _summarise(results: "Results") -> None:

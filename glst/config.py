@@ -38,13 +38,17 @@ def _read_grid(given: Any) -> str | Source | None:
     return given if given is None or spacing_of(given) else Source.parse(given)
 
 
+def _read_depth(given: Any) -> float | Source | None:
+    return given if given is None or type(given) in (int, float) else Source.parse(given)
+
+
 class RunFile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     output: Path
     mesh: MeshSpec = MeshSpec(path="great-lakes")
     lakes: _Names | None = None
-    depth: Source | None = None
+    depth: Annotated[float | Source, PlainValidator(_read_depth)] | None = None
     forcing: Source
     target: Source
     model: Annotated[Method, PlainValidator(choose_method)] = choose_method(None)
@@ -80,7 +84,7 @@ class RunFile(BaseModel):
 
     def build_mesh(self) -> xr.Dataset:
         mesh = self.mesh.build(self.lakes, self.forcing, self.target)
-        return with_depth(mesh, self.depth) if self.depth else mesh
+        return mesh if self.depth is None else with_depth(mesh, self.depth)
 
 
 def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None = None) -> RunFile:

@@ -62,10 +62,17 @@ def run(run_file: str | PathLike[str], output: str | PathLike[str] | None = None
 
 
 @contextmanager
-def open_job(settings: RunFile, scheduler: str | None = None, workers: int | None = None) -> Iterator["Job"]:
-    """Check all that is quick to check, then hold the output folder and a cluster."""
+def open_job(
+    settings: RunFile, scheduler: str | None = None, workers: int | None = None, trained: bool = False
+) -> Iterator["Job"]:
+    """Check all that is quick to check, then hold the output folder and a cluster.
+
+    A stage that needs a `trained` model so does not wait in a queue to learn that there is none.
+    """
     output = settings.output.absolute()
     _refuse_foreign_files(output)
+    if trained:
+        saving.read_manifest(output / "models")
     inputs = Inputs.of(settings)
     select_variables({str(name): each.units for name, each in inputs.forcing.items()}, inputs.driver)
     if settings.grid:
@@ -147,9 +154,8 @@ class Job:
 
     def _saved(self) -> tuple[Model, Model]:
         model = saving.load_model(self.output / "models")
-        return model, model if model.method == Climatology() else saving.load_model(
-            self.output / "models/baseline"
-        )
+        is_baseline = model.method == Climatology()
+        return model, model if is_baseline else saving.load_model(self.output / "models/baseline")
 
     def _trained(self) -> tuple[Model, Model]:
         model, baseline = self._saved()

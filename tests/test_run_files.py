@@ -6,6 +6,7 @@ from test_mesh_files import UTM, fort14
 
 import glst
 from glst.config import read_run_file
+from glst.errors import GlstError
 from glst.period import Period
 
 SOURCES = "forcing: air.csv\ntarget: water.csv\ntrain: 2001/2004\n"
@@ -88,3 +89,14 @@ def test_one_series_is_one_lake(tmp_path):
         assert read(tmp_path, f"{SOURCES}mesh: lake-means\n{line}").build_mesh().lake.values.tolist() == [
             name
         ]
+
+
+def test_one_lakes_depth_may_be_a_number(tmp_path):
+    def mesh_with(**settings):
+        return read_run_file(ponds.write_run(tmp_path, **settings)).build_mesh()
+
+    assert set(mesh_with(lakes=["north"], depth=14.5).depth.values) == {14.5}
+    with pytest.raises(GlstError, match="several lakes"):
+        mesh_with(depth=14.5)
+    with pytest.raises(GlstError, match="depth"):
+        mesh_with(lakes=["north"], depth=-3)

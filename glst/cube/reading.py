@@ -23,7 +23,8 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
     """As `xarray.open_zarr`, but in float32, and refusing a cube that is unfinished, damaged or too new."""
     path = local_path(path)
     if not (path / MARKER).is_dir():
-        raise GlstError(f"{path} is not a cube that glst wrote.")
+        fault = "is not a cube that glst wrote" if path.exists() else "does not exist"
+        raise GlstError(f"{path} {fault}. A run's cube is lst.zarr, in its output folder.")
     attributes = recorded(path)
     if attributes.get("glst_format", FORMAT) != FORMAT:
         raise GlstError(f"{path} has format {attributes['glst_format']}, not {FORMAT}. Upgrade glst.")

@@ -10,15 +10,16 @@ from typing import Any
 import xarray as xr
 
 from glst.cube.reading import open_cube
-from glst.cube.storage import local_path
+from glst.cube.storage import MARKER, local_path
 from glst.cube.store import write
 from glst.errors import GlstError
 from glst.exports import netcdf, tables
 from glst.exports.grid_store import is_grid_store, refuse_other_than_grid, write_store
 from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, plan_raster
-from glst.exports.selection import as_cube, within_lakes, within_period
+from glst.exports.selection import as_cube, provenance, within_lakes, within_period
 from glst.exports.wps import write_wps
+from glst.folders import refuse_foreign
 from glst.period import Period
 from glst.sources.opening import SourceLike
 
@@ -70,7 +71,7 @@ def export(
     raster = None if grid is None or format == "wps" else plan_raster(chosen, grid, whole)
     out.parent.mkdir(parents=True, exist_ok=True)
     if format == "zarr" and raster is None:
-        write(chosen, out)
+        write(chosen.assign_attrs(provenance(chosen)), out)
         return out
     with _readable_by_days(chosen, out.parent, stored) as chosen:
         if format == "wps":
@@ -135,6 +136,8 @@ def _refuse_existing(out: Path, format: str, gridded: bool, overwrite: bool) -> 
             f"{out} is a {'folder' if out.is_dir() else 'file'}, unlike {format}. Choose another output."
         )
     if format == "zarr" and any((out / name).exists() for name in ("zarr.json", ".zgroup")):
+        if not gridded:
+            refuse_foreign(out, MARKER)  # as `write` would, whatever `overwrite` says
         replaceable = gridded and is_grid_store(out)
     elif format == "zarr":
         return refuse_other_than_grid(out)  # a folder of other things is never removed

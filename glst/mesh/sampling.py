@@ -109,7 +109,9 @@ def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarr
 
 
 def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
-    """The mesh with `depth` (m) from a bathymetry grid; a lake's mean depth for a lake-means mesh."""
+    """The mesh with `depth` (m), from a bathymetry grid, a table by lake, or one lake's mean depth."""
+    if isinstance(source, int | float):
+        source = _mean_depth(source, list(lake_nodes(mesh)))
     grid = open_depth(source)
     depth = interpolate_cells(node_weights(grid, mesh), grid.depth.values.reshape(-1))
     for lake, nodes in lake_nodes(mesh).items():
@@ -121,3 +123,9 @@ def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
             )
         depth[nodes] = depth[nodes][nearest_among(mesh.isel(node=nodes), known)]
     return mesh.assign_coords(depth=("node", depth, {"long_name": "water depth", "units": "m"}))
+
+
+def _mean_depth(metres: float, lakes: list[str]) -> xr.Dataset:
+    if len(lakes) > 1:
+        raise GlstError("One depth cannot serve several lakes. Give bathymetry, or a table `lake,depth (m)`.")
+    return xr.Dataset({"depth": ("lake", [float(metres)], {"units": "m"})}, {"lake": lakes})

@@ -30,12 +30,11 @@ from glst.models.model import Model
 from glst.parcels import shipped
 from glst.period import Period, runs
 from glst.progress import gather
-from glst.sources.quantities import QUANTITIES, Quantity
+from glst.sources.quantities import physical_limits
 
 LEAST_OVERLAP_DAYS = 730
 _LEAST_COMPARED_DAYS = 20
 _SAME_WITHIN = 0.003  # of a variable's spread: room for packing, but not for a bias
-_NEVER_NEGATIVE = ("wind_speed", "lwe_precipitation_rate", "surface_downwelling_shortwave_flux_in_air")
 _CURE = "state `same_product: true` (in Python, `same_product=True`)"
 
 
@@ -154,7 +153,7 @@ def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
         patch = shipped(block.patch, "weights")
         tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
     parts = gather(compute(tasks), "Comparing the forcing with training's")
-    limits = np.array([_limits(name, units) for name, units in model.variables.items()], np.float32).T
+    limits = np.array([physical_limits(name, units) for name, units in model.variables.items()], np.float32).T
     rescalings = {}
     for lake, nodes in where.items():
         own = [part for part, block in zip(parts, overlap.blocks, strict=True) if block.lake == lake]
@@ -184,8 +183,3 @@ def _ratio(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
 def _gain_and_offset(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     gain = _ratio(wanted.swapaxes(0, 1), given.swapaxes(0, 1))
     return np.stack([gain, wanted[:, 0] - gain * given[:, 0]], axis=1).astype(np.float32)
-
-
-def _limits(name: str, units: str) -> tuple[float, float]:
-    _, low, high, _ = QUANTITIES.get(name, Quantity(units))
-    return (0, 100) if name in QUANTITIES and units == "%" else (0 if name in _NEVER_NEGATIVE else low, high)

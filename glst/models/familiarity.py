@@ -7,6 +7,7 @@ import xarray as xr
 from glst.models.data import LakeData
 from glst.models.seasons import evaluate_cycles, projection
 from glst.period import Period, describe_days
+from glst.sources.quantities import physical_limits
 
 WINDOWS = (1, 90)  # days; a warmer climate shows in seasons long before it does in single days
 _KNOTS = 8
@@ -60,10 +61,15 @@ def unfamiliar(
         for column, (name, units) in enumerate(variables.items()):
             if count := outside[:, column].sum():
                 worst = excess[:, column].argmax(), column
+                least, most = np.clip([low[worst], high[worst]], *physical_limits(name, units))
                 sentences.append(
                     f"{name}{f' over {window} days' * (window > 1)} on {count} day{'s' * int(count > 1)} "
                     f"({describe_days(days, outside[:, column], most=2)}), "
-                    f"at worst {values[worst]:.4g} {units} on {days[worst[0]]:%Y-%m-%d}, "
-                    f"where training saw {low[worst]:.4g} to {high[worst]:.4g}"
+                    f"at worst {_figure(values[worst])} {units} on {days[worst[0]]:%Y-%m-%d}, "
+                    f"where training saw {_figure(least)} to {_figure(most)}"
                 )
     return flags, sentences
+
+
+def _figure(value: float) -> str:
+    return np.format_float_positional(value, 4, fractional=False, trim="-")

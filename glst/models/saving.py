@@ -7,6 +7,7 @@ import json
 import re
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -43,15 +44,24 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
             path.unlink()
 
 
+def read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise GlstError(
+            f"{folder} holds no finished model. Train one first: `glst run` leaves it in OUTPUT/models."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise GlstError(f"Cannot read {folder / _MANIFEST} ({error}). Restore it, or train again.") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise GlstError(f"{folder} is not a model of format {FORMAT}. If a newer glst made it, upgrade.")
+    return manifest
+
+
 def load_model(folder: str | PathLike[str]) -> Model:
     """Open what `save_model` or `glst train` wrote."""
     folder = Path(folder).expanduser()
-    try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-    except (OSError, ValueError) as error:
-        raise GlstError(f"{folder} holds no finished model ({error}). Train one first.") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise GlstError(f"{folder} is not a model of format {FORMAT}. If a newer glst made it, upgrade.")
+    manifest = read_manifest(folder)
     return Model(
         method=choose_method(manifest["model"]),
         mesh=_read(folder / manifest["mesh"]),

@@ -66,6 +66,7 @@ OWN_NAME = "forcing_name"
 NEGATED = "glst_negated"  # an attribute: the field has the opposite sign to its standard name's
 ICE_CODE = "ice_code"  # an attribute of `lst`: the value that stands for ice
 SEES_LAND = "sees_land"  # an attribute of `lst`: land is not masked out
+_NEVER_NEGATIVE = ("wind_speed", "lwe_precipitation_rate", "surface_downwelling_shortwave_flux_in_air")
 
 
 def fold(name: Any) -> str:
@@ -80,3 +81,9 @@ def canonical_name(name: Any) -> str | None:
 def by_spelling(spellings: dict[str, str]) -> dict[str, str]:
     """From each meaning's words, parted by blanks, to each word's meaning."""
     return {each: meaning for meaning, words in spellings.items() for each in words.split()}
+
+
+def physical_limits(name: str, units: str) -> tuple[float, float]:
+    """Without the room that reading leaves for a file's rounding."""
+    _, low, high, _ = QUANTITIES.get(name, Quantity(units))
+    return (0, 100) if name in QUANTITIES and units == "%" else (0 if name in _NEVER_NEGATIVE else low, high)
