@@ -25,4 +25,4 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
-	for script in inference full_cube scale training air2water ingest fetch_memory analysis exports interfaces; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+	for script in inference full_cube whole_run scale training air2water ingest fetch_memory analysis exports interfaces; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done

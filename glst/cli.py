@@ -1,6 +1,5 @@
 """The command line: a thin layer on the pipeline, which is imported only when a command runs."""
 
-import atexit
 import gc
 import json
 import logging
@@ -224,6 +223,7 @@ def _job(
     from glst.config import read_run_file
     from glst.pipeline import open_job
 
+    gc.freeze()  # modules are never garbage, and searching them slows the exit
     return open_job(read_run_file(run_file, output), scheduler, workers, trained)
 
 
@@ -247,8 +247,7 @@ def _stop(number: int, _: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # these two spare a command some seconds of searching its modules for garbage
-    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # or a fifth of the time to import goes to searching modules for garbage
     signal.signal(signal.SIGTERM, _stop)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))

@@ -40,7 +40,7 @@ def test_workers_that_join_late_or_are_killed_change_no_value(hybrid_model, mesh
 
         def with_a_kill(work, sign_of_progress):
             running = driver.submit(work)
-            wait_for(tmp_path, sign_of_progress, running.running)
+            wait_for(tmp_path, sign_of_progress, lambda: not running.done())
             os.kill(next(iter(cluster.workers.values())).pid, signal.SIGKILL)
             assert running.running()
             return running.result()

@@ -147,3 +147,9 @@ def test_a_narrow_lakes_labels_do_not_collide_and_a_map_takes_only_its_own_nodes
         with pytest.raises(glst.GlstError, match="this mesh's nodes"):
             glst.plot_seasons(means, mesh)
     plt.close("all")
+
+
+def test_a_trend_of_yearly_values_is_mapped_in_its_own_units(mesh):
+    days = np.add.outer(np.arange(12.0), np.arange(mesh.sizes["node"])) % 5
+    yearly = xr.DataArray(days, {"year": range(2000, 2012)}, ["year", "node"], attrs={"units": "day"})
+    assert glst.plot_trend(glst.trend(yearly), mesh).axes[-1].get_ylabel() == "Trend (day a decade)"

@@ -139,7 +139,10 @@ def plot_change(changes: xr.Dataset | Mapping[str, xr.Dataset], mesh: xr.Dataset
 
 def plot_trend(trend: xr.Dataset, mesh: xr.Dataset) -> Figure:
     """Maps of what `trend` gives."""
-    return _tested_maps({"": trend}, "slope", "Trend (°C a decade)", mesh)
+    units = trend.slope.attrs.get("units", "").replace("degC", "°C").replace("decade-1", "a decade")
+    if "season" not in trend.dims:  # of yearly values, or of one season
+        trend = trend.expand_dims("season") if "season" in trend.coords else trend.expand_dims(season=[""])
+    return _tested_maps({"": trend}, "slope", f"Trend ({units.removeprefix('1 ')})", mesh)
 
 
 def _tested_maps(results: dict[str, xr.Dataset], name: str, label: str, mesh: xr.Dataset) -> Figure:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -66,9 +66,10 @@ def peak_memory():
 
     def watch():
         me = psutil.Process()
-        family = [me, *me.children(recursive=True)]
         while not stop.wait(0.2):
-            peak[0] = max(peak[0], sum(process.memory_info().rss for process in family))
+            with suppress(psutil.NoSuchProcess):
+                family = [me, *me.children(recursive=True)]
+                peak[0] = max(peak[0], sum(process.memory_info().rss for process in family))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
