@@ -5,6 +5,7 @@ import pickle
 import tarfile
 import zipfile
 
+import dask
 import gribs
 import netCDF4
 import numpy as np
@@ -13,12 +14,13 @@ import ponds
 import pyproj
 import pytest
 import xarray as xr
+from distributed import Client
 from fields import AIR, LATENT, SHORTWAVE, grid, hours, save, series
 from pyhdf.SD import SD
 
 from glst.errors import GlstError
 from glst.mesh.sampling import observations_on_nodes
-from glst.sources import open_forcing, open_ice, open_target, unpacking
+from glst.sources import grib, open_forcing, open_ice, open_target, unpacking
 from glst.sources.canonical import read_pieces
 from glst.sources.files import open_all
 from glst.sources.hints import Hints
@@ -102,6 +104,16 @@ def test_cfsr_in_a_file_for_each_forecast_hour(tmp_path, pattern):
     opened = open_forcing(tmp_path / "[0-9]*")
     np.testing.assert_array_equal(series(opened, SHORTWAVE), [25, 25])
     np.testing.assert_allclose(series(opened), [3.5, 3.5], atol=1e-3)
+
+
+def test_opening_grib_on_a_cluster_decodes_nothing(tmp_path, monkeypatch):
+    decoded = []
+    monkeypatch.setattr(grib._Records, "_decode", lambda _, record: decoded.append(record))
+    messages = [gribs.message("tmp2m", cycle, 6, 280, shape=(300, 300)) for cycle in gribs.cycles(4)]
+    here = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(**here) as own, dask.config.set(scheduler=own):
+        assert open_forcing(write(tmp_path / "a.grb2", messages)).sizes["lat"] == 300
+    assert not decoded
 
 
 def test_other_fields_of_a_grib_file_hide_no_weather(tmp_path):

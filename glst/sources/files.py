@@ -2,6 +2,7 @@
 
 import glob
 import os
+import pickle
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,14 +56,19 @@ def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
     tiles = {origin: path for origin, path in files.items() if _start(path).startswith(_HDF4)}
     # GRIB has no header that lists its records, so whole files are scanned: side by side, on any cluster.
     gribs = [origin for origin, path in files.items() if _start(path).startswith(b"GRIB")]
-    scans = dask.compute(*(dask.delayed(open_gridded)(files[origin], origin) for origin in gribs))
-    scanned = dict(zip(gribs, scans, strict=True))
+    scans = dask.compute(*(dask.delayed(_scan_grib)(files[origin], origin) for origin in gribs))
+    scanned = dict(zip(gribs, map(pickle.loads, scans), strict=True))
     datasets = {
         origin: scanned[origin] if origin in scanned else open_gridded(path, origin)
         for origin, path in files.items()
         if origin not in tiles
     }
     return datasets | ({next(iter(tiles)): open_tiles(list(tiles.values()), box)} if tiles else {})
+
+
+def _scan_grib(path: Path, origin: str) -> bytes:
+    """Not a dataset, of which Dask would decode every record to learn its size."""
+    return pickle.dumps(open_gridded(path, origin))
 
 
 def open_gridded(path: Path, origin: str) -> xr.Dataset:
