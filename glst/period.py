@@ -63,6 +63,9 @@ class Period:
         return f"{self.first:%Y-%m-%d}/{self.last:%Y-%m-%d}"
 
 
+COMMON_YEAR = Period.parse(2001)  # any with no leap day
+
+
 def calendar_day(days: pd.DatetimeIndex) -> np.ndarray:
     """0 to 364. A date has the same number in every year; 29 February shares that of the 28th."""
     day = days.day_of_year.to_numpy() - 1

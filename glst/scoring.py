@@ -14,7 +14,6 @@ from glst.analysis.validation import Validation, validate
 from glst.cube.reconstruction import reconstruct_quietly, seasonal_cube
 from glst.inputs import TARGET, Inputs
 from glst.models.model import Model
-from glst.period import Period
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +22,9 @@ def score(cube: xr.Dataset, model: Model, baseline: Model, inputs: Inputs) -> Va
     """The stored cube's errors, and those of any training or test days that lie outside it."""
     settings = inputs.settings
     references = {_label(name, each): each for name, each in inputs.references.items()}
+    cycle = seasonal_cube(baseline)
 
     def validated(scored: xr.Dataset) -> Validation:
-        cycle = seasonal_cube(baseline, Period.spanning(scored.indexes["time"]))
         return validate(scored, references, test=settings.test, baseline=cycle, ice=inputs.ice)
 
     beyond = [

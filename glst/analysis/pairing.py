@@ -1,6 +1,7 @@
 """A cube and a reference, paired at nodes, as lake means and at points."""
 
 from collections.abc import Callable
+from operator import getitem
 from typing import Any, NamedTuple
 
 import dask
@@ -17,11 +18,13 @@ from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, obser
 from glst.mesh.weights import select
 from glst.models.forcing import BLOCK_NODES, as_task
 from glst.parcels import shipped
+from glst.period import calendar_day
 from glst.sources.cells import is_grid
 from glst.sources.quantities import FROZEN_BELOW
 
 OUTPUTS = ("lst", "lst_lower", "lst_upper")
 ICE_PERCENT = 15
+CYCLIC = "glst_cyclic"  # an attribute of a cube that holds COMMON_YEAR, and is the same in every other
 _LEAST_COVER = 0.5  # of the area that a reference covers on its best day, for a day to have a lake mean
 _WHOLE_LAKE = 0.9  # of its area, for the interval of the lake's mean to apply
 _STEPS_A_DEGREE = 200
@@ -29,13 +32,17 @@ _NO_VALUE = np.iinfo(np.int16).min
 
 
 class Cubes(NamedTuple):
-    """The model's and the baseline's, on the same days and nodes."""
+    """The model's and the baseline's, on the same nodes and days. But a `CYCLIC` one is not repeated."""
 
     model: xr.Dataset
     baseline: xr.Dataset
 
     def on(self, days: pd.Index) -> "Cubes":
-        return Cubes(*(on_days(cube, days) for cube in self))
+        return Cubes(*(cube if CYCLIC in cube.attrs else on_days(cube, days) for cube in self))
+
+    def rows(self, cube: xr.Dataset) -> np.ndarray | slice:
+        """Where one of the two has each of the model's days."""
+        return calendar_day(self.model.indexes["time"]) if CYCLIC in cube.attrs else slice(None)
 
 
 def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
@@ -62,7 +69,11 @@ def at_nodes(
     seasons, maps = dask.delayed(season_numbers(reference.indexes["time"])), []
     for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
         models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
-        terms = shipped(calendars[lake], "calendar"), seasons, mesh.area.values[nodes]
+        terms = (
+            shipped((calendars[lake], cubes.rows(cubes.baseline)), "calendar"),
+            seasons,
+            mesh.area.values[nodes],
+        )
         result = dask.delayed(_compare_block, nout=2)(*terms, _block(packed, nodes), *models)
         parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
         maps.append(result[1])
@@ -90,7 +101,11 @@ def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Datase
     for role, cube, mean in zip(Cubes._fields, cubes, (total.p / area, total.b / area), strict=True):
         series[f"{role}_lst"] = mean
         if "lake_mean_margin" in cube.coords:
-            margin = cube.lake_mean_margin.sel(basin=list(lakes)).transpose("time", "basin").values
+            margin = (
+                cube.lake_mean_margin.sel(basin=list(lakes))
+                .transpose("time", "basin")
+                .values[cubes.rows(cube)]
+            )
             series[f"{role}_lst_lower"] = (mean - margin).clip(min=0).where(whole)
             series[f"{role}_lst_upper"] = (mean + margin).where(whole)
     return series.reset_coords(drop=True).assign_coords(lake=("place", list(tallies)))
@@ -108,7 +123,9 @@ def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.
         shares = [(own, places.area.values[own]) for own in lake_nodes(places).values()]
         cover = da.stack([area @ values[own] / area.sum() for own, area in shares], axis=1)
     means = [cube if mesh.sizes["node"] == len(lakes) else lake_means(cube) for cube in cubes]
-    series = _series(reference, observed, cover, means, lambda array: array.transpose("time", ...).data)
+    series = _series(
+        reference, observed, cover, cubes, means, lambda array: array.transpose("time", ...).data
+    )
     return series.assign_coords(place=list(lakes), lake=("place", list(lakes)))
 
 
@@ -143,7 +160,7 @@ def at_points(
         if ice and is_grid(ice):
             nodes = xr.Dataset(coords={name: ("node", column.to_numpy()) for name, column in points.items()})
             cover = _ice_on_nodes(ice, nodes, reference.indexes["time"]).T
-    series = _series(reference, observed, cover, list(cubes), lambda array: sampled(array.data))
+    series = _series(reference, observed, cover, cubes, list(cubes), lambda array: sampled(array.data))
     places = {str(name): ("place", column.to_numpy()) for name, column in points.items()}
     return series.assign_coords({"place": list(points.index), **places})
 
@@ -152,6 +169,7 @@ def _series(
     reference: xr.Dataset,
     observed: da.Array,
     cover: da.Array | None,
+    cubes: Cubes,
     models: list[xr.Dataset],
     take: Callable[[xr.DataArray], da.Array],
 ) -> xr.Dataset:
@@ -159,8 +177,12 @@ def _series(
         "observed": observed,
         "ice": (observed < FROZEN_BELOW) | (False if cover is None else cover >= ICE_PERCENT),
     }
-    for role, model in zip(Cubes._fields, models, strict=True):
-        arrays |= {f"{role}_{name}": take(model[name]) for name in OUTPUTS if name in model}
+    for role, cube, model in zip(Cubes._fields, cubes, models, strict=True):
+        for name in filter(model.__contains__, OUTPUTS):
+            values = take(model[name]).rechunk(-1)
+            arrays[f"{role}_{name}"] = values.map_blocks(
+                getitem, cubes.rows(cube), chunks=observed.shape, meta=values
+            )
     return xr.Dataset(
         {name: (("time", "place"), array) for name, array in arrays.items()}, {"time": reference.time.values}
     )
@@ -189,9 +211,17 @@ def _unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _compare_block(
-    calendar: Calendar, seasons: np.ndarray, area: np.ndarray, packed: np.ndarray, *models: list[np.ndarray]
+    days: tuple[Calendar, np.ndarray | slice],
+    seasons: np.ndarray,
+    area: np.ndarray,
+    packed: np.ndarray,
+    model: list[np.ndarray],
+    baseline: list[np.ndarray],
 ) -> tuple[Tally, np.ndarray]:
-    observed, ice = _unpack(packed)
-    modelled = np.require(models[0][0], np.float32, ["C", "W"])
+    (calendar, baseline_rows), (observed, ice) = days, _unpack(packed)
+    baseline = [np.ascontiguousarray(each)[baseline_rows] for each in baseline]
+    modelled = np.require(model[0], np.float32, ["C", "W"])
     count = 4 * (seasons[-1] // 4 + 1)
-    return tally(calendar, area, observed, ice, *models), paired_means((observed, modelled), seasons, count)
+    return tally(calendar, area, observed, ice, model, baseline), paired_means(
+        (observed, modelled), seasons, count
+    )

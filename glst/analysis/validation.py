@@ -13,16 +13,16 @@ import xarray as xr
 
 from glst.analysis import pairing, statistics
 from glst.analysis.climatology import SEASONS
-from glst.analysis.pairing import OUTPUTS, Cubes, on_days
+from glst.analysis.pairing import CYCLIC, OUTPUTS, Cubes, on_days
 from glst.analysis.series import refuse_path
 from glst.analysis.tallies import PERIODS, Calendar, score_rows, tally
 from glst.archives import fetch
 from glst.cluster import compute
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
-from glst.models.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
+from glst.models.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.parcels import chunked
-from glst.period import Period
+from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.progress import gather
 from glst.sources import open_ice, open_target
 from glst.sources.buoys import POSITIONS
@@ -224,7 +224,8 @@ def _lazy(cube: xr.Dataset) -> xr.Dataset:
 
 
 def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
-    if not np.array_equal(baseline.lon, cube.lon, equal_nan=True) or not cube.time.isin(baseline.time).all():
+    has_days = CYCLIC in baseline.attrs or cube.time.isin(baseline.time).all()
+    if not np.array_equal(baseline.lon, cube.lon, equal_nan=True) or not has_days:
         raise GlstError("The baseline must have the cube's nodes, and all of its days.")
     return _lazy(baseline)
 
@@ -237,12 +238,12 @@ def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
             "The cube holds too little of its training period to give a seasonal cycle. "
             "Pass the cube of a `climatology` model as `baseline`."
         )
-    cycles = cube.lst.data.rechunk((-1, "auto")).map_blocks(_cycle, days, trained, dtype=np.float32)
-    return cube.drop_vars([*OUTPUTS, "lake_mean_margin"], errors="ignore").assign(
-        lst=(("time", "node"), cycles)
-    )
+    series = on_days(cube, days[trained]).lst.data.rechunk((-1, "auto"))
+    cycles = series.map_blocks(_cycle, days[trained], chunks=(YEAR_DAYS, series.chunks[1]), dtype=np.float32)
+    year = cube.drop_dims("time").assign_coords(time=COMMON_YEAR.days).assign_attrs({CYCLIC: True})
+    return year.assign(lst=(("time", "node"), cycles))
 
 
-def _cycle(lst: np.ndarray, days: pd.DatetimeIndex, trained: np.ndarray) -> np.ndarray:
-    mean = fit_lake_cycle(pd.DataFrame(lst[trained]).mean(axis=1).to_numpy(), days[trained])
-    return np.maximum(evaluate_cycles(fit_node_cycles(lst[trained].T, days[trained], mean), days).T, 0)
+def _cycle(lst: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    mean = fit_lake_cycle(pd.DataFrame(lst).mean(axis=1).to_numpy(), days)
+    return np.maximum(whole_year(fit_node_cycles(lst.T, days, mean)).T, 0)

@@ -15,7 +15,7 @@ from glst.models.familiarity import unfamiliar
 from glst.models.forcing import NodeForcing, describe_filled
 from glst.models.intervals import margins
 from glst.models.model import Model
-from glst.period import Period, calendar_day, describe_days
+from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
 from glst.version import __version__
 
 _MOST_SHOWN = 6
@@ -118,7 +118,7 @@ def _unfamiliar_forcing(model: Model, prepared: NodeForcing, period: Period) -> 
 
 
 def _unknown_days(model: Model, days: pd.DatetimeIndex) -> str:
-    year = Period.parse(2001).days
+    year = COMMON_YEAR.days
     lakes = defaultdict(list)
     for lake, parameters in model.lakes.items():
         unknown = ~parameters.known_days.values

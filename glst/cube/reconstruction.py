@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from glst.analysis.pairing import CYCLIC
 from glst.cube.description import describe, lake_coordinates
 from glst.cube.inference import Inference, LakeModel
 from glst.errors import GlstError
@@ -18,7 +19,7 @@ from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regio
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
 from glst.parcels import shipped
-from glst.period import Period
+from glst.period import COMMON_YEAR, Period
 from glst.sources import open_forcing
 from glst.version import __version__
 
@@ -97,15 +98,15 @@ def reconstruct_quietly(
     return cube, notes
 
 
-def seasonal_cube(model: Model, period: Period) -> xr.Dataset:
-    """The lazy cube of a model that reads no weather, which so needs none."""
+def seasonal_cube(model: Model) -> xr.Dataset:
+    """One lazy year of a model that reads no weather, and so is the same in every year."""
+    period = COMMON_YEAR
     coords = {"time": period.days, "lake": list(model.lakes)}
     nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
     prepared = prepare_forcing(nothing.to_dataset(name="nothing"), model.mesh, period)
     arrays, _ = _map_blocks(model, prepared, period, period, None, BLOCK_NODES)
-    return model.mesh.assign(arrays).assign_coords(
-        {"time": period.days, **lake_coordinates(model, period.days)}
-    )
+    cube = model.mesh.assign(arrays).assign_attrs({CYCLIC: True})
+    return cube.assign_coords({"time": period.days, **lake_coordinates(model, period.days)})
 
 
 def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:
