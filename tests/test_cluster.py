@@ -4,6 +4,7 @@ import json
 import os
 from unittest import mock
 
+import dask
 import ponds
 import pytest
 from distributed import get_client
@@ -117,3 +118,12 @@ def test_a_busy_batch_system_is_asked_again_for_a_successor_but_not_for_ever(tmp
     with pytest.raises(glst.GlstError, match="timed out"):
         for _ in range(10):
             keeper._ask_after(list(keeper._jobs))
+
+
+def test_a_task_that_kills_its_workers_gets_a_cure():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        pytest.raises(glst.GlstError, match=r"task exit.*lack of memory"),
+        connect(workers=1) as own,
+    ):
+        own.submit(os._exit, 1).result()

@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Future, Worker, WorkerPlugin, get_client
+from dask.utils import key_split
+from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_client
 
 from glst.cluster.batch import batch_workers
 from glst.cluster.local import local_workers
@@ -86,10 +87,24 @@ def current_client() -> Client:
     return client
 
 
+@contextmanager
 def connect(
     scheduler: str | None = None, workers: int | None = None, cluster: ClusterSpec | None = None
-) -> AbstractContextManager[Client]:
+) -> Iterator[Client]:
     """The first that there is of: the command line's options, the user's client, the run file's cluster."""
+    try:
+        with _chosen(scheduler, workers, cluster) as client:
+            yield client
+    except KilledWorker as error:
+        raise GlstError(
+            f"Workers died again and again in the task {key_split(error.task)}, most likely for lack of "
+            "memory. Give each more, with fewer `--workers` or the cluster's `memory`. Finished work is kept."
+        ) from None
+
+
+def _chosen(
+    scheduler: str | None, workers: int | None, cluster: ClusterSpec | None
+) -> AbstractContextManager[Client]:
     if scheduler or workers:
         return open_cluster((cluster or ClusterSpec()).overridden(scheduler, workers))
     if cluster and _open_client() in (None, *_unasked):

@@ -126,7 +126,7 @@ class Plan:
         memory = self._setting(options, "memory") or cores * _BYTES_A_CORE
         if (each := parse_bytes(memory) / processes) < LEAST_WORKER_BYTES:
             raise GlstError(
-                f"Each worker would have {each / 1e9:.2g} GB, and needs {LEAST_WORKER_BYTES / 1e9} GB. "
+                f"Each worker would have {each / 1e9:.2g} GB, and needs {LEAST_WORKER_BYTES / 1e9:g} GB. "
                 "Ask for more memory: `memory` is for a whole job, as in `cores: 8, memory: 24GB`."
             )
         prologue = [*self._lines(options, "job_script_prologue"), f"cd {shlex.quote(str(Path.cwd()))}"]

@@ -14,7 +14,7 @@ from glst.errors import GlstError, explain_invalid
 Kind = Literal["local", "slurm", "pbs", "allocation"]
 DASHBOARD = "127.0.0.1:8787"  # Dask's default would show it to the whole network
 GPU_THREADS = 4  # some prepare chunks while another has the card
-LEAST_WORKER_BYTES = 1.5e9  # a worker that has imported TensorFlow and holds its chunks
+LEAST_WORKER_BYTES = 2e9  # with TensorFlow, at the paper's size; with 1.5 GB it is killed
 
 
 class ClusterSpec(BaseModel):
