@@ -39,11 +39,13 @@ def beside_scipy(path):
     ours = best_rate(lambda: gridded.compute(scheduler="synchronous"), DAYS)
     daily = best_rate(lambda: [scipy_maps(day[None]) for day in lst[:SCIPY_DAYS]], SCIPY_DAYS, 3)
     stacked = best_rate(lambda: scipy_maps(lst), DAYS, 3)
+    blank = best_rate(lambda: np.full(gridded.shape, np.nan, np.float32), DAYS)
     difference = np.abs(gridded[:1].values - scipy_maps(lst[:1]))
     print(f"{water.sum():,} cells of water; median difference from SciPy {np.nanmedian(difference):.0e} C")
     print(f"Maps a second: glst {ours:.0f}")
     print(f"  SciPy, a day a call: {daily:.1f} ({ours / daily:.1f}x)")
     print(f"  SciPy, {DAYS} days a call: {stacked:.1f} ({ours / stacked:.1f}x)")
+    print(f"  only filling the maps with NaN: {blank:.0f}")
 
 
 def write_whole(path, out):
