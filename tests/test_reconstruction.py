@@ -145,7 +145,7 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
 
     client.run(reset)
     memory = []
-    for _ in range(3):
+    for _ in range(4):
         results = client.gather(client.map(predict, blocks, pure=False))
         memory.append(sum(client.run(lambda: psutil.Process().memory_info().rss).values()))
     serial = paper_model.method.predictor(paper_model.lakes["north"], "numba")(
@@ -153,7 +153,8 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
     )
     np.testing.assert_allclose(np.concatenate(results), serial, atol=0 if engine == "numba" else 0.005)
     assert list(client.run(lambda: sys.model_loads).values()) == [1, 1]
-    assert memory[2] - memory[1] < 50e6
+    # A leak shows in every round. In some, a thread's allocator also takes 30 MB for TensorFlow's buffers.
+    assert np.diff(memory).min() < 10e6
 
 
 def test_no_model_or_weights_sit_in_the_task_graph(hybrid_model):
