@@ -45,9 +45,10 @@ class Model:
         return validation_years(self.lakes[lake])
 
     def __repr__(self) -> str:
+        nodes = self.mesh.sizes["node"]
         return (
             f"<glst.Model {self.method.name}>\n"
-            f"  lakes:      {', '.join(self.lakes)} ({self.mesh.sizes['node']:,} nodes)\n"
+            f"  lakes:      {', '.join(self.lakes)} ({nodes:,} node{'s' * (nodes > 1)})\n"
             f"  trained on: {self.period}\n"
             f"  forcing:    {', '.join(self.variables)}"
         )
