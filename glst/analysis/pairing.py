@@ -67,13 +67,11 @@ def at_nodes(
     packed = packed.T.rechunk({1: BLOCK_NODES}, method="tasks")
     parts: dict[str, Any] = {}
     seasons, maps = dask.delayed(season_numbers(reference.indexes["time"])), []
+    rows = cubes.rows(cubes.baseline)
+    days = {lake: shipped((calendar, rows), "calendar") for lake, calendar in calendars.items()}
     for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
         models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
-        terms = (
-            shipped((calendars[lake], cubes.rows(cubes.baseline)), "calendar"),
-            seasons,
-            mesh.area.values[nodes],
-        )
+        terms = days[lake], seasons, mesh.area.values[nodes]
         result = dask.delayed(_compare_block, nout=2)(*terms, _block(packed, nodes), *models)
         parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
         maps.append(result[1])
@@ -101,11 +99,8 @@ def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Datase
     for role, cube, mean in zip(Cubes._fields, cubes, (total.p / area, total.b / area), strict=True):
         series[f"{role}_lst"] = mean
         if "lake_mean_margin" in cube.coords:
-            margin = (
-                cube.lake_mean_margin.sel(basin=list(lakes))
-                .transpose("time", "basin")
-                .values[cubes.rows(cube)]
-            )
+            margins = cube.lake_mean_margin.sel(basin=list(lakes)).transpose("time", "basin")
+            margin = margins.values[cubes.rows(cube)]
             series[f"{role}_lst_lower"] = (mean - margin).clip(min=0).where(whole)
             series[f"{role}_lst_upper"] = (mean + margin).where(whole)
     return series.reset_coords(drop=True).assign_coords(lake=("place", list(tallies)))
@@ -122,10 +117,8 @@ def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.
         values = _ice_on_nodes(ice, places, reference.indexes["time"])
         shares = [(own, places.area.values[own]) for own in lake_nodes(places).values()]
         cover = da.stack([area @ values[own] / area.sum() for own, area in shares], axis=1)
-    means = [cube if mesh.sizes["node"] == len(lakes) else lake_means(cube) for cube in cubes]
-    series = _series(
-        reference, observed, cover, cubes, means, lambda array: array.transpose("time", ...).data
-    )
+    means = cubes if mesh.sizes["node"] == len(lakes) else Cubes(*map(lake_means, cubes))
+    series = _series(reference, observed, cover, means, lambda array: array.transpose("time", ...).data)
     return series.assign_coords(place=list(lakes), lake=("place", list(lakes)))
 
 
@@ -160,7 +153,7 @@ def at_points(
         if ice and is_grid(ice):
             nodes = xr.Dataset(coords={name: ("node", column.to_numpy()) for name, column in points.items()})
             cover = _ice_on_nodes(ice, nodes, reference.indexes["time"]).T
-    series = _series(reference, observed, cover, cubes, list(cubes), lambda array: sampled(array.data))
+    series = _series(reference, observed, cover, cubes, lambda array: sampled(array.data))
     places = {str(name): ("place", column.to_numpy()) for name, column in points.items()}
     return series.assign_coords({"place": list(points.index), **places})
 
@@ -170,19 +163,17 @@ def _series(
     observed: da.Array,
     cover: da.Array | None,
     cubes: Cubes,
-    models: list[xr.Dataset],
     take: Callable[[xr.DataArray], da.Array],
 ) -> xr.Dataset:
     arrays = {
         "observed": observed,
         "ice": (observed < FROZEN_BELOW) | (False if cover is None else cover >= ICE_PERCENT),
     }
-    for role, cube, model in zip(Cubes._fields, cubes, models, strict=True):
-        for name in filter(model.__contains__, OUTPUTS):
-            values = take(model[name]).rechunk(-1)
-            arrays[f"{role}_{name}"] = values.map_blocks(
-                getitem, cubes.rows(cube), chunks=observed.shape, meta=values
-            )
+    for role, cube in zip(Cubes._fields, cubes, strict=True):
+        rows = cubes.rows(cube)
+        for name in (name for name in OUTPUTS if name in cube):
+            values = take(cube[name]).rechunk(-1)
+            arrays[f"{role}_{name}"] = values.map_blocks(getitem, rows, chunks=observed.shape, meta=values)
     return xr.Dataset(
         {name: (("time", "place"), array) for name, array in arrays.items()}, {"time": reference.time.values}
     )
@@ -222,6 +213,5 @@ def _compare_block(
     baseline = [np.ascontiguousarray(each)[baseline_rows] for each in baseline]
     modelled = np.require(model[0], np.float32, ["C", "W"])
     count = 4 * (seasons[-1] // 4 + 1)
-    return tally(calendar, area, observed, ice, model, baseline), paired_means(
-        (observed, modelled), seasons, count
-    )
+    means = paired_means((observed, modelled), seasons, count)
+    return tally(calendar, area, observed, ice, model, baseline), means
