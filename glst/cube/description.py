@@ -10,12 +10,12 @@ import xarray as xr
 from glst.analysis.steps import find_steps
 from glst.mesh.sampling import lake_nodes
 from glst.models.adjustment import Adjustment
-from glst.models.data import synthetic_label
 from glst.models.familiarity import unfamiliar
 from glst.models.forcing import NodeForcing, describe_filled
 from glst.models.intervals import margins
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
+from glst.sources.canonical import synthetic_label
 from glst.version import __version__
 
 _MOST_SHOWN = 6

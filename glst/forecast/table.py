@@ -14,8 +14,8 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.forecast.settings import Clouds, Data, Origin
 from glst.mesh.outlines import Outline, read_outlines, select_lakes
-from glst.models.data import synthetic_label
 from glst.sources import open_forcing, open_target
+from glst.sources.canonical import synthetic_label
 from glst.sources.modis import PASSES
 from glst.sources.quantities import SEES_LAND
 

@@ -24,6 +24,7 @@ from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
 from glst.parcels import shipped
 from glst.period import YEAR_DAYS, Period, calendar_day
 from glst.progress import gather
+from glst.sources.canonical import synthetic_label
 
 log = logging.getLogger(__name__)
 SEASON_MARGIN_DAYS = 7
@@ -217,11 +218,6 @@ def load_training_data(
     finally:
         for shard in shards:
             shard.release()
-
-
-def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame) -> dict[str, str]:
-    """Whatever is made from synthetic data says so."""
-    return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
 
 
 def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.DataArray:

@@ -82,6 +82,11 @@ def read_pieces(
     ]
 
 
+def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame) -> dict[str, str]:
+    """Whatever is made from synthetic data says so, in the words of the last such source."""
+    return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
+
+
 def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
     return sorted(match_variables(datasets, role, hints), key=lambda match: match.name)
 
@@ -94,9 +99,8 @@ def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: 
         parts[match.name].append((match, piece.convert))
     masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
     dataset = _canonical(join_pieces(pieces, masks), parts, role)
-    labels = [each.attrs["synthetic"] for each in datasets.values() if "synthetic" in each.attrs]
     dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
-    return dataset.assign_attrs({"synthetic": labels[0]} if labels else {})
+    return dataset.assign_attrs(synthetic_label(*reversed(datasets.values())))
 
 
 def _canonical(
