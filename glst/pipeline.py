@@ -110,7 +110,10 @@ class Job:
             return model, training.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
 
     def reconstruct(self) -> Results:
-        return self._reconstruct(*self._trained())
+        model, baseline = self._saved()
+        self.inputs.fetch()
+        self._refuse_stale(model, baseline)
+        return self._reconstruct(model, baseline)
 
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
@@ -133,10 +136,9 @@ class Job:
                 raise GlstError(
                     f"The cube in {self.output} has another {what} than the run file gives. Run `glst run`."
                 )
+        inputs.fetch()
         if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
-            model, baseline = self._trained()
-        else:
-            inputs.fetch()
+            self._refuse_stale(model, baseline)
         return self._report(self._score(cube, model, baseline))
 
     def _report(self, results: Results) -> Results:
@@ -157,9 +159,7 @@ class Job:
         is_baseline = model.method == Climatology()
         return model, model if is_baseline else saving.load_model(self.output / "models/baseline")
 
-    def _trained(self) -> tuple[Model, Model]:
-        model, baseline = self._saved()
-        self.inputs.fetch()
+    def _refuse_stale(self, model: Model, baseline: Model) -> None:
         with self._training_data() as data:
             current = training.is_fit_of(model, data, self.settings.model, self.settings.seed) and (
                 baseline is model
@@ -170,7 +170,6 @@ class Job:
                 f"The model in {self.output / 'models'} was trained on other inputs or settings than "
                 "the run file now gives. Run `glst train` or `glst run` with it."
             )
-        return model, baseline
 
     def _training_data(self) -> AbstractContextManager[TrainingData]:
         return load_training_data(
