@@ -153,7 +153,7 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
     )
     np.testing.assert_allclose(np.concatenate(results), serial, atol=0 if engine == "numba" else 0.005)
     assert list(client.run(lambda: sys.model_loads).values()) == [1, 1]
-    # A leak shows in every round. In some, a thread's allocator also takes 30 MB for TensorFlow's buffers.
+    # A leak shows in every round. With Keras, a worker's RSS also steps by 30 MB in some.
     assert np.diff(memory).min() < 10e6
 
 
