@@ -41,6 +41,13 @@ def test_fahrenheit_in_another_order_equals_kelvin(tmp_path):
         ("lwe_precipitation_rate", "kg m-2 s-1", 1e-4, 8.64),
         ("lwe_precipitation_rate", "m/day", 0.002, 2),
         (SHORTWAVE, "W m**-2", 200, 200),
+        (SHORTWAVE, "W.m-2", 200, 200),
+        (SHORTWAVE, "W.m^-2", 200, 200),
+        (SHORTWAVE, "W m\N{MINUS SIGN}2", 200, 200),
+        (SHORTWAVE, "MJ.m-2.day-1", 8.64, 100),
+        ("wind_speed", "m.s-1", 3, 3),
+        ("lwe_precipitation_rate", "kg.m-2.s-1", 1e-4, 8.64),
+        *((AIR, units, 7, 7) for units in ("oC", "ºC", "˚C", "℃", "deg. C", "deg.C")),
         (SHORTWAVE, "MJ m-2 day-1", 8.64, 100),
     ],
 )

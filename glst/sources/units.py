@@ -14,9 +14,9 @@ from glst.sources.quantities import QUANTITIES, Quantity
 from glst.sources.variables import Match
 
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
-_DEGREES = r"(deg(ree)?s?|°)?[ _]*"
+_DEGREES = r"(deg(ree)?s?\.?|[°º˚o])?[ _]*"
 _SPELLINGS = {
-    _DEGREES + "(c|celsius)": "degC",
+    _DEGREES + "(c|celsius|℃)": "degC",
     _DEGREES + "(f|fahrenheit)": "degF",
     _DEGREES + "(k|kelvins?)": "K",
     r"fraction|\(?0 ?- ?1\)?": "1",
@@ -26,6 +26,8 @@ _SPELLINGS = {
     "m ?s-1": "m s-1",
     "w ?m-2|w/m2": "W m-2",
 }
+# UDUNITS, and so THREDDS, joins the factors of a product with dots, as in kg.m-2.s-1. pint does not.
+_PRODUCT_DOT = re.compile(r"(?<=[A-Za-z\d])\.(?=[A-Za-z])")
 _PACKING = {"scale_factor": 1, "add_offset": 0}
 _COMMON = {("K", "degC"): (1.0, -273.15), ("1", "%"): (100.0, 0.0)}  # these spare a reanalysis pint's import
 _NETCDF_FILL = 9.969209968386869e36  # of what was never written
@@ -34,7 +36,8 @@ _RESTATE = "State the true ones under `units`, as in K, degF, m s-1, W m-2, hPa,
 
 def normalise(units: str) -> str:
     """One spelling for units that differ only as text."""
-    text = " ".join(re.sub(r"\*\*|\^", "", units).split())
+    text = re.sub(r"\*\*|\^", "", units).replace("\N{MINUS SIGN}", "-")
+    text = " ".join(_PRODUCT_DOT.sub(" ", text).split())
     return next((to for pattern, to in _SPELLINGS.items() if re.fullmatch(pattern, text, re.I)), text)
 
 
