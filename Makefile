@@ -1,18 +1,19 @@
+# Any Python 3 serves to install uv. uv then finds, or fetches, the Python that .python-version names.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+UV := .uv/bin/uv
+PYTHON_VERSION := $(shell cat .python-version)
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python \
+	--constraints constraints.txt --build-constraints constraints.txt --editable
+REQUIREMENTS := setup.cfg pyproject.toml constraints.txt
+CREATED := $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark constraints
 
-install: $(VENV)/.installed
+install: $(VENV)/.installed-dev
 
-$(VENV)/.installed: setup.cfg pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "glst needs Python 3.11 or newer: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@
-
-demo: install
+demo: $(VENV)/.installed-core
 	$(BIN)/glst demo
 
 test: install
@@ -24,5 +25,29 @@ lint: install
 	$(BIN)/mypy glst
 
 benchmark: install
-	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
+	$(INSTALL) ".[benchmark]"
 	for script in inference full_cube whole_run scale training air2water ingest fetch_memory analysis exports interfaces; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+
+# Move every library to its latest release. Run the tests before you commit the result.
+constraints: | $(UV)
+	$(UV) pip compile --quiet --upgrade --python-version $(PYTHON_VERSION) --no-header --no-annotate \
+		--extra dev --extra benchmark --output-file constraints.txt setup.cfg
+
+# Python starts outside this folder, since here pyenv would insist on the version in .python-version.
+$(UV):
+	cd / && $(PYTHON) -m venv --clear "$(CURDIR)/.uv"
+	.uv/bin/python -m pip install --quiet --constraint constraints.txt uv
+
+# An environment of another Python is replaced.
+$(CREATED): | $(UV)
+	$(BIN)/python --version 2>&1 | grep -qF "Python $(PYTHON_VERSION)." || \
+		$(UV) venv --quiet --clear --python $(PYTHON_VERSION) $(VENV)
+	touch $@
+
+$(VENV)/.installed-core: $(CREATED) $(REQUIREMENTS) | $(UV)
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: $(CREATED) $(REQUIREMENTS) | $(UV)
+	$(INSTALL) ".[dev]"
+	touch $@

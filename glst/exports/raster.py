@@ -66,7 +66,7 @@ class Raster(NamedTuple):
         return days, *self.tiles[0].shape
 
 
-def to_grid(
+def to_grid[Field: (xr.Dataset, xr.DataArray)](
     cube: Field, grid: Any = "1km", *, lakes: Sequence[str] | None = None, mesh: xr.Dataset | None = None
 ) -> Field:
     """A cube, or any field on its nodes, lazily on a grid. Land is NaN.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from glst.sources.buoys import POSITIONS
 from glst.sources.quantities import fold
 from glst.spreadsheets import write_csv
 
-Points: TypeAlias = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
+type Points = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
 BUOYS = "buoys"
 MOST_ROWS = 5_000_000
 _HEADINGS = {"station": "name", "id": "name", "longitude": "lon", "latitude": "lat"}

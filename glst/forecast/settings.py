@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 import pandas as pd
 import xarray as xr
@@ -32,8 +32,8 @@ from glst.yaml_files import read_yaml
 
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
-Origin: TypeAlias = Source | xr.Dataset | xr.DataArray | pd.DataFrame
-SettingsLike: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+type Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
+type SettingsLike = str | PathLike[str] | Mapping[str, Any]
 
 
 def _origin(given: Any) -> Origin:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cmocean
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
@@ -18,7 +17,7 @@ from glst.analysis.validation import Validation
 from glst.errors import GlstError
 from glst.mesh.locate import triangles
 from glst.report.comparisons import TRAINING, shared_seasons
-from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, plain
+from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain
 
 _NO_VALUE = "#969696"  # a paler grey would pass for a bias near 0
 _DOTS_ACROSS = 70
@@ -64,7 +63,9 @@ class _Canvas:
             )
         known = Triangulation(self.lon, self.lat, self.faces, mask=missing)
         return ax.tripcolor(
-            known, values, **{"shading": "gouraud", "cmap": cmocean.cm.thermal, "rasterized": True, **style}
+            known,
+            values,
+            **{"shading": "gouraud", "cmap": colour_map("thermal"), "rasterized": True, **style},
         )
 
     def dots(self, ax: Axes, marked: np.ndarray, **style: Any) -> None:
@@ -100,9 +101,7 @@ def plot_mesh(mesh: xr.Dataset, points: xr.Dataset | None = None) -> Figure:
     width = WIDTH / max(1, canvas.height * 1.4)
     figure, ax = plt.subplots(figsize=(width, 0.86 * width * canvas.height + 0.4), layout="constrained")
     if "depth" in mesh.variables:
-        drawn = canvas.field(
-            ax, mesh.depth.values, cmap=cmocean.tools.crop_by_percent(cmocean.cm.deep, 25, "max"), vmin=0
-        )
+        drawn = canvas.field(ax, mesh.depth.values, cmap=colour_map("deep", 0.75), vmin=0)
         figure.colorbar(drawn, ax=ax, label="Depth (m)", shrink=0.7).ax.invert_yaxis()
     thickness = float(np.clip(25 / len(canvas.faces) ** 0.5, 0.1, 0.5))
     ax.triplot(canvas.lon, canvas.lat, canvas.faces, color="#1d3c55", linewidth=thickness, rasterized=True)
@@ -202,7 +201,7 @@ def _grid(
         style = (
             {"vmin": low, "vmax": high}
             if label == "Temperature"
-            else {"vmin": -reach, "vmax": reach, "cmap": cmocean.cm.balance}
+            else {"vmin": -reach, "vmax": reach, "cmap": colour_map("balance")}
         )
         own = {place: ax for place, ax in axes.items() if place[0] in names}
         for (row, season), ax in own.items():

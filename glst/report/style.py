@@ -1,12 +1,14 @@
 """What all figures share: colours, panels, and names that stay text."""
 
 from collections.abc import Iterable, Sequence
+from importlib.metadata import distribution
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from glst.period import runs
@@ -19,6 +21,27 @@ WIDTH = 10.5  # inches
 MOST_PANELS = 24
 MONTHS = list("JFMAMJJASOND")
 _MONTH_STARTS = pd.date_range("2001", "2002", freq="MS").day_of_year.to_numpy() + 365 * (np.arange(13) == 12)
+
+
+def colour_map(name: str, share: float = 1.0) -> ListedColormap:
+    """One of cmocean's colour maps.
+
+    It is read from cmocean's table of colours. Importing cmocean itself would call `ListedColormap(N=...)`,
+    which matplotlib 3.13 removes.
+
+    Parameters
+    ----------
+    name : str
+        cmocean's name for it, such as "thermal" or "balance".
+    share : float
+        How much of the map to keep, from its low end.
+
+    Returns
+    -------
+    matplotlib.colors.ListedColormap
+    """
+    colours = np.loadtxt(str(distribution("cmocean").locate_file(f"cmocean/rgb/{name}-rgb.txt")))
+    return ListedColormap(colours[: round(share * len(colours))], name)
 
 
 def plain(name: Any) -> str:
