@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from glst.errors import GlstError
+from glst.fingerprint import fingerprint
 from glst.mesh import MEAN_DEPTH_M, great_lakes_mesh, lake_means_mesh, mesh_from_outlines
+from glst.mesh.build import GREAT_LAKES_FILE
 from glst.mesh.hilbert import hilbert_order
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -167,10 +169,28 @@ def test_hilbert_order_steps_between_adjacent_cells():
     assert (abs(np.diff(cells[hilbert_order(cells)], axis=0)).sum(axis=1) == 1).all()
 
 
-def test_a_lake_is_the_same_alone_and_in_another_process(great, tmp_path):
-    script = "import sys, glst.mesh; glst.mesh.great_lakes_mesh(['michigan']).to_netcdf(sys.argv[1])"
-    subprocess.run([sys.executable, "-c", script, tmp_path / "alone.nc"], check=True)
-    alone, mine = xr.load_dataset(tmp_path / "alone.nc"), great.lake.values == "michigan"
+def test_the_built_in_meshes_are_those_of_the_first_release_to_the_last_bit(great):
+    """Saved models are found by these fingerprints, so any change would make stored runs train again."""
+    assert (great.sizes["node"], great.sizes["face"]) == (33_440, 59_053)
+    assert fingerprint(great) == "fdb6949de616faf59ce7e60b0581db87"
+    assert fingerprint(lake_means_mesh()) == "81d73e4b814ff0546f1b699f26381146"
+
+
+def test_meshing_an_outline_gives_the_same_nodes_in_another_process(tmp_path):
+    script = "import sys, glst; glst.mesh_from_outlines(sys.argv[1], ['ontario']).to_netcdf(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", script, GREAT_LAKES_FILE, tmp_path / "other.nc"], check=True)
+    mesh, other = mesh_from_outlines(GREAT_LAKES_FILE, ["ontario"]), xr.load_dataset(tmp_path / "other.nc")
+    for name in ("lon", "lat", "area", "shore_distance", "face_nodes"):
+        np.testing.assert_array_equal(other[name], mesh[name])
+    # The stored mesh must not fall behind the outlines or the mesher.
+    assert_sound(mesh)
+    stored = great_lakes_mesh(["ontario"])
+    assert mesh.sizes["node"] == pytest.approx(stored.sizes["node"], rel=0.01)
+    assert mesh.area.sum().item() == pytest.approx(stored.area.sum().item(), rel=1e-4)
+
+
+def test_a_lake_is_the_same_alone(great):
+    alone, mine = great_lakes_mesh(["michigan"]), great.lake.values == "michigan"
     for name in ("lon", "lat", "area", "shore_distance"):
         np.testing.assert_array_equal(alone[name], great[name].values[mine])
     faces = great.face_nodes.values

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -21,7 +21,6 @@ from glst.mesh.weights import select
 from glst.parcels import shipped
 
 log = logging.getLogger(__name__)
-Field = TypeVar("Field", xr.Dataset, xr.DataArray)
 TILE = 128  # cells along each side of a stored chunk
 _BAND_TILES = 10  # side by side in a lazy chunk: Dask joins short rows far more slowly
 _MESH_DIMS = ("node", "face", "corner", "footprint")

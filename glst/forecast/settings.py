@@ -32,7 +32,7 @@ from glst.yaml_files import read_yaml
 
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
-type Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
+Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
 type SettingsLike = str | PathLike[str] | Mapping[str, Any]
 
 

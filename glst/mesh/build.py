@@ -20,6 +20,8 @@ from glst.mesh.ugrid import Points, footprint_dataset, placeless_dataset, triang
 from glst.sources.axes import lake_name
 
 GREAT_LAKES_FILE = Path(__file__).parent / "data" / "great_lakes.geojson"
+# Meshing gives other nodes under other library versions, so the Great Lakes' meshes are kept as data.
+GREAT_LAKES_MESH_FILE = GREAT_LAKES_FILE.with_suffix(".npz")
 # Kayastha et al. (2023), Table 1.
 MEAN_DEPTH_M = {"superior": 149.0, "michigan": 85.0, "huron": 59.0, "erie": 19.0, "ontario": 86.0}
 
@@ -28,8 +30,20 @@ FOOTPRINT_POINTS = 1500
 
 
 def great_lakes_mesh(lakes: Sequence[str] | None = None) -> xr.Dataset:
-    """Triangles over the Great Lakes, or those named, always in order from Superior to Ontario."""
-    return _joined({name: _great_lake(name) for name in select_lakes(list(great_lake_outlines()), lakes)})
+    """The built-in triangular mesh of the Great Lakes, which is the same on every machine.
+
+    Parameters
+    ----------
+    lakes : sequence of str, optional
+        The lakes to include. The default is all five.
+
+    Returns
+    -------
+    xarray.Dataset
+        A UGRID mesh, whose lakes are always in order from Superior to Ontario.
+    """
+    nodes, faces = _stored("nodes", lakes), _stored("faces", lakes)
+    return _joined({name: (Points(*nodes[name]), faces[name]) for name in nodes})
 
 
 def mesh_from_outlines(
@@ -56,9 +70,24 @@ def mesh_from_outlines(
 
 
 def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource | None = None) -> xr.Dataset:
-    """One node a lake, with a footprint of points to average a field over. The default is the Great Lakes."""
-    planes = _planar_lakes(great_lake_outlines() if outlines is None else read_outlines(outlines), lakes)
-    footprints = {name: _footprint(lake) for name, lake in planes.items()}
+    """A mesh with one node for each lake, and a footprint of points over which a field is averaged.
+
+    Parameters
+    ----------
+    lakes : sequence of str, optional
+        The lakes to include. The default is all.
+    outlines : path or mapping, optional
+        As for `mesh_from_outlines`. The default is the Great Lakes.
+
+    Returns
+    -------
+    xarray.Dataset
+    """
+    if outlines is None:
+        footprints = {name: Points(*columns) for name, columns in _stored("footprint", lakes).items()}
+    else:
+        planes = _planar_lakes(read_outlines(outlines), lakes)
+        footprints = {name: _footprint(lake) for name, lake in planes.items()}
     return footprint_dataset({name: _one_node(points) for name, points in footprints.items()}, footprints)
 
 
@@ -75,10 +104,10 @@ def great_lake_outlines() -> dict[str, Outline]:
     return read_outlines(GREAT_LAKES_FILE)
 
 
-@functools.cache
-def _great_lake(name: str) -> tuple[Points, np.ndarray]:
-    lake = PlanarLake(great_lake_outlines()[name], great_lake_outlines().values())
-    return _meshed(name, lake, choose_spacing(lake.water, None, None))
+def _stored(part: str, lakes: Sequence[str] | None) -> dict[str, np.ndarray]:
+    """One array for each chosen Great Lake, as scripts/build_great_lakes_mesh.py wrote it."""
+    with np.load(GREAT_LAKES_MESH_FILE) as arrays:
+        return {name: arrays[f"{name}_{part}"] for name in select_lakes(list(MEAN_DEPTH_M), lakes)}
 
 
 def _planar_lakes(outlines: Mapping[str, Outline], lakes: Sequence[str] | None) -> dict[str, PlanarLake]:
