@@ -23,6 +23,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 from distributed import LocalCluster, get_client
+from distributed.protocol.pickle import dumps
 
 from glst.errors import GlstError
 from glst.folders import cache_folder, disk_errors, replacing
@@ -34,7 +35,7 @@ _lending = ContextVar("lending", default=False)
 
 def shipped(value: Any, kind: str) -> Delayed:
     """A task that gives the value. `kind` names it on the dashboard."""
-    content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    content = dumps(value)  # unlike pickle's, it can send classes that the user's script defines
     name = f"{kind}-{hashlib.sha256(content).hexdigest()[:32]}"
     if len(content) <= _INLINE_BYTES:
         return dask.delayed(pickle.loads)(content, dask_key_name=name)

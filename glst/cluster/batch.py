@@ -55,7 +55,7 @@ def batch_workers(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client
 
 
 def _prepare(spec: ClusterSpec) -> tuple["Plan", Queue]:
-    if not (find_spec("dask_jobqueue") and find_spec("cryptography")):
+    if not find_spec("dask_jobqueue"):
         raise GlstError(f'A {spec.kind} cluster needs an extra: in a clone, pip install ".[cluster]".')
     from glst.cluster.scripts import Plan
 

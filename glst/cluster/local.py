@@ -2,16 +2,14 @@
 
 import logging
 import signal
-import sys
-import types
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 from glst.cluster import machine
+from glst.cluster.nanny import ScriptHidingNanny
 from glst.cluster.spec import (
     DASHBOARD,
     GPU_THREADS,
@@ -37,13 +35,15 @@ def local_workers(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client
             cluster = LocalCluster(
                 n_workers=0,
                 threads_per_worker=1,
+                worker_class=ScriptHidingNanny,
+                security=spec.tls,
                 silence_logs=logging.CRITICAL,  # a task's error reaches the caller; once is enough
                 **defaults | spec.options,
             )
         _start(started.enter_context(cluster), workers)
         client = started.enter_context(client_of(cluster))
         client.wait_for_workers(len(workers))
-        client.run(_leave_interrupts_to_the_driver)
+        client.register_plugin(_LeaveInterruptsToTheDriver())
         with_cards = f", {spec.gpus} with a GPU" if spec.gpus else ""
         log.info("Local workers: %d%s. Dashboard: %s", len(workers), with_cards, client.dashboard_link)
         yield client
@@ -82,10 +82,13 @@ def _start(cluster: LocalCluster, workers: list[dict[str, Any]]) -> None:
     shared = cluster.new_spec
     for name, own in enumerate(workers):
         cluster.worker_spec[name] = shared | {"options": shared["options"] | own}
-    # Spawned workers would run the user's script again, so it is hidden while they start.
-    with mock.patch.dict(sys.modules["__main__"].__dict__, __spec__=types.SimpleNamespace(name="__main__")):
-        cluster.sync(all_running)
+    cluster.sync(all_running)
 
 
-def _leave_interrupts_to_the_driver() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+class _LeaveInterruptsToTheDriver(WorkerPlugin):
+    """Ctrl-C reaches every process of a terminal. A plugin also reaches the workers that replace others."""
+
+    name = "glst-interrupts"
+
+    def setup(self, worker: Worker) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -45,7 +45,7 @@ class Plan:
     def __init__(self, spec: ClusterSpec) -> None:
         self._class: Any = PBSCluster if spec.kind == "pbs" else SLURMCluster
         self._system = self._class.job_cls.config_name
-        self._given = spec.options
+        self._given, self._tls = spec.options, spec.tls
         of_jobs = {key for each in (Job, self._class.job_cls) for key in inspect.signature(each).parameters}
         of_jobs -= _NOT_KEYS | _SCHEDULER_KEYS | _OWN_KEYS
         refuse_unknown(self._given, of_jobs | _SCHEDULER_KEYS | _OWN_KEYS, f"a {spec.kind} cluster")
@@ -65,9 +65,8 @@ class Plan:
             self.jobs += self._cpu_jobs(shared, workers) if workers else []
 
     def start_scheduler(self) -> JobQueueCluster:
-        """With TLS, since whoever can talk to a scheduler or a worker can run code as this user."""
         options = {key: self._given[key] for key in _SCHEDULER_KEYS & self._given.keys()}
-        options["security"] = options.get("security", True) or None
+        options["security"] = self._tls
         if not self._setting(options, "shared_temp_directory"):
             with disk_errors(cache_folder()):
                 cache_folder().mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
+from distributed import Security
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from glst.errors import GlstError, explain_invalid
@@ -20,12 +21,14 @@ LEAST_WORKER_BYTES = 2e9  # with TensorFlow, at the paper's size; with 1.5 GB it
 class ClusterSpec(BaseModel):
     """Keys that are not named here go to Dask or dask-jobqueue."""
 
-    model_config = ConfigDict(extra="allow", frozen=True)
+    model_config = ConfigDict(extra="allow", frozen=True, arbitrary_types_allowed=True)
 
     kind: Kind = "local"
     scheduler: str | None = None
     workers: int | None = Field(None, ge=0, le=100_000)
     gpus: int = Field(0, ge=0, le=1000)
+    # TLS, since whoever can talk to a scheduler or a worker can run code as this user.
+    security: bool | Security = True
 
     @model_validator(mode="before")
     @classmethod
@@ -63,6 +66,11 @@ class ClusterSpec(BaseModel):
         paths = {"scheduler": scheduler_file, "log_directory": self.options.get("log_directory")}
         anchored = {key: str(folder / Path(str(path)).expanduser()) for key, path in paths.items() if path}
         return self.parse(self, **anchored)
+
+    @property
+    def tls(self) -> Security | bool | None:
+        """`security` as Dask's clusters take it: True for a new key, and None for no TLS."""
+        return self.security or None
 
     @property
     def options(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import xarray as xr
 from distributed import get_worker
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
+from glst.errors import GlstError
 from glst.kernels.lstm import Layer
 
 _BUILDING = threading.RLock()  # Keras keeps global state while it builds
@@ -29,7 +30,26 @@ def import_keras() -> Any:
             import tensorflow
 
             tensorflow.config.experimental.enable_tensor_float_32_execution(False)
+        if worker_has_gpu():
+            _require_gpu(keras)
     return keras
+
+
+def _require_gpu(keras: Any) -> None:
+    """A backend without CUDA would run every network on this worker's few cores, and say nothing."""
+    if _sees_gpu(keras):
+        return
+    backend = keras.backend.backend()
+    install = 'pip install "jax[cuda12]"' if backend == "jax" else 'in a clone, pip install ".[gpu]"'
+    raise GlstError(
+        f"This worker was started for a GPU, but {backend} finds none. Install its CUDA libraries "
+        f"({install}) and check that nvidia-smi lists the card; or remove `gpus` from the cluster."
+    )
+
+
+@cache
+def _sees_gpu(keras: Any) -> bool:
+    return any("gpu" in name for name in keras.distribution.list_devices())
 
 
 def _environment() -> dict[str, str]:
@@ -59,9 +79,8 @@ def _environment() -> dict[str, str]:
     }
 
 
-@cache
 def device() -> Literal["cpu", "gpu"]:
-    return "gpu" if any("gpu" in name for name in import_keras().distribution.list_devices()) else "cpu"
+    return "gpu" if _sees_gpu(import_keras()) else "cpu"
 
 
 def build(builder: Callable[..., Any], *arguments: Any) -> Any:
