@@ -13,7 +13,7 @@ import glst
 from glst.air2water.simulation import Simulation
 from glst.mesh.sampling import observations_on_nodes
 from glst.models.intervals import YearErrors, half_widths
-from glst.models.seasons import evaluate_cycles
+from glst.seasons import evaluate_cycles
 
 pytestmark = pytest.mark.usefixtures("client")
 BRIEF = ponds.BRIEF_HYBRID

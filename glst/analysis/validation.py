@@ -20,10 +20,10 @@ from glst.archives import fetch
 from glst.cluster import compute
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
-from glst.models.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.parcels import chunked
 from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.progress import gather
+from glst.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.sources import open_ice, open_target
 from glst.sources.buoys import POSITIONS
 from glst.sources.cells import is_grid

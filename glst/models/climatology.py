@@ -10,8 +10,8 @@ from glst.mesh.weights import nearest_among
 from glst.models import intervals
 from glst.models.data import LakeData, Sample, Shard
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
-from glst.models.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
 from glst.progress import results
+from glst.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
 
 
 class Climatology(LakeMethod):

@@ -5,8 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from glst.models.data import LakeData
-from glst.models.seasons import evaluate_cycles, projection
 from glst.period import Period, describe_days
+from glst.seasons import evaluate_cycles, projection
 from glst.sources.quantities import physical_limits
 
 WINDOWS = (1, 90)  # days; a warmer climate shows in seasons long before it does in single days

@@ -12,7 +12,8 @@ from glst.kernels.inputs import assemble
 from glst.models.air2water import AIR, Air2water, NodeFitter, simulate
 from glst.models.data import LakeData, Sample
 from glst.models.method import State
-from glst.models.seasons import (
+from glst.period import DAY, YEAR_DAYS, calendar_day
+from glst.seasons import (
     KNOTS,
     evaluate_cycles,
     fit_lake_cycle,
@@ -20,7 +21,6 @@ from glst.models.seasons import (
     projection,
     whole_year,
 )
-from glst.period import DAY, YEAR_DAYS, calendar_day
 
 SPIN_UP = YEAR_DAYS
 WEATHER_KNOTS = 6

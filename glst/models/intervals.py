@@ -10,8 +10,8 @@ from distributed import Future
 from glst.mesh.sampling import interpolate_cells
 from glst.mesh.weights import nearest_among, neighbour_weights
 from glst.models.data import LakeData, Sample
-from glst.models.seasons import evaluate_cycles, seasonal_basis, whole_year
 from glst.period import calendar_day
+from glst.seasons import evaluate_cycles, seasonal_basis, whole_year
 from glst.sources.cells import on_sphere
 
 COVERAGE = 0.9
