@@ -186,7 +186,27 @@ def test_steps_are_found_and_seldom_made_up():
     [(year, [what])] = find_steps({"erie": stepped}).items()
     assert (year, what[:3], float(what.split()[1])) == (1995, "c +", pytest.approx(3, abs=0.7))
     assert list(find_steps({"erie": forcing(0)["2008":"2013"]}, "cfsr")) == [2011]
-    assert not find_steps({"erie": forcing(0)["2008":"2013"]}, "/global/cfs/cdirs/era5/*.nc")
+    assert not find_steps({"erie": forcing(0)["2008":"2013"]}, "era5")
+
+
+WARMINGS = {
+    "speeding up": lambda share: 5 * share**2,
+    "levelling off": lambda share: 3 * np.tanh(3 * share),
+    "rising, then level": lambda share: 2 * np.tanh(6 * (share - 0.5)),
+    "level, then rising": lambda share: 8 * np.maximum(share - 0.4, 0),
+}
+
+
+@pytest.mark.parametrize("warming", WARMINGS)
+def test_a_curved_trend_is_no_step_and_hides_none(warming):
+    days = pd.date_range("1979", "2100-12-31")
+
+    def forcing(seed, step=0):
+        air = 3 * red_noise(len(days), 0.8, seed) + WARMINGS[warming]((days.year - 1979) / 121)
+        return {"erie": pd.DataFrame({"air": air + step * (days.year >= 2040)}, days)}
+
+    assert sum(bool(find_steps(forcing(seed))) for seed in range(30)) <= 3
+    assert list(find_steps(forcing(0, step=2.5))) == [2040]
 
 
 def test_a_cube_records_a_step_in_its_forcing(client, mesh, caplog):
@@ -252,11 +272,91 @@ def test_crossing_dates():
     result = glst.crossing_dates(series).compute()
     np.testing.assert_array_equal(result.spring_day, [130, 61, np.nan, 121])
     np.testing.assert_array_equal(result.autumn_day, [375, np.nan, 335, np.nan])
+    np.testing.assert_array_equal(result.warm_days, [245, 306, 334, np.nan])
     assert (result.autumn[0], result.warm_days[0]) == (np.datetime64("2004-01-10"), 245)
     south = glst.crossing_dates(
         xr.DataArray(CYCLE.shift(183), coords={"time": DAYS, "lat": -45}, dims="time")
     )
     assert south.spring.sel(year=2000).dt.strftime("%Y-%m") == "1999-09"
+
+
+@pytest.mark.parametrize("southern", [False, True])
+def test_years_that_never_cross_are_all_warm_or_all_cold(southern):
+    warm, cold = (glst.crossing_dates(CYCLE, level, southern=southern).compute() for level in (0, 25))
+    whole = slice(1980 if southern else 1979, None)
+    lengths = 365 + (warm.year.sel(year=whole) % 4 == 0)
+    np.testing.assert_array_equal(warm.warm_days.sel(year=whole), lengths)
+    np.testing.assert_array_equal(cold.warm_days.sel(year=whole), 0)
+    assert warm.spring.isnull().all() and warm.autumn.isnull().all()
+
+
+def test_the_warm_days_of_a_warming_lake_are_all_counted():
+    water = CYCLE + np.linspace(0, 6, len(DAYS))
+    warm_days = glst.crossing_dates(water).warm_days.compute()
+    assert warm_days.notnull().all() and warm_days[0] < 280 and warm_days.max() == 366
+    assert warm_days.sum() == pytest.approx((water > 4).sum(), abs=40)
+
+
+def test_a_record_that_stops_before_the_crossing_gives_no_warm_days():
+    late = CYCLE.shift(45)["1980":]  # it cools to 4 C in late January
+    warm_days = glst.crossing_dates(late).warm_days.compute()
+    assert warm_days[:-1].notnull().all() and warm_days[-1].isnull()
+
+
+@pytest.mark.parametrize("coords", [{}, {"lat": np.nan}])
+def test_the_seasons_tell_the_hemisphere_where_no_latitude_does(coords):
+    for shift, month in {0: "2000-03", 183: "1999-09"}.items():
+        water = xr.DataArray(CYCLE.shift(shift)).assign_coords(coords)
+        assert glst.crossing_dates(water).spring.sel(year=2000).dt.strftime("%Y-%m") == month
+
+
+ANALYSES = {
+    "heatwaves": lambda data: glst.heatwaves(data, "1991/2020"),
+    "crossing_dates": lambda data: glst.crossing_dates(data)[["spring_day", "warm_days"]],
+    "trend": lambda data: glst.trend(data).slope,
+    "period_change": lambda data: glst.period_change(data, "1980/1989", "2000/2009").change,
+    "normals": glst.normals,
+    "anomalies": glst.anomalies,
+}
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+@pytest.mark.parametrize(("units", "gain", "offset"), [("K", 1, 273.15), ("°F", 1.8, 32)])
+def test_every_scale_gives_the_result_in_celsius(analysis, units, gain, offset):
+    celsius = xr.DataArray((SERIES - 3).clip(lower=0), attrs={"units": "degC"})
+    other = (celsius * gain + offset).assign_attrs(units=units)
+    xr.testing.assert_allclose(ANALYSES[analysis](other), ANALYSES[analysis](celsius), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("analysis", "values", "attrs", "message"),
+    [
+        (glst.heatwaves, SERIES + 273.15, {}, "no temperature of water or air in degC"),
+        (glst.crossing_dates, SERIES, {"units": "%"}, "needs temperatures"),
+        (glst.trend, SERIES.mask(DAYS == "2000-06-01", -999), {"units": "degC"}, "holds -999"),
+        (glst.trend, SERIES - CYCLE, {"units": "K"}, "units_metadata"),
+    ],
+)
+def test_values_that_contradict_their_units_are_refused(analysis, values, attrs, message):
+    with pytest.raises(glst.GlstError, match=message):
+        analysis(xr.DataArray(values, attrs=attrs)).compute()
+
+
+def test_differences_and_other_quantities_are_not_shifted():
+    for attrs in ({"units": "K", "units_metadata": "temperature: difference"}, {"units": "%"}):
+        means = glst.seasonal_means(xr.DataArray(CYCLE * 0 + 2, attrs=attrs), seasons="annual")
+        np.testing.assert_allclose(means, 2)
+
+
+def test_a_saline_lake_has_heatwaves_below_zero_but_none_in_its_ice():
+    water = np.maximum(CYCLE - 5, -1.9)
+    water["2015-02-01":"2015-02-10"] = -1  # when it is always frozen
+    water["2016-03-14":"2016-03-20"] = 3  # when its threshold is still below zero
+    lakes = xr.DataArray(np.column_stack([water] * 2), {"time": DAYS}, ["time", "node"])
+    lakes = lakes.assign_coords(freezing_point=("node", [-1.9, 0])).chunk(node=1)
+    category = glst.heatwaves(lakes, "1981/2010").category.compute()
+    assert not category.sel(time="2015-02").any()
+    assert (category.sel(time="2016-03-14") > 0).values.tolist() == [True, False]
 
 
 def test_each_lake_has_the_summer_of_its_own_hemisphere():

@@ -5,7 +5,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -19,7 +18,7 @@ from glst.sources.opening import open_forcing, open_target
 
 log = logging.getLogger(__name__)
 
-RecordLike: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray
+type RecordLike = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray
 AIR, LST = COLUMNS
 _LONGEST_GAP = 3
 _FEWEST_OBSERVATIONS = 30

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from glst.analysis.climatology import LEAST_YEARS_SHARE, is_leap_day
@@ -14,17 +15,33 @@ from glst.sources.quantities import FROZEN_BELOW
 
 LEAST_BASELINE_YEARS = 10
 _YEARLY = {"events": "1", "days": "day", "max_intensity": "K", "cumulative_intensity": "K day"}
-_SUMMERS = ((166, 258), (-15, 77))  # in days from 1 January: from mid-June, and in the south mid-December
+# For the north and the south. Summers are in days from 1 January: from mid-June, and from mid-December.
+_SUMMERS = ((166, 258), (-15, 77))
+_YEAR_STARTS = (0, -6)  # in months from January
 
 
 def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> xr.Dataset:
-    """After Hobday et al. (2016): five days or more above the season's percentile in the `baseline` years.
+    """Find lake heatwaves: five days or more above the season's threshold (Hobday et al. 2016).
 
-    Gives each day's `category` (0 outside a heatwave, then 1 to 4), the seasonal `climatology` and
-    `threshold`, and by year `events`, `days`, `max_intensity` and `cumulative_intensity`.
-    The default baseline is the whole record.
+    Days whose threshold is at the freezing point are never counted as a heatwave. That point is the
+    coordinate `freezing_point` if the data has it, and otherwise 0 degC.
+
+    Parameters
+    ----------
+    data
+        Daily temperatures in degC, K or degF. Values with no units are taken for Celsius.
+    baseline
+        The years that define the threshold, such as "1991/2020". The default is the whole record.
+    percentile
+        The percentile of the baseline's values that is the threshold.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each day's `category` (0 outside a heatwave, then 1 to 4), the seasonal `climatology` and `threshold`
+        in degC, and for each year `events`, `days`, `max_intensity` and `cumulative_intensity`.
     """
-    daily = whole_series(as_daily(data))
+    daily = whole_series(as_daily(data, temperature=True))
     days = daily.indexes["time"]
     span = Period.spanning(as_daily(daily, baseline).indexes["time"])
     if len(span.days) < LEAST_BASELINE_YEARS * YEAR_DAYS or not 50 <= percentile < 100:
@@ -36,8 +53,9 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
     outputs = xr.apply_ufunc(
         _heatwaves,
         daily,
+        _at_each_place(daily, "freezing_point", 0),
         kwargs={"record": Period.spanning(days), "baseline": span, "share": percentile / 100},
-        input_core_dims=[["time"]],
+        input_core_dims=[["time"], []],
         output_core_dims=[["time"], ["dayofyear"], ["dayofyear"], *[["year"]] * len(_YEARLY)],
         dask="parallelized",
         output_dtypes=[np.int8, *[np.float32] * (2 + len(_YEARLY))],
@@ -50,36 +68,48 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
 
 
 def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = None) -> xr.Dataset:
-    """The ends of each year's unbroken spell above `level`, round its summer peak.
+    """Find the ends of each year's unbroken spell above `level`, round its summer peak.
 
-    `spring` is its first day and `autumn` the first day after it, also given as days of the year, which
-    may pass 365. Either is missing if it lies in a gap, or the water never cools so far. By default `lat`
-    tells whether the lake is `southern`; its summer then belongs to the year of its January.
+    Parameters
+    ----------
+    data
+        Daily temperatures in degC, K or degF. Values with no units are taken for Celsius.
+    level
+        The temperature to cross, in degC.
+    southern
+        Whether summer is in January, to whose year it then belongs. By default `lat` decides, or the
+        seasonal cycle where there is no latitude.
+
+    Returns
+    -------
+    xarray.Dataset
+        For each year, `spring` is the spell's first day and `autumn` the first day after it. `spring_day` and
+        `autumn_day` are the same as days of the year, which may pass 365. They are missing in a gap, or if
+        the water never cools to `level`. `warm_days` is the spell's length: the whole year if the water stays
+        above `level`, and 0 if it never rises above it.
     """
-    daily = whole_series(as_daily(data))
+    daily = whole_series(as_daily(data, temperature=True))
     days = daily.indexes["time"]
-    by_latitude = daily.lat < 0 if "lat" in daily.coords else False
-    south = xr.zeros_like(daily.isel(time=0, drop=True), bool) | (
-        by_latitude if southern is None else southern
-    )
+    latitude = _at_each_place(daily, "lat", np.nan)
+    if southern is not None:
+        latitude = xr.full_like(latitude, -45 if southern else 45)
     years = np.arange(days.year[0], days.year[-1] + 1)
-    new_year = xr.DataArray((years - 1970).astype("datetime64[Y]").astype("datetime64[ns]"), {"year": years})
-    offset = (new_year - days[0].to_datetime64()) // np.timedelta64(1, "D")
-    spring, autumn = xr.apply_ufunc(
+    spring, autumn, warm_days = xr.apply_ufunc(
         _crossings,
         daily,
-        south,
-        kwargs={"new_years": offset.values, "level": level},
+        latitude,
+        kwargs={"record": Period.spanning(days), "level": level},
         input_core_dims=[["time"], []],
-        output_core_dims=[["year"]] * 2,
+        output_core_dims=[["year"]] * 3,
         dask="parallelized",
-        output_dtypes=[np.float32] * 2,
+        output_dtypes=[np.float32] * 3,
         dask_gufunc_kwargs={"output_sizes": {"year": len(years)}},
     )
+    new_year = xr.DataArray(_year_edges(days, 0)[:-1], {"year": years})
     arrays = {
-        "spring_day": spring - offset + 1,
-        "autumn_day": autumn - offset + 1,
-        "warm_days": autumn - spring,
+        "spring_day": spring - new_year + 1,
+        "autumn_day": autumn - new_year + 1,
+        "warm_days": warm_days,
     }
     for name, day in {"spring": spring, "autumn": autumn}.items():
         arrays[name] = (days[0].to_datetime64() + day.fillna(0).astype(int) * np.timedelta64(1, "D")).where(
@@ -96,17 +126,41 @@ def _labelled(daily: xr.DataArray, result: xr.Dataset, units: dict[str, str]) ->
     return result.assign_coords(yearly_steps(daily, result.year.values))
 
 
+def _at_each_place(daily: xr.DataArray, coordinate: str, default: float) -> xr.DataArray:
+    """A coordinate's value for each series, or the default if the data lacks that coordinate."""
+    return xr.zeros_like(daily.isel(time=0, drop=True)) + daily.coords.get(coordinate, default)
+
+
+def _year_edges(days: pd.DatetimeIndex, shift: int) -> np.ndarray:
+    """Where each year starts, `shift` months from January, and the last ends, in days from the first day."""
+    months = 12 * (np.arange(days.year[0], days.year[-1] + 2) - 1970) + shift
+    return (months.astype("datetime64[M]") - days[0].to_datetime64()) // np.timedelta64(1, "D")
+
+
 def _crossings(
-    block: np.ndarray, south: np.ndarray, new_years: np.ndarray, level: float
+    block: np.ndarray, latitude: np.ndarray, record: Period, level: float
 ) -> tuple[np.ndarray, ...]:
-    rows = np.require(block.reshape(-1, block.shape[-1]), requirements=["C", "W"])
-    summers = [np.add.outer(new_years, each) for each in _SUMMERS]
-    places = zip(rows, np.ravel(south).tolist(), strict=True)
-    found = np.stack([climate.crossings(series, summers[side], level) for series, side in places], axis=1)
-    return tuple(found.reshape(2, *block.shape[:-1], -1))
+    days, rows = record.days, np.require(block.reshape(-1, block.shape[-1]), requirements=["C", "W"])
+    south, unplaced = np.ravel(latitude < 0), np.ravel(np.isnan(latitude))
+    south[unplaced] = _is_warmer_in_january(rows[unplaced], days)
+    summers = [np.add.outer(_year_edges(days, 0)[:-1], each) for each in _SUMMERS]
+    edges = [_year_edges(days, shift) for shift in _YEAR_STARTS]
+    found = [
+        climate.crossings(series, summers[side], edges[side], level)
+        for series, side in zip(rows, south.tolist(), strict=True)
+    ]
+    return tuple(np.stack(found, axis=1).reshape(3, *block.shape[:-1], -1))
 
 
-def _heatwaves(block: np.ndarray, record: Period, baseline: Period, share: float) -> tuple[np.ndarray, ...]:
+def _is_warmer_in_january(rows: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """January and February against July and August. A record of one season is taken to be of summer."""
+    january, july = (pd.DataFrame(rows[:, days.month.isin(each)]).mean(axis=1) for each in ([1, 2], [7, 8]))
+    return (january > july.fillna(-np.inf)).to_numpy()
+
+
+def _heatwaves(
+    block: np.ndarray, freezing: np.ndarray, record: Period, baseline: Period, share: float
+) -> tuple[np.ndarray, ...]:
     days, rows = record.days, np.ascontiguousarray(block.reshape(-1, block.shape[-1]))
     calendar, year = calendar_day(days), (days.year - days.year[0]).to_numpy()
     used = np.flatnonzero(baseline.holds(days) & ~is_leap_day(days))
@@ -124,19 +178,20 @@ def _heatwaves(block: np.ndarray, record: Period, baseline: Period, share: float
     for row in np.flatnonzero(np.isfinite(rows).any(axis=1)):
         by_year[slots] = rows[row, used]
         seasonal[:, row] = cycles = climate.seasonal_thresholds(by_year, share, LEAST_YEARS_SHARE)
-        categories[row], sums, assessed = _events(rows[row], cycles[0, calendar], cycles[1, calendar], year)
-        # A year that lacks a day on which a heatwave could be told is not counted as if it were whole.
+        mean, threshold = cycles[:, calendar]
+        categories[row], sums, assessed = _events(rows[row], mean, threshold, year, freezing.flat[row])
+        # A year that lacks any day with a threshold is not counted as if it were whole.
         possible = np.bincount(all_days[1], np.isfinite(cycles[1])[all_days[0]])
         yearly[:, row] = np.where((assessed == possible) & (possible > 0), sums, np.nan)
     return tuple(each.reshape(*block.shape[:-1], -1) for each in (categories, *seasonal, *yearly))
 
 
 def _events(
-    series: np.ndarray, mean: np.ndarray, threshold: np.ndarray, year: np.ndarray
+    series: np.ndarray, mean: np.ndarray, threshold: np.ndarray, year: np.ndarray, freezing: float
 ) -> tuple[np.ndarray, ...]:
     """Each day's category, each year's sums, and its count of days that could be judged."""
     known = np.isfinite(series + threshold)
-    marked = climate.mark_events((series > threshold) & (threshold > FROZEN_BELOW), known)
+    marked = climate.mark_events((series > threshold) & (threshold > freezing + FROZEN_BELOW), known)
     at, count = np.flatnonzero(marked), year[-1] + 1
     intensity, categories, peak = series[at] - mean[at], np.zeros(len(series), np.int8), np.zeros(count)
     categories[at] = np.clip(intensity / np.maximum(threshold[at] - mean[at], 1e-6), 1, 4)

@@ -1,24 +1,28 @@
 """What the climate analyses take: a cube, a raster or a single series, of daily values."""
 
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.analysis.temperatures import in_celsius
 from glst.errors import GlstError
 from glst.period import Period
 
-Daily: TypeAlias = xr.Dataset | xr.DataArray | pd.Series
+type Daily = xr.Dataset | xr.DataArray | pd.Series
 _BLOCK_BYTES = 80e6
 
 
-def as_daily(data: Daily, period: Any = None) -> xr.DataArray:
-    """Lazy float32 with time first, and a row for every day of the period: by default, of the data."""
+def as_daily(data: Daily, period: Any = None, *, temperature: bool = False) -> xr.DataArray:
+    """Lazy float32 with time first, and a row for every day of the period: by default, of the data.
+
+    Temperatures are converted to degC. With `temperature`, any other quantity is refused.
+    """
     refuse_path(data)
     if isinstance(data, pd.Series):
-        data = xr.DataArray(data.rename_axis("time").astype(float))
+        data = xr.DataArray(data.rename_axis("time").astype(float), attrs=data.attrs)
     if isinstance(data, xr.Dataset):
         if "lst" not in data:
             raise GlstError(
@@ -41,6 +45,7 @@ def as_daily(data: Daily, period: Any = None) -> xr.DataArray:
         raise GlstError(f"The data covers {record}, and so not all of {span}. Choose a period within it.")
     daily = data.assign_coords(time=days).transpose("time", ...)
     daily = daily.copy(data=daily.variable.chunk().data.astype(np.float32))
+    daily = in_celsius(daily, required=temperature)
     if days.equals(record.days):
         return daily.sel(time=slice(span.first, span.last))
     return daily.reindex(time=span.days, fill_value={"forcing_step": False})

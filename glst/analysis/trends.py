@@ -26,7 +26,7 @@ def trend(
     alpha: float = 0.05,
     steps: Sequence[int] | None = None,
 ) -> xr.Dataset:
-    """The linear trend a decade of each season's whole occurrences, where there are ten or more.
+    """Linear trend of the seasonal means, per decade. Incomplete seasons are left out, and ten are needed.
 
     `data` may also be an array along `year`, such as the `days` of `heatwaves`.
     `significant` allows for autocorrelation, and holds the false discovery rate over all places to `alpha`.

@@ -75,20 +75,41 @@ def mark_events(hot: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def crossings(values: np.ndarray, summers: np.ndarray, level: float) -> np.ndarray:
-    """The first day above `level` and the first back below it, (2, year), round each summer's peak.
+def crossings(values: np.ndarray, summers: np.ndarray, edges: np.ndarray, level: float) -> np.ndarray:
+    """The first day above `level`, the first back below it, and the warm days (3, year), round each peak.
 
-    `summers` has the first and the end day of the weeks in which each year's peak is sought.
+    `summers` has the first and the end day of the weeks in which each year's peak is sought. Year `k` runs
+    from `edges[k]` to `edges[k + 1]`. A spell that lasts through a winter is divided between the years there.
     """
-    result = np.full((2, len(summers)), np.nan, np.float32)
+    result = np.full((3, len(summers)), np.nan, np.float32)
     for year, (first, end) in enumerate(summers):
-        if first < 0 or end > len(values) or not values[first:end].max() > level:
+        if first < 0 or end > len(values) or np.isnan(values[first:end]).any():
             continue
+        start, stop = edges[year], edges[year + 1]
         peak = first + np.argmax(values[first:end])
-        for side, step in enumerate((-1, 1)):
-            day = peak
-            while 0 <= day < len(values) and abs(day - peak) < _LONGEST_HALF_SEASON and values[day] > level:
-                day += step
-            if 0 <= day < len(values) and values[day] <= level:
-                result[side, year] = day + (step < 0)
+        if values[peak] <= level:
+            if not (values[max(start, 0) : stop] > level).any():
+                result[2, year] = 0
+            continue
+        before, rose = _end_of_spell(values, peak, -1, level)
+        after, fell = _end_of_spell(values, peak, 1, level)
+        result[0, year] = before + 1 if rose else np.nan
+        result[1, year] = after if fell else np.nan
+        began_warm = not rose and before < start
+        # A record that stops in January may only have missed the crossing, unless its whole year was warm.
+        ended_warm = not fell and after >= stop and (before < start or after - peak == _LONGEST_HALF_SEASON)
+        if rose and fell:
+            result[2, year] = after - before - 1
+        elif (rose or began_warm) and (fell or ended_warm):
+            length = (after if fell else stop) - (before + 1 if rose else start)
+            result[2, year] = min(length, stop - start)
     return result
+
+
+@njit(nogil=True, cache=True)
+def _end_of_spell(values: np.ndarray, peak: int, step: int, level: float) -> tuple[int, bool]:
+    """The day on which a walk from the peak stops, and whether that is because the water is cold."""
+    day = peak
+    while 0 <= day < len(values) and abs(day - peak) < _LONGEST_HALF_SEASON and values[day] > level:
+        day += step
+    return day, 0 <= day < len(values) and values[day] <= level

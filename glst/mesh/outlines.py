@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import shapely
@@ -12,8 +12,8 @@ import shapely
 from glst.errors import GlstError
 from glst.sources.axes import lake_name
 
-Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
-OutlineSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Outline]
+type Outline = shapely.Polygon | shapely.MultiPolygon
+type OutlineSource = str | os.PathLike[str] | Mapping[str, Outline]
 
 NAME_PROPERTIES = ("name", "lake", "lake_name")
 WIDEST_LAKE_DEGREES = 30  # the Caspian spans 11; beyond this one plane would distort distances

@@ -127,7 +127,7 @@ def trends(seasons: Seasons) -> Section:
             words.format(season, "; dotted lines are steps in the forcing" * bool(steps)),
         ),
         Table(
-            _by_lake(lakes, "slope"), f"Trend in the lake-wide mean (°C a decade), {years}. {_TABLE_MARKS}"
+            _by_lake(lakes, "slope"), f"Trend in the lake-wide mean (°C per decade), {years}. {_TABLE_MARKS}"
         ),
     ]
     if seasons.is_mapped:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import xarray as xr
 from intake.source.base import DataSource
@@ -13,9 +13,7 @@ from glst.sources.hints import Hints
 from glst.sources.quantities import Role
 from glst.sources.spec import Source, with_listed_variables
 
-SourceLike: TypeAlias = (
-    Source | Mapping | str | os.PathLike | Sequence | DataSource | xr.Dataset | xr.DataArray
-)
+type SourceLike = Source | Mapping | str | os.PathLike | Sequence | DataSource | xr.Dataset | xr.DataArray
 
 
 class Keywords(TypedDict, total=False):

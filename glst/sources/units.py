@@ -150,7 +150,7 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
         raise GlstError(f"{label} is a height (positive up). Give depth below the lake's own surface.")
     unsigned = str(attrs.get("_Unsigned")).lower() == "true" and match.field.dtype.kind == "i"
     try:
-        gain, offset = _conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
+        gain, offset = conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
     except GlstError as error:
         raise GlstError(f"{label} is in {match.units!r}, {error}") from None
     # Through text, so that a float32 scale of 0.01 unpacks GLSEA's ice code to exactly 0.2.
@@ -176,7 +176,7 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
 
 
 @cache
-def _conversion(units: str, canonical: str, seconds: float | None) -> tuple[float, float]:
+def conversion(units: str, canonical: str, seconds: float | None = None) -> tuple[float, float]:
     """Gain and offset from `units` to `canonical`. An error's text continues the caller's sentence."""
     if units == canonical:
         return 1.0, 0.0

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from glst.errors import GlstError
 from glst.sources.hints import Hints
 from glst.sources.tables.headings import read_heading
 
-Row: TypeAlias = tuple[int, list[str]]  # the number of its line, and its cells
+type Row = tuple[int, list[str]]  # the number of its line, and its cells
 
 TITLE_ROWS = 200
 _TITLE_CHARACTERS = 100_000
