@@ -9,6 +9,8 @@ from typing import Any
 from distributed import Future, as_completed
 from tqdm import tqdm
 
+from glst.cancelling import cancel
+
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 15
 
@@ -49,7 +51,7 @@ def gather(futures: Sequence[Future], title: str) -> list[Any]:
                 done[future.key] = future.result()
                 progress.advance()
     except BaseException:
-        futures[0].client.cancel(futures)
+        cancel(futures)
         raise
     for future in futures:
         future.release()

@@ -4,12 +4,14 @@ import ssl
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import CancelledError
 
 import ponds
 import pytest
 from distributed import Client, Security
 
 import glst
+from glst.cluster import Tasks
 
 LOCAL = {"workers": 1, "dashboard_address": "127.0.0.1:0"}
 
@@ -90,3 +92,18 @@ def test_a_gpu_worker_that_cannot_use_a_card_says_so(backend, cure, mesh, monkey
         pytest.raises(glst.GlstError, match=f"{backend} finds none.*{cure}"),
     ):
         glst.train(ponds.weather(), ponds.target(), mesh, "2001/2004", model=settings)
+
+
+def test_cancelling_a_task_whose_dependant_has_no_future_leaves_the_client_working():
+    """Training is in this state when SIGTERM or Ctrl-C stops it."""
+    with glst.open_cluster(**LOCAL) as client:
+        tasks = Tasks(client)
+        first = tasks.submit(abs, -1)
+        last = tasks.submit(abs, tasks.submit(abs, first))
+        last.result()
+        never_run = tasks.submit(abs, last, resources={"absent": 1})
+        tasks.abandon()
+        with pytest.raises(CancelledError):
+            never_run.result()
+        assert client.submit(abs, -2).result(timeout=30) == 2
+        assert never_run.key not in client.cluster.scheduler.tasks

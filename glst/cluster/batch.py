@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 from distributed import Client, Future
 
+from glst.cancelling import cancel
 from glst.cluster.queues import Pbs, Queue, Slurm, Steps
 from glst.cluster.spec import ClusterSpec
 from glst.errors import GlstError
@@ -136,8 +137,7 @@ class _Keeper:
             self._cancel()
         while not self._stop.wait(_TICK):  # whatever waits for a worker would wait for ever
             waiting: list[Future] = [Future(key, self._client) for key in list(self._client.futures)]
-            if waiting:
-                self._client.cancel(waiting, reason="no workers", msg=str(self._failure))
+            cancel(waiting, str(self._failure))
 
     def _submit(self, options: dict[str, Any]) -> None:
         name = f"worker-{uuid.uuid4().hex[:8]}"

@@ -10,6 +10,8 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
+from glst.cancelling import cancel
+
 
 class Tasks:
     """Submits for several threads of the driver, and can stop them all."""
@@ -33,7 +35,7 @@ class Tasks:
         """Threads that wait for a result, or submit again, get an exception."""
         with self._lock:
             self._abandoned = True
-            self._client.cancel(list(self._futures))
+            cancel(list(self._futures))
 
 
 @cache
