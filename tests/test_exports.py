@@ -318,6 +318,26 @@ def test_freezing_days_need_ice_or_open_water(server, tmp_path):
     assert (read_wps(out / "GLST:2011-06-29_18")[0]["SEAICE"][water] == 0).all()
 
 
+@pytest.mark.parametrize("choice", [{"open_water": True}, {"ice": "glsea_ice"}])
+def test_ice_comes_with_a_land_mask_on_its_own_grid(choice, server, tmp_path):
+    """With an earlier source's mask, metgrid would read out of bounds, or drop ice."""
+    glst.export(planes.cube(), tmp_path / "wps", format="wps", period="2011-06-30", **choice)
+    fields, lon, lat = read_wps(tmp_path / "wps/GLST:2011-06-30_06")
+    assert list(fields) == ["SST", "SEAICE", "LANDSEA"]
+    np.testing.assert_array_equal(fields["LANDSEA"], np.isnan(fields["SEAICE"]))
+    inland = planes.inland_km(lon, lat)
+    assert (set(fields["LANDSEA"][inland < 3]), set(fields["LANDSEA"][inland > 7])) == ({0}, {1})
+
+
+@pytest.mark.parametrize("open_water", [False, True])
+def test_ice_charts_of_another_year_are_refused(open_water, tmp_path):
+    coords = {"time": pd.date_range("2023-01-01", periods=2), "lat": [44.0, 46.0], "lon": [-85.0, -83.0]}
+    chart = xr.DataArray(np.full((2, 2, 2), 50.0), coords, name="ice_concentration", attrs={"units": "%"})
+    with pytest.raises(GlstError, match=r"2023-01-01/2023-01-02.*2011.*no date in common"):
+        glst.export(planes.cube(), tmp_path / "wps", format="wps", ice=chart, open_water=open_water)
+    assert not (tmp_path / "wps").exists()
+
+
 def test_a_runs_folder_stands_for_its_cube(stored):
     run(stored.parent, stored.parent / "means.csv", "--period", "2004-06")
     assert pd.read_csv(stored.parent / "means.csv").date.nunique() == 30

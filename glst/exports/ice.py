@@ -8,7 +8,7 @@ from glst.errors import GlstError
 from glst.exports.selection import slabs
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
 from glst.mesh.weights import nearest_among
-from glst.period import describe_days
+from glst.period import Period, describe_days
 from glst.sources import open_ice
 from glst.sources.opening import SourceLike
 
@@ -20,9 +20,14 @@ def with_ice(cube: xr.Dataset, source: SourceLike) -> xr.Dataset:
     """The cube with `ice`, a lazy fraction that is NaN where there is no chart."""
     mesh = cube.drop_dims("time")
     charts = open_ice(source, around=mesh).rename(ice_concentration="lst")
-    charts = charts.sel(time=charts.indexes["time"].intersection(cube.indexes["time"]))
+    charted, exported = charts.indexes["time"], cube.indexes["time"]
+    charts = charts.sel(time=charted.intersection(exported))
     if not charts.sizes["time"]:
-        return cube.assign(ice=xr.full_like(cube.lst, np.nan))
+        raise GlstError(
+            f"The ice source covers {Period.spanning(charted)} and the export {Period.spanning(exported)}, so "
+            "they have no date in common. Give a source for those days; or, if the lakes had no ice, leave "
+            "out `ice` and ask for `open_water` (--open-water)."
+        )
     fetch(charts)
     percent = observations_on_nodes(charts, mesh).reindex(time=cube.time.values)
     return cube.assign(ice=(percent.variable.T / 100).clip(0, 1))

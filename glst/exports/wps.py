@@ -32,7 +32,11 @@ _EARTH_RADIUS_KM = 6370.0
 _KELVIN = 273.15
 _SHORE_KM, _SHORE_CELLS = 5.0, 3  # WRF's shore is not ours, and its sixteen-point stencil reaches two cells
 _SOURCE_AT = 44  # bytes into a file
-_FIELDS = {"SST": ("K", "Lake surface temperature, daily mean"), "SEAICE": ("fraction", "Lake ice cover")}
+_FIELDS = {
+    "SST": ("K", "Lake surface temperature, daily mean"),
+    "SEAICE": ("fraction", "Lake ice cover"),
+    "LANDSEA": ("proprtn", "0 where SST and SEAICE have values, else 1"),
+}
 
 
 def write_wps(
@@ -54,7 +58,9 @@ def write_wps(
     if not overwrite:
         _refuse_foreign([folder / name for name in files])
     made, weights, sources = _plan(cube, step)
-    fields = ["SST", "SEAICE"] if ice is not None or open_water else ["SST"]
+    # metgrid masks SEAICE with the last LANDSEA that it read, which must therefore be on our grid.
+    fields = list(_FIELDS) if ice is not None or open_water else ["SST"]
+    land = (sources < 0).astype(">f4").tobytes()
     _require_room(folder, len(files) * len(fields) * sources.size * 4)
     cube = cube.drop_vars(cube.keys() - {"lst"})
     cube = cube if ice is None else with_ice(cube, ice)
@@ -67,7 +73,10 @@ def write_wps(
         staging.mkdir()
         try:
             for day, values in _days(cube):
-                maps = {name: _map(values[name], weights, sources) for name in fields}
+                maps = {
+                    name: land if name == "LANDSEA" else _map(values[name], weights, sources)
+                    for name in fields
+                }
                 for stamp in names[day]:
                     records = (_field(name, stamp, source, made, step, maps[name]) for name in fields)
                     (staging / f"{prefix}:{stamp}").write_bytes(b"".join(records))
