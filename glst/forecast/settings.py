@@ -14,7 +14,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeInt,
     PlainValidator,
     ValidationError,
     model_validator,
@@ -32,6 +31,7 @@ from glst.yaml_files import read_yaml
 
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
+_LONGEST_LIST = 10_000
 Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
 type SettingsLike = str | PathLike[str] | Mapping[str, Any]
 
@@ -41,7 +41,11 @@ def _origin(given: Any) -> Origin:
 
 
 def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | range) else [given]
+    if not isinstance(given, list | tuple | range):
+        return [given]
+    if given[_LONGEST_LIST:]:
+        raise ValueError(f"give a list of at most {_LONGEST_LIST:,} items")
+    return list(given)
 
 
 def _chosen(known: Sequence[str], given: Any) -> list[str]:
@@ -60,6 +64,7 @@ def _seeds(given: Any) -> Any:
     return list(range(given))
 
 
+_Seed = Annotated[int, Field(ge=0, lt=2**63)]  # results store seeds as 64-bit integers
 _Origin = Annotated[Origin, PlainValidator(_origin)]
 _Period = Annotated[Period, PlainValidator(Period.parse)]
 
@@ -72,8 +77,8 @@ class Clouds(_Settings):
     """Days of lake temperature to hide, as clouds hide them from a satellite."""
 
     share: float = Field(gt=0, lt=1)
-    run: float = Field(3, ge=1)  # its mean length, in days
-    seed: NonNegativeInt = 0
+    run: float = Field(3, ge=1, le=366)  # its mean length, in days
+    seed: _Seed = 0
 
     @model_validator(mode="before")
     @classmethod
@@ -131,9 +136,9 @@ class Study(Data):
     window: int = Field(7, ge=2, le=60)
     models: Annotated[list[str], BeforeValidator(partial(_chosen, MODELS)), Field(min_length=1)] = [*MODELS]
     fills: Annotated[list[str], BeforeValidator(partial(_chosen, [*FILLS])), Field(min_length=1)] = [*FILLS]
-    seeds: Annotated[
-        list[NonNegativeInt], BeforeValidator(_seeds), Field(min_length=1, max_length=MOST_SEEDS)
-    ] = list(range(10))
+    seeds: Annotated[list[_Seed], BeforeValidator(_seeds), Field(min_length=1, max_length=MOST_SEEDS)] = list(
+        range(10)
+    )
     recipe: Recipe = Recipe()
     whole_series: bool = False
     hide: Clouds | None = None
