@@ -17,7 +17,7 @@ from glst.mesh.spacing import ROW_HEIGHT, Spacing, choose_spacing
 from glst.mesh.stored import MOST_NODES
 from glst.mesh.triangulate import Triangles, triangulate
 from glst.mesh.ugrid import Points, footprint_dataset, placeless_dataset, triangle_dataset
-from glst.sources.axes import lake_name
+from glst.sources.lakes import lake_names
 
 GREAT_LAKES_FILE = Path(__file__).parent / "data" / "great_lakes.geojson"
 # Meshing gives other nodes under other library versions, so the Great Lakes' meshes are kept as data.
@@ -93,7 +93,7 @@ def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource 
 
 def named_lakes_mesh(lakes: Sequence[str]) -> xr.Dataset:
     """One node for each of any lakes, with no outline: for forcing and targets that are tables by lake."""
-    names = list(dict.fromkeys(map(lake_name, [lakes] if isinstance(lakes, str) else lakes)))
+    names = list(dict.fromkeys(lake_names([lakes] if isinstance(lakes, str) else lakes, "The list of lakes")))
     if not names or not all(names):
         raise GlstError("A lake's name is blank, or there is none. Name each lake.")
     return placeless_dataset(names)
