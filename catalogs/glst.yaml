@@ -20,7 +20,7 @@ sources:
       citation: >-
         Saha et al. (2010), The NCEP Climate Forecast System Reanalysis, Bull. Amer. Meteor. Soc. 91;
         Saha et al. (2014), The NCEP Climate Forecast System Version 2, J. Climate 27.
-        NSF NCAR GDEX data sets d093001 and d094001.
+        NSF NCAR GDEX data sets d093001, doi:10.5065/D6513W89, and d094001, doi:10.5065/D6N877VB.
   era5:
     description: >-
       ECMWF's ERA5 (0.25 degrees): the seven variables of `cfsr`, with the same signs, and seven more on
@@ -40,7 +40,7 @@ sources:
         surface_net_downward_shortwave_flux: W m-2
       citation: >-
         Hersbach et al. (2020), The ERA5 global reanalysis, Q. J. R. Meteorol. Soc. 146. Contains modified
-        Copernicus Climate Change Service information. NSF NCAR GDEX data set d633000.
+        Copernicus Climate Change Service information. NSF NCAR GDEX data set d633000, doi:10.5065/BH6N-5N20.
   glsea:
     description: >-
       The Great Lakes Surface Environmental Analysis (0.014 degrees). Ice is written as 0.2 degC.
@@ -88,7 +88,7 @@ sources:
       units: {lst: degC}
       citation: >-
         Huang et al. (2021), Improvements of the Daily Optimum Interpolation Sea Surface Temperature (DOISST)
-        Version 2.1, J. Climate 34. Served by NOAA PSL.
+        Version 2.1, J. Climate 34, doi:10.1175/JCLI-D-20-0166.1. Served by NOAA PSL.
   ndbc:
     description: >-
       Daily means of NDBC's buoys: by default the nine on the Great Lakes, 45001 to 45008 and 45012.

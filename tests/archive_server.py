@@ -68,7 +68,9 @@ def _hourly(starts, lat, lon, heat):
 
 
 class StatusError(Exception):
-    pass
+    def __init__(self, status, message="Not today"):
+        super().__init__(message)
+        self.status = status
 
 
 def _require(condition, status=404):
@@ -103,17 +105,25 @@ def _cfsr(server, query, folder, year, stem, system, month):
         coords = {"time": [pd.Timestamp(query["time_start"][:-1])], "depth_below_surface_layer": [0.05]}
         return _netcdf(name, soil[None, None], coords | space, "K")
     _require((stem, name) in CFSR and query["temporal"] == "all", 400)
+    if 24 * first.days_in_month * len(lat) * len(lon) > server.most_values:
+        raise StatusError(403, "Request Too Large")
     starts = pd.date_range(first, periods=24 * first.days_in_month, freq="h")
     usual, units = CFSR[stem, name]
     values, since = usual + _hourly(starts, lat, lon, stem.endswith("htfl")), f"Hour since {first:%Y-%m-%d}"
     values[starts.normalize().isin(pd.to_datetime(server.gaps))] = np.nan
+    cycle_starts = {"reftime": ("time", starts.floor("6h"), {"standard_name": "forecast_reference_time"})}
     if not name.endswith(AVERAGE):
         coords = {"time": starts + HOUR, "height_above_ground": [2.0 if stem == "tmp2m" else 10.0]}
-        return _netcdf(name, values[:, None], coords | space, units, since)
+        return _netcdf(name, values[:, None], coords | space, units, since, **cycle_starts)
     cycles = values.reshape(-1, 6, *values.shape[1:]).cumsum(axis=1) / np.arange(1, 7)[:, None, None]
     bounds = ("time", "bounds"), np.column_stack([starts.floor("6h"), starts + HOUR])
     return _netcdf(
-        name, cycles.reshape(values.shape), {"time": starts + HOUR} | space, units, time_bounds=bounds
+        name,
+        cycles.reshape(values.shape),
+        {"time": starts + HOUR} | space,
+        units,
+        time_bounds=bounds,
+        **cycle_starts,
     )
 
 
@@ -257,7 +267,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.requests.append(unquote(self.path))
             faults = next((each for text, each in server.faults.items() if text in unquote(self.path)), [])
-            fault = faults.pop(0) if faults else None
+            fault = faults.pop(0) if faults else server.trouble(unquote(self.path))
             server.busy += 1
             server.most_busy = max(server.most_busy, server.busy)
         time.sleep(1 if fault == "slow" else server.delay)
@@ -265,8 +275,8 @@ class Handler(BaseHTTPRequestHandler):
             _require(not isinstance(fault, int), fault)
             status, body = 200, _answer(server, self.path)
         except StatusError as error:
-            [status] = error.args
-            body = f'Error {{\n    code={status};\n    message="Not today";\n}}'.encode()
+            status = error.status
+            body = f'Error {{\n    code={status};\n    message="{error}";\n}}'.encode()
         finally:
             with server.lock:
                 server.busy -= 1
@@ -285,12 +295,17 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class ArchiveServer(ThreadingHTTPServer):
-    """`faults` maps part of an address to its next replies: a status, "cut", "dropped", "html" or "slow"."""
+    """`faults` maps part of an address to its next replies: a status, "cut", "dropped", "html" or "slow".
+
+    `trouble` gives the fault, if any, of each other request from its address.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.gaps, self.faults, self.lock = [], [], {}, threading.Lock()
+        self.pauses = []  # between the rounds of a fetch, in seconds; tests record them and do not wait
+        self.trouble = lambda address: None
         self.busy = self.most_busy = self.delay = 0
         self.newest, self.most_values, self.retry_after = "2023-12-31", 1e9, "0"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

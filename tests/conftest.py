@@ -10,7 +10,7 @@ from distributed import Client
 from hypothesis import settings
 
 import glst
-from glst.archives import web
+from glst.archives import rounds, web
 from glst.archives.driver import HOSTS
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -55,9 +55,11 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv(f"GLST_{service}_HOST", started.url)
     monkeypatch.setenv("GLST_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(web, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(rounds, "sleep", started.pauses.append)
     yield started
     started.stop()
     web._remembered.cache_clear()
+    web._last_success.clear()
 
 
 @pytest.fixture

@@ -58,10 +58,11 @@ def test_bad_replies_are_never_kept(server, tmp_path):
     ("fault", "reason"), [("cut", "cut off"), ("html", "failed download"), (404, "404"), (503, "Not today")]
 )
 def test_a_failure_is_not_remembered_as_no_data(server, tmp_path, fault, reason):
-    server.faults["?sst"] = [fault] * 6
+    server.trouble = lambda address: fault if "?sst" in address else None
     with pytest.raises(GlstError, match=f"lacks glsea lst for 2011-01.*{reason}"):
         fetch(glsea())
     assert not kept(tmp_path)
+    server.trouble = lambda address: None
     assert_known(read("glsea", box=BOX, period="2011-01").lst, 6)
 
 
@@ -80,8 +81,11 @@ def test_retry_after_and_time_outs(server, monkeypatch):
     fetch(glsea())
     assert waits[:3] == [pytest.approx(2, rel=0.25), 120, pytest.approx(8, rel=0.25)]
     server.faults["?sst"], server.retry_after = [429], "7200"
+    assert fetch(glsea("2011-02")) == 1
+    assert server.pauses == [7200]
+    server.trouble = lambda address: 429
     with pytest.raises(GlstError, match="again in 120 minutes"):
-        fetch(glsea("2011-02"))
+        fetch(glsea("2011-03"))
 
 
 def test_a_request_that_is_too_large_is_split(server):

@@ -57,7 +57,7 @@ class Remote(Entry):
         dataset = archive.open(names, self._period(archive.span), choices)
         for name in names:
             dataset[name].attrs["units"] = QUANTITIES[name].units
-        return dataset.assign_attrs(source=archive.name)
+        return dataset.assign_attrs(source=archive.name, product=archive.name)
 
     def _archive(self) -> Archive:
         setting = f"GLST_{self.kind.service}_HOST"

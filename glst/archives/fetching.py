@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import xarray as xr
@@ -13,7 +12,7 @@ from dask.task_spec import DataNode, Task
 from dask.utils import format_bytes
 
 from glst.archives.pieces import Piece
-from glst.archives.web import connections
+from glst.archives.rounds import fetch_in_rounds
 from glst.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -45,30 +44,26 @@ def _pieces_within(task: Any) -> Iterator[Piece]:
 
 
 def fetch(*lazy: Any) -> int:
-    """Download what these lazy objects need and the cache lacks, in this process; and count those pieces.
+    """Download, in this process, what lazy objects need of the archives and the cache lacks.
 
-    Objects that read no archive are passed over. Afterwards they can be computed with no network.
+    Afterwards they can be computed with no network. If a host is down, this waits for up to six hours.
+
+    Parameters
+    ----------
+    *lazy
+        xarray or Dask objects, or containers of them. Those that read no archive are passed over.
+
+    Returns
+    -------
+    int
+        The number of pieces that were downloaded.
     """
     missing = [piece for piece in pieces_of(*lazy) if not piece.is_cached()]
     if not missing:
         return 0
     _announce(missing)
-    errors: list[Exception] = []
-
-    def fetch_one(piece: Piece) -> float:
-        try:
-            if not errors:  # after a failure, pieces under way are finished and no more are begun
-                piece.fetch()
-        except Exception as error:
-            errors.append(error)
-        return 0 if errors else _size([piece])
-
-    # Unlike an executor's, these threads do not hold up an interrupt.
-    with Progress("Fetching", _size(missing)) as progress, ThreadPool(connections()) as pool:
-        for size in pool.imap_unordered(fetch_one, missing):
-            progress.advance(size)
-    if errors:
-        raise errors[0]
+    with Progress("Fetching", _size(missing)) as progress:
+        fetch_in_rounds(missing, lambda piece: progress.advance(_size([piece])))
     return len(missing)
 
 

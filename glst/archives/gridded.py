@@ -107,7 +107,8 @@ def _positions(field: xr.DataArray, name: str, wanted: np.ndarray) -> np.ndarray
 
 def decode(variable: str, period: Period, path: Path) -> xr.DataArray:
     """A reply's daily values, in memory."""
-    dataset = from_files([path], ROLE_OF.get(variable, "forcing"), Hints())
+    # Naming the variable passes over what else a reply holds, such as THREDDS's `reftime`.
+    dataset = from_files([path], ROLE_OF.get(variable, "forcing"), Hints(variables={variable: variable}))
     if variable not in dataset or not period.holds(dataset.indexes["time"]).any():
         raise GlstError(f"{path} does not hold {variable} for {period}.")
     return dataset[variable].compute(scheduler="synchronous")

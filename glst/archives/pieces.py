@@ -60,6 +60,7 @@ class Archive(ABC):
     published: ClassVar[str] = "D"  # a day, a month or a year at a time
     settling_days: ClassVar[int] = 30  # until it is no longer revised
     piece_length: ClassVar[str] = "M"
+    layout_changes: ClassVar[tuple[str, ...]] = ()  # the first steps that are in other folders or files
 
     @property
     def span(self) -> Period:
@@ -137,12 +138,10 @@ class Piece:
                     self._store(self.archive.download(self))
         except (DownloadError, OSError) as error:
             if not self._held():
-                advice = (
-                    ""
-                    if isinstance(error, DownloadError)
-                    else ". Run `glst fetch` with a writable GLST_CACHE."
-                )
-                raise DownloadError(f"The cache {self.archive.cache} lacks {self}: {error}{advice}") from None
+                message = f"The cache {self.archive.cache} lacks {self}: {error}"
+                if isinstance(error, DownloadError):
+                    raise error.reworded(message) from None
+                raise DownloadError(f"{message}. Run `glst fetch` with a writable GLST_CACHE.") from None
             log.warning("%s may have grown since it was fetched, but cannot be renewed: %s", self, error)
             _not_renewable.add(self)
 

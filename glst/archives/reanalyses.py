@@ -84,9 +84,9 @@ class Reanalysis(Gridded):
             return field
         try:
             water = thredds.across(box, partial(self.water, piece))
-        except web.DownloadError as error:
+        except web.RefusedError as error:
             advice = "That is the land mask. To use fluxes that mix land and water, set `land_mask: false`."
-            raise type(error)(f"{error} {advice}") from None
+            raise error.reworded(f"{error} {advice}") from None
         water = water.reindex(
             lat=field.lat, lon=field.lon, method="nearest", tolerance=0.01, fill_value=False
         )
@@ -109,9 +109,14 @@ class Cfsr(Reanalysis):
     name = "cfsr"
     first = "1979-01-01"
     lag_days = 15
+    layout_changes = ("2011-01", "2011-04")
 
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
         return _t574()
+
+    def bytes_to_download(self, piece: Piece) -> float:
+        """Until 2010 the files are on the T382 grid, which has 576 rows where T574 has 880."""
+        return super().bytes_to_download(piece) * ((576 / 880) ** 2 if piece.step < "2011" else 1)
 
     def daily(self, variable: str, piece: Piece, box: Box) -> xr.DataArray:
         stem, name = _CFSR[variable]
