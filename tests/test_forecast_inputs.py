@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import dask
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,6 +181,27 @@ def test_the_papers_study_file_reads_modis_a_station_and_era5(tmp_path):
         glst.lake_table(study.data, target=study.target)
 
 
+def test_neither_the_shore_nor_the_top_of_the_ice_counts_as_water(tmp_path):
+    path = appeears(tmp_path / "MOD11A1.061_1km_aid0001.nc", days=3)
+    with netCDF4.Dataset(path, "a") as file:
+        file["LST_Night_1km"][2] = 258.15
+    # A little too wide, so that it holds the centres of the land's first pixels.
+    (tmp_path / "lake.json").write_text(shapely.to_geojson(shapely.box(-84.304, 44.998, -83.996, 45.202)))
+    weather = pd.DataFrame({"date": ["2020-07-01", "2020-07-02"], "air_temperature (degC)": [20, 21]})
+    with dask.config.set(scheduler="synchronous"):
+        table = glst.lake_table(weather, target=path, outline=tmp_path / "lake.json")
+    np.testing.assert_allclose(
+        table[["lst_day", "lst_night"]], [[12.01, 8.01], [12.01, nan], [12.01, 0]], atol=1e-3
+    )
+
+
+def pixel_steps(field):
+    """Northward and eastward, from each pixel of the tile's corner to the next, along either axis."""
+    lat, lon = field.lat.values[:64, :64], field.lon.values[:64, :64]
+    for axis in (0, 1):
+        yield np.diff(lat, axis=axis), np.diff(lon, axis=axis) * np.cos(np.radians(lat.mean()))
+
+
 def test_real_modis_tile_inside_an_outline(real_data, tmp_path):
     [tile] = (real_data / "formats/mod11a1").iterdir()
     weather = pd.DataFrame({"date": ["2021-08-15", "2021-08-16"], "air_temperature (degC)": [20, 21]})
@@ -190,7 +212,10 @@ def test_real_modis_tile_inside_an_outline(real_data, tmp_path):
             shapely.to_geojson(shapely.box(lon - 0.2, lat - 0.2, lon + 0.2, lat + 0.2))
         )
         table = glst.lake_table(weather, target=tile, outline=tmp_path / "lake.json")
-    inside = (abs(day.lon - lon) < 0.2) & (abs(day.lat - lat) < 0.2)
+    margin = np.hypot(*(np.median(np.hypot(*steps)) for steps in pixel_steps(day))) / 2  # degrees of latitude
+    inside = ((0.2 - abs(day.lon - lon)) * np.cos(np.radians(lat)) > margin) & (
+        0.2 - abs(day.lat - lat) > margin
+    )
     assert table.lst_day.iloc[0] == pytest.approx(float(day.where(inside).mean()), abs=1e-3)
 
 

@@ -68,7 +68,7 @@ def sms(folder, x=X, y=Y, ids=None):
     quads = rows(count(QUADS[1:]), *ids[QUADS[1:]].T, start="E4Q ")
     triangles = rows([90, 91], *ids[TRIANGLES[[0, 36]]].T, [1, 1], start="E3T ")
     return write(
-        folder / "Pond.2dm", "MESH2D", *quads, *triangles, *rows(ids, x, y, -DEPTH, start="ND "), "NS 1 -2"
+        folder / "pond.2dm", "MESH2D", *quads, *triangles, *rows(ids, x, y, -DEPTH, start="ND "), "NS 1 -2"
     )
 
 
@@ -143,7 +143,7 @@ def test_a_bent_quad_is_cut_along_its_inner_diagonal(tmp_path):
         fort14(tmp_path, x, y, np.zeros(5), np.array([[0, 1, 2, 3]])), UTM, name="Lake Dart"
     )
     assert mesh.area.values.sum() == pytest.approx(2, rel=1e-3)
-    assert (mesh.lake.values.tolist(), "depth" in mesh) == (["dart"] * 4, False)
+    assert (mesh.lake.values.tolist(), "depth" in mesh) == (["Lake Dart"] * 4, False)
 
 
 def test_one_mesh_across_the_straits_is_two_lakes_with_open_ends(tmp_path):
@@ -225,7 +225,7 @@ def test_one_series_is_led_to_one_node_and_its_weather_is_not_warned_of_twice(tm
     (tmp_path / "air.csv").write_text("date,lake,air_temperature (degC),snow\n2001-01-02,Lake Tarn,3,0\n")
     (tmp_path / "water.csv").write_text("date,lst (degC)\n2001-01-02,3\n")
     forcing, target = (Source.parse(tmp_path / name) for name in ("air.csv", "water.csv"))
-    assert MeshSpec(path="lake-means").build(None, forcing, target).lake.values.tolist() == ["tarn"]
+    assert MeshSpec(path="lake-means").build(None, forcing, target).lake.values.tolist() == ["Lake Tarn"]
     assert not caplog.text
     series = glst.open_target(target)
     with pytest.raises(glst.GlstError, match=r"2 lakes.*`mesh: lake-means`"):

@@ -239,7 +239,6 @@ def test_era5_by_forecast_start_and_hour():
         (grid(4e5, "ssrd", JOULES, hours(4, "2020-01-01T12", "12h")), "only 2 h of each day"),
         (grid(280, "t2m", "K", hours(4, "2020-01-01T12", "D")), "only one instant of each day"),
         (grid(-50, "slhf", "W m-2", standard_name=LATENT), "no weather is recognised"),
-        (grid(-1e4 * (np.arange(48) % 24 + 1), "slhf", JOULES, hours(48, "2020-01-01T01")), "ERA5-Land"),
     ],
 )
 def test_era5_that_would_mislead(data, message):

@@ -183,7 +183,7 @@ def test_real_station_tables(real_data):
     cleveland = open_forcing(real_data / "formats/stations/met_725240-14820.csv").squeeze("station").compute()
     assert (cleveland.station, cleveland.lat, cleveland.lon) == ("725240-14820", 41.406, -81.85)
     np.testing.assert_allclose(
-        cleveland.sel(time="2014-01-03").to_array(), [-10.9, 77.5, -16.4, 4.98], rtol=1e-6
+        cleveland.sel(time="2014-01-03").to_dataarray(), [-10.9, 77.5, -16.4, 4.98], rtol=1e-6
     )
     source = {
         "path": real_data / "formats/stations/GHCN_USW00014839.csv",
@@ -212,4 +212,4 @@ def test_real_lake_models_tables(real_data):
     units = {"ShortWave": "W/m2", "LongWave": "W/m2", "AirTemp": "C", "RelHum": "%", "WindSpeed": "m/s"}
     nldas = open_forcing(real_data / "lake-means/nldas_near_superior.csv", units=units)
     expected = [-22.27, 81.503118, 191.91125, 66.504208, 6.138615]
-    np.testing.assert_allclose(nldas.sel(time="1979-01-05").to_array(), expected, rtol=1e-6)
+    np.testing.assert_allclose(nldas.sel(time="1979-01-05").to_dataarray(), expected, rtol=1e-6)

@@ -12,9 +12,10 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.kernels.interpolation import fill_gaps
 from glst.period import YEAR_DAYS, describe_days
-from glst.sources.axes import lake_name
 from glst.sources.five_columns import COLUMNS, MISSING, read_five_columns
+from glst.sources.lakes import lake_key
 from glst.sources.opening import open_forcing, open_target
+from glst.sources.variables import is_extreme
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ AIR, LST = COLUMNS
 _LONGEST_GAP = 3
 _FEWEST_OBSERVATIONS = 30
 # The readers' cures name settings of a run file, which there is none of here.
-_HINT = re.compile(r"`(variables|units|missing|columns|dates|decimal|sheet|where|wide)\b")
+_HINT = re.compile(r"`(variables|units|missing|columns|dates|decimal|sheet|where|wide|totals)\b")
 _NO_HINTS = (
     "For Air2water, change the data itself: put air and water in one table, "
     "name the columns `air_temperature` and `lst`, "
@@ -89,6 +90,8 @@ def _dataset(data: pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray, origin:
     if isinstance(data, xr.Dataset):
         return data
     if isinstance(data, xr.DataArray):
+        if is_extreme(data):
+            raise GlstError(f"{origin}: {data.name} is a maximum or minimum. Give the daily mean.")
         return data.to_dataset(name=AIR)
     table = data.to_frame(AIR) if isinstance(data, pd.Series) else data
     if not isinstance(table, pd.DataFrame) or not isinstance(table.index, pd.DatetimeIndex):
@@ -101,7 +104,7 @@ def _dataset(data: pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray, origin:
 def _series(field: xr.DataArray, lake: str | None, origin: str) -> pd.Series:
     if "lake" in field.dims:
         lakes = field["lake"].values.tolist()
-        chosen = lakes if lake is None else [each for each in lakes if each == lake_name(lake)]
+        chosen = lakes if lake is None else [each for each in lakes if lake_key(each) == lake_key(lake)]
         if len(chosen) != 1:
             raise GlstError(f"{origin} holds {', '.join(lakes)}. Choose one with --lake (`lake=` in Python).")
         field = field.sel(lake=chosen[0])

@@ -9,7 +9,7 @@ from glst.sources.units import conversion, normalise
 
 _SCALES = ("degC", "K", "degF")
 _DIFFERENCE = "temperature: difference"  # CF's value of `units_metadata`
-_, _COLDEST, _WARMEST, _ = QUANTITIES["air_temperature"]  # the analyses also serve for the air
+_POSSIBLE = QUANTITIES["air_temperature"]  # the analyses also serve for the air
 
 
 def in_celsius(daily: xr.DataArray, required: bool) -> xr.DataArray:
@@ -40,7 +40,7 @@ def in_celsius(daily: xr.DataArray, required: bool) -> xr.DataArray:
 
 def _converted(block: np.ndarray, gain: float, offset: float, stated: str) -> np.ndarray:
     celsius = block if (gain, offset) == (1, 0) else (block.astype(float) * gain + offset).astype(np.float32)
-    impossible = (celsius < _COLDEST) | (celsius > _WARMEST)
+    impossible = (celsius < _POSSIBLE.low) | (celsius > _POSSIBLE.high)
     if impossible.any():
         raise GlstError(
             f"The data holds {block[impossible][0]:g}, which is no temperature of water or air in {stated}. "

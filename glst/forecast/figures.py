@@ -5,7 +5,6 @@ from itertools import cycle
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from cmocean import cm
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -16,6 +15,7 @@ from glst.forecast.architectures import NETWORKS
 from glst.forecast.results import METRICS, StudyResults
 from glst.forecast.table import LST
 from glst.report import style
+from glst.report.style import colour_map
 
 _SHOWN = pd.Timedelta(days=92)
 _COLOURS = (style.MODEL, style.OBSERVED, *style.OTHERS, "#000000")
@@ -124,7 +124,7 @@ def plot_partial_correlations(results: StudyResults) -> Figure:
     columns, rows = list(pairs.variable.unique()), list(pairs.other.unique())
     figure, ax = plt.subplots(figsize=(8, 6), layout="constrained")
     matrix = pairs.pivot(index="other", columns="variable", values="pcorr").loc[rows, columns]
-    image = ax.imshow(matrix, cmap=cm.balance, vmin=-1, vmax=1)
+    image = ax.imshow(matrix, cmap=colour_map("balance"), vmin=-1, vmax=1)
     for pair in pairs.dropna().itertuples():
         place = columns.index(pair.variable), rows.index(pair.other)
         text, colour = (

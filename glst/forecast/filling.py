@@ -61,7 +61,6 @@ class _FromOtherColumns(Filler):
 
 
 def _regression() -> Any:
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     return IterativeImputer(random_state=0)

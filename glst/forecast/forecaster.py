@@ -1,6 +1,7 @@
 """A fitted model that forecasts the next day, and its folder. Its filler is fitted again on use."""
 
 import json
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -20,11 +21,13 @@ from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
 from glst.forecast.methods import Method, air2water_lacks
 from glst.forecast.settings import Data, Study
-from glst.forecast.table import LST, PASS_COLUMNS, as_file, read_table
+from glst.forecast.table import LST, PASS_COLUMNS, read_table
 from glst.models.saving import find_lake, save_lake
 from glst.period import DAY, Period
 from glst.sources import Source
 from glst.sources.hints import Hints
+from glst.sources.tables.frames import csv_text
+from glst.sources.tables.spreadsheet import is_spreadsheet
 
 _MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"
 _HISTORY_DAYS = 366  # more than any filler looks back
@@ -58,12 +61,16 @@ class Layout(BaseModel):
     def read(self, recent: Any) -> pd.DataFrame:
         if isinstance(recent, pd.DataFrame):
             from_lake_table = "units" in recent.attrs
-            with as_file(recent) as path:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder) / "DataFrame.csv"
+                path.write_text(csv_text(recent), encoding="utf-8", newline="")
                 return (self.plain([*recent]) if from_lake_table else self).read(path)
         if isinstance(recent, Mapping) or str(recent).endswith((".yaml", ".yml")):
             return read_table(Data.read(recent))
         if isinstance(recent, str | PathLike):
-            recent = {"path": recent, **self.hints.model_dump()}
+            # The study may have read a spreadsheet, and the recent days be that sheet saved as CSV.
+            sheet = self.hints.sheet if is_spreadsheet(Path(recent)) else None
+            recent = {"path": recent, **self.hints.model_dump(), "sheet": sheet}
         try:
             return read_table(Data.read({"data": recent, "passes": self.passes, "lake": self.lake}))
         except GlstError as error:

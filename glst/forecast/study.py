@@ -15,10 +15,11 @@ from glst.forecast.methods import air2water_lacks
 from glst.forecast.report import write_study_report
 from glst.forecast.results import KEYS, StudyResults
 from glst.forecast.settings import SettingsLike, Study
-from glst.forecast.table import clouded, read_table, with_units
+from glst.forecast.table import clouded, read_table
 from glst.period import Period
 from glst.sources import Source
 from glst.sources.files import find_files, path_list
+from glst.sources.tables.frames import with_units
 from glst.spreadsheets import write_csv
 
 _MARKER = ".glst-study"

@@ -1,9 +1,6 @@
 """One lake's daily table: its temperature, whole or by day and night, and the weather."""
 
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +13,7 @@ from glst.forecast.settings import Clouds, Data, Origin
 from glst.mesh.outlines import Outline, read_outlines, select_lakes
 from glst.sources import open_forcing, open_target
 from glst.sources.canonical import synthetic_label
+from glst.sources.cells import DEGREE_KM, diagonal_km
 from glst.sources.modis import PASSES
 from glst.sources.quantities import SEES_LAND
 
@@ -83,30 +81,10 @@ def _temperatures(settings: Data, around: xr.Dataset | None) -> dict[str, xr.Dat
 
 def _opened(opener: Callable[..., xr.Dataset], origin: Origin, **hints: Any) -> xr.Dataset:
     """Each variable carries the dataset's labels."""
-    if isinstance(origin, pd.DataFrame):
-        with as_file(origin) as path:
-            dataset = (
-                opener(path, **hints).load(scheduler="synchronous").assign_attrs(synthetic_label(origin))
-            )
-    else:
-        dataset = opener(origin, **hints)
+    dataset = opener(origin, **hints)
     return dataset.assign(
         {name: field.assign_attrs(dataset.attrs | field.attrs) for name, field in dataset.items()}
     )
-
-
-@contextmanager
-def as_file(frame: pd.DataFrame) -> Iterator[Path]:
-    """A DataFrame is read as its CSV file would be, with the same checks."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, dated = Path(folder) / "DataFrame.csv", isinstance(frame.index, pd.DatetimeIndex)
-        with_units(frame).to_csv(path, index=dated, index_label="date" if dated else None)
-        yield path
-
-
-def with_units(table: pd.DataFrame) -> pd.DataFrame:
-    units = table.attrs.get("units", {})
-    return table.rename(columns={name: f"{name} ({unit})" for name, unit in units.items()})
 
 
 def _outline(settings: Data) -> Outline | None:
@@ -133,6 +111,9 @@ def _one_series(field: xr.DataArray, outline: Outline | None, lake: str | None) 
         return field.squeeze(places, drop=True).compute(scheduler="synchronous").to_series().astype(float)
     if outline is None:
         raise GlstError(f"{field.name} is a map. Give the lake's `outline`, as GeoJSON.")
+    if SEES_LAND in field.attrs:
+        # A satellite sees the top of the ice, under which the water is at its freezing point.
+        field = field.clip(min=0, keep_attrs=True)
     return field.where(_cells_of(field, outline)).astype(float).mean(places).to_series()
 
 
@@ -142,6 +123,8 @@ def _cells_of(field: xr.DataArray, outline: Outline) -> xr.DataArray:
     centre = outline.centroid
     east = (lon - centre.x + 180) % 360 - 180
     inside = lon.copy(data=shapely.contains_xy(outline, east.values + centre.x, lat.values))
+    if inside.any() and SEES_LAND in field.attrs:
+        return _clear_of_shore(inside, east, lat, outline)
     if inside.any():
         return inside
     surrounded = east.min() <= 0 <= east.max() and lat.min() <= centre.y <= lat.max()
@@ -149,3 +132,22 @@ def _cells_of(field: xr.DataArray, outline: Outline) -> xr.DataArray:
         raise GlstError(f"No cell of {field.name} has its centre within the outline. Check that they match.")
     distance = (east * np.cos(np.radians(centre.y))) ** 2 + (lat - centre.y) ** 2
     return distance == distance.min()
+
+
+def _clear_of_shore(
+    inside: xr.DataArray, east: xr.DataArray, lat: xr.DataArray, outline: Outline
+) -> xr.DataArray:
+    """The pixels that hold no land, which by day is far warmer. `east` is counted from the lake's centre."""
+    centre, wet = outline.centroid, inside.values
+    to_km = DEGREE_KM * np.array([np.cos(np.radians(centre.y)), 1])
+    shore = shapely.transform(outline.boundary, lambda lonlat: (lonlat - [centre.x, 0]) * to_km)
+    pixels = shapely.points(np.column_stack([east.values[wet], lat.values[wet]]) * to_km)
+    clear = wet.copy()
+    clear[wet] = (
+        shapely.distance(shore, pixels) >= diagonal_km(inside.coords.to_dataset(), lat.values[wet]) / 2
+    )
+    if not clear.any():
+        raise GlstError(
+            "Every pixel within the outline reaches the shore. The lake is too small for this satellite."
+        )
+    return inside.copy(data=clear)

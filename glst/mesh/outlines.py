@@ -3,19 +3,22 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+from scipy.sparse.csgraph import connected_components
 
 from glst.errors import GlstError
-from glst.sources.axes import lake_name
+from glst.sources.lakes import find_lakes, lake_names
 
 type Outline = shapely.Polygon | shapely.MultiPolygon
 type OutlineSource = str | os.PathLike[str] | Mapping[str, Outline]
 
 NAME_PROPERTIES = ("name", "lake", "lake_name")
+_WIDTHS_APART = 5  # of the largest feature; those of one name that lie farther apart are refused
 WIDEST_LAKE_DEGREES = 30  # the Caspian spans 11; beyond this one plane would distort distances
 
 
@@ -24,12 +27,18 @@ def read_outlines(source: OutlineSource) -> dict[str, Outline]:
     named = list(source.items()) if isinstance(source, Mapping) else _named_shapes(Path(source))
     if not named:
         raise GlstError("There are no outlines to mesh. Give at least one lake's polygon.")
-    polygons: dict[str, list[shapely.Polygon]] = {}
-    for name, shape in named:
-        if not lake_name(name):
-            raise GlstError("An outline's name is blank. Give each lake a name.")
-        polygons.setdefault(lake_name(name), []).extend(polygons_in(shape))
-    return {name: _merged(name, parts) for name, parts in polygons.items()}
+    names = lake_names(
+        (name for name, _ in named), "The mapping of outlines" if isinstance(source, Mapping) else source
+    )
+    if not all(names):
+        raise GlstError("An outline's name is blank. Give each lake a name.")
+    shapes: dict[str, list[list[shapely.Polygon]]] = {}
+    for name, (_, shape) in zip(names, named, strict=True):
+        shapes.setdefault(name, []).append(polygons_in(shape))
+    outlines = {name: _merged(name, [*chain(*parts)]) for name, parts in shapes.items()}
+    for name, parts in shapes.items():
+        _refuse_namesakes(name, [each for each in parts if each])
+    return outlines
 
 
 def select_lakes(known: Sequence[str], lakes: Sequence[str] | None) -> list[str]:
@@ -39,10 +48,10 @@ def select_lakes(known: Sequence[str], lakes: Sequence[str] | None) -> list[str]
     asked = [lakes] if isinstance(lakes, str) else list(lakes)
     if not asked:
         raise GlstError(f"The list of lakes is empty. Leave it out, or choose from: {', '.join(known)}.")
-    for name in asked:
-        if lake_name(name) not in known:
-            raise GlstError(f"There is no lake {name!r}. Choose from: {', '.join(known)}.")
-    return [name for name in known if name in map(lake_name, asked)]
+    found = find_lakes(asked, known)
+    if found.min() < 0:
+        raise GlstError(f"There is no lake {asked[found.argmin()]!r}. Choose from: {', '.join(known)}.")
+    return [known[at] for at in np.unique(found)]
 
 
 def polygons_in(shape: object) -> list[shapely.Polygon]:
@@ -107,6 +116,24 @@ def _merged(name: str, polygons: list[shapely.Polygon]) -> Outline:
         raise GlstError(f"The outline of {name!r} encloses no water. Check its rings.")
     _require_one_lake(name, outline)
     return outline
+
+
+def _refuse_namesakes(name: str, shapes: list[list[shapely.Polygon]]) -> None:
+    """The basins of one lake lie near each other. Lakes that only share a name, as many do, lie far apart."""
+    if len(shapes) < 2:
+        return
+    lon, lat = shapely.get_coordinates(shapes[0])[0]
+    parts = shapely.transform(
+        [shapely.MultiPolygon(polygons) for polygons in shapes],
+        lambda lonlat: _within_half_a_turn(lonlat, lon) * [np.cos(np.radians(lat)), 1],
+    )
+    width = 2 * shapely.minimum_bounding_radius(parts).max()
+    groups, _ = connected_components(shapely.distance(parts[:, None], parts) <= _WIDTHS_APART * width)
+    if groups > 1:
+        raise GlstError(
+            f"The features named {name!r} lie far apart for their size, so they may be different lakes. "
+            "Give each lake its own name. If they are one lake, make them one MultiPolygon."
+        )
 
 
 def _within_half_a_turn(lonlat: np.ndarray, meridian: float) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Read canonical sources at a mesh's nodes, lazily."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import dask
@@ -18,6 +20,7 @@ from glst.sources.cells import is_grid
 from glst.sources.quantities import SEES_LAND
 
 _LEAST_DEPTH_COVER = 0.8
+_NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
 
 
 def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
@@ -110,8 +113,8 @@ def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarr
 
 def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
     """The mesh with `depth` (m), from a bathymetry grid, a table by lake, or one lake's mean depth."""
-    if isinstance(source, int | float):
-        source = _mean_depth(source, list(lake_nodes(mesh)))
+    if isinstance(source, Real) or (isinstance(source, str) and _NUMBER.fullmatch(source)):
+        source = _mean_depth(float(source), list(lake_nodes(mesh)))
     grid = open_depth(source)
     depth = interpolate_cells(node_weights(grid, mesh), grid.depth.values.reshape(-1))
     for lake, nodes in lake_nodes(mesh).items():

@@ -17,8 +17,8 @@ from glst.mesh.build import (
 )
 from glst.mesh.reading import read_mesh
 from glst.sources import Source, open_target
-from glst.sources.axes import lake_name
 from glst.sources.files import find_files, path_list
+from glst.sources.lakes import find_lakes, lake_key, lake_name, lake_names
 from glst.sources.tables import is_table, read_table
 
 BUILT_IN_MESHES = ("great-lakes", "lake-means")
@@ -85,7 +85,7 @@ class MeshSpec(BaseModel):
 def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
     """Where the target is a table, the lakes may be any."""
     great = great_lake_outlines().keys()
-    names = None if lakes is None else [lake_name(name) for name in lakes]
+    names = None if lakes is None else lake_names(lakes, "`lakes`")
     if (names is not None and {*names} <= great) or not (tables := _tables(target)):
         return lake_means_mesh(lakes)
     held = _lakes_in(open_target(target))
@@ -95,11 +95,16 @@ def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.
         if not held and (weather := _tables(forcing)):
             # Not `open_forcing`, whose warnings would be given twice.
             read = (read_table(path, forcing, "forcing") for path in weather)
-            held = sorted({name for table in read for name in _lakes_in(table)})
+            by_key = {lake_key(name): name for table in read for name in dict.fromkeys(_lakes_in(table))}
+            held = [by_key[key] for key in sorted(by_key)]
             held = held or [lake_name(tables[0].name.partition(".")[0])]
         names = held or list(great)
-    elif held and (absent := [name for name in names if name not in held]):
-        raise GlstError(f"The target has no lake {absent[0]!r}. Choose from: {', '.join(held)}.")
+    elif held:
+        if (found := find_lakes(names, held)).min(initial=0) < 0:
+            raise GlstError(
+                f"The target has no lake {names[found.argmin()]!r}. Choose from: {', '.join(held)}."
+            )
+        names = [held[at] for at in found]  # as the data spells them
     return lake_means_mesh(names) if {*names} <= great else named_lakes_mesh(names)
 
 

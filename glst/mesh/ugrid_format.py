@@ -9,8 +9,8 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.mesh.stored import NO_NODE, StoredMesh, refuse_size
-from glst.sources.axes import lake_name
 from glst.sources.files import open_gridded
+from glst.sources.lakes import lake_names
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _stored(dataset: xr.Dataset, topology: dict, path: Path) -> StoredMesh:
         projected,
         None
         if lakes is None or lakes.dtype.kind in "iuf"
-        else np.array([*map(lake_name, lakes.values)], object),
+        else np.array(lake_names(lakes.values, path), object),
         _decoded(shore) if shore is not None and shore.attrs.get("units") == "km" else None,
     )
 

@@ -1,12 +1,13 @@
 """Where a field's values lie: on a regular grid, on any other, at stations, or by lake."""
 
-import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
+from glst.sources.cells import is_global
+from glst.sources.lakes import lake_key, lake_names
 from glst.sources.quantities import fold
 
 Box = tuple[float, float, float, float]  # west, south, east, north, in degrees
@@ -42,14 +43,11 @@ class Space(NamedTuple):
         )
 
     def matches(self, other: "Space") -> bool:
+        if "lake" in self.coords and "lake" in other.coords:
+            return np.array_equal(_lake_keys(self.coords["lake"][1]), _lake_keys(other.coords["lake"][1]))
         return (self.shape, list(self.coords)) == (other.shape, list(other.coords)) and all(
             same_axis(values, other.coords[name][1]) for name, (_, values) in self.coords.items()
         )
-
-
-def lake_name(name: Any) -> str:
-    """The one spelling of a name: 'Lake Erie' is 'erie'."""
-    return " ".join(unicodedata.normalize("NFKC", _text(name)).lower().split()).removeprefix("lake ")
 
 
 def same_axis(one: np.ndarray, other: np.ndarray) -> bool:
@@ -64,8 +62,9 @@ def space_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Space:
     lat, lon, lake, station, y, x = (_coordinate(axis, field, dataset) for axis in _SIGNS)
     placed = any(each is not None and each.ndim for each in (lat, lon))
     if lake is not None and (lake.dims == ("lake",) or not (lake.ndim or placed)):
-        names = np.array([lake_name(name) for name in lake.values.ravel()], dtype=object)
-        return _regular({"lake": ("lake", *_sorted(names, "lake", label))})
+        names = np.array(lake_names(lake.values.ravel(), label), object)
+        _, order = _sorted(_lake_keys(names), "lake", label)
+        return _regular({"lake": ("lake", names[order], order)})
     if not placed and y is not None and x is not None and y.ndim == x.ndim == 1:
         return _curvilinear(*_unprojected(y, x, field, dataset, label), (_dim(y), _dim(x)), label)
     if lat is None or lon is None or not (placed or station is not None):
@@ -100,7 +99,14 @@ def within(space: Space, box: Box | None) -> Space:
         np.arange(max(0, near[0] - _MARGIN_CELLS), min(size, near[-1] + 1 + _MARGIN_CELLS))
         for near, size in zip(nearest, space.shape, strict=True)
     )
-    return space.select(**dict(zip(space.dims, spans, strict=True)))
+    rows, columns = spans
+    if lat.ndim == 1 and is_global(space.coords["lon"][1]) and {columns[0], columns[-1]} & {0, len(lon) - 1}:
+        columns = np.arange(len(lon))  # the neighbours at one end of the axis are at its other end
+    return space.select(**dict(zip(space.dims, (rows, columns), strict=True)))
+
+
+def _lake_keys(names: np.ndarray) -> np.ndarray:
+    return np.array([lake_key(name) for name in names], object)
 
 
 def _text(name: Any) -> str:

@@ -39,7 +39,7 @@ def dates_from_parts(parts: pd.DataFrame, path: Path) -> np.ndarray:
         full[list(limits)].where(pd.Series(sound, full.index), 1).T.to_numpy(int)
     )
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1) + (ordinal - 1)
+    days = months.astype("datetime64[D]") + (day - 1 + ordinal - 1).astype("timedelta64[D]")
     span = "datetime64[Y]" if "day_of_year" in parts else "datetime64[M]"
     if (bad := ~sound | (days.astype(span) != months.astype(span))).any():
         row = parts.iloc[bad.argmax()]

@@ -8,7 +8,6 @@ from math import ceil, prod
 from typing import Any, NamedTuple
 
 import dask.array as da
-import netCDF4
 import numpy as np
 import xarray as xr
 from dask.base import tokenize
@@ -18,12 +17,13 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from glst.errors import GlstError
 from glst.parcels import chunked
 from glst.sources.axes import Space
+from glst.sources.chunk_cache import small_chunk_cache
 from glst.sources.daily import Days, Share
+from glst.sources.quality import is_poor
 from glst.sources.times import Times
 from glst.sources.units import Converter
 
 CHUNK_BYTES = 64 * 2**20
-_CHUNK_CACHE = netCDF4.get_chunk_cache()
 VERSIONS = "expver"  # ERA5's dimension of final and preliminary data; at each time one of them is missing
 
 
@@ -36,6 +36,8 @@ class Piece(NamedTuple):
     times: Times
     convert: Converter
     false_cells: tuple[int, ...] = ()  # numbered in the canonical grid
+    levels: xr.Variable | None = None  # of quality, with the dimensions of `stored`
+    least_quality: int = 0
 
     @property
     def is_costly(self) -> bool:
@@ -53,15 +55,14 @@ class _Reduction:
     orders: tuple[np.ndarray, ...]
     false_cells: tuple[int, ...]
     convert: Converter
+    least_quality: int
     share: Share
 
-    def __call__(self, block: Any) -> np.ndarray:
-        try:
-            stored = _loaded(block).transpose(self.axes)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise GlstError(
-                f"{self.origin} cannot be read ({error}). If it is damaged, copy or download it again."
-            ) from None
+    def __call__(self, block: Any, levels: Any = None) -> np.ndarray:
+        stored = loaded(block, self.origin)
+        if levels is not None:
+            stored = self.convert.blanked(stored, is_poor(loaded(levels, self.origin), self.least_quality))
+        stored = stored.transpose(self.axes)
         if self.has_versions:
             absent = np.isnan(stored[0]) | np.isin(stored[0], self.convert.fills)
             stored = np.where(absent, stored[-1], stored[0])
@@ -69,8 +70,9 @@ class _Reduction:
         stored = stored.reshape(-1, prod(shape))
         cells = np.arange(prod(shape)).reshape(shape)[np.ix_(*self.orders)].ravel()
         if self.false_cells:
-            stored = stored.astype(np.result_type(stored.dtype, np.float32))
-            stored[:, cells[list(self.false_cells)]] = np.nan
+            stored = self.convert.blanked(
+                stored, np.isin(np.arange(stored.shape[1]), cells[[*self.false_cells]])
+            )
         if len(cells) < stored.shape[1]:  # cells that are not wanted must not be checked
             stored, cells = stored.take(cells, axis=1), np.arange(len(cells))
         sums = self.convert.day_sums(stored, self.share)
@@ -78,20 +80,22 @@ class _Reduction:
         return sums.reshape(-1, *map(len, self.orders))
 
 
-def _loaded(block: Any) -> np.ndarray:
-    """Each chunk is read once, and HDF5 would keep 64 MiB of them for every variable of every open file."""
+def loaded(block: Any, origin: str) -> np.ndarray:
+    """The values of part of a variable, which may have to be read from its file."""
     if isinstance(block, np.ndarray):
         return block
-    netCDF4.set_chunk_cache(2**16)
     try:
-        return np.asarray(block)
-    finally:
-        netCDF4.set_chunk_cache(*_CHUNK_CACHE)
+        with small_chunk_cache():
+            return np.asarray(block)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise GlstError(
+            f"{origin} cannot be read ({error}). If it is damaged, copy or download it again."
+        ) from None
 
 
 class _Read(NamedTuple):
     reduction: _Reduction
-    block: Any  # a lazily indexed variable, or the key of a Dask chunk
+    blocks: list[Any]  # of the values and any quality levels: lazy variables, or keys of Dask chunks
     days: np.ndarray  # that it adds to, numbered in the whole array
 
 
@@ -139,25 +143,29 @@ def _is_identity(order: np.ndarray) -> bool:
 def _identity(piece: Piece) -> Any:
     """A file is known by its version: hashing it would differ at every opening."""
     times, orders = piece.times, list(piece.space.orders.values())
-    return piece.stored.encoding.get("version"), repr(piece.convert), times.records, times.stamps, orders
+    version = piece.stored.encoding.get("version")
+    return version, repr(piece.convert), piece.least_quality, times.records, times.stamps, orders
 
 
 def _blocks(piece: Piece) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]:
-    """Each block with the numbers of the records in it; and the Dask array, if they are its chunks."""
+    """Each block with the numbers of its records; and the Dask arrays, if the blocks are their chunks."""
     spans = {
         piece.space.dims[dim]: slice(order.min(), order.max() + 1)
         for dim, order in piece.space.orders.items()
     }
-    stored = piece.stored.isel(spans)
+    variables = [each.isel(spans) for each in (piece.stored, piece.levels) if each is not None]
+    stored = variables[0]
     along = piece.times.dims[0]
     count, inner = stored.sizes[along], prod(stored.sizes[dim] for dim in piece.times.dims[1:])
     cells = stored.size // count
     if "version" not in stored.encoding or stored.chunks:
         sizes = time_chunks(stored.chunksizes.get(along, [count]), cells, merge=False)
-        data = chunked(stored, dict.fromkeys(stored.dims, -1) | {along: sizes}).data
+        arrays = [chunked(each, dict.fromkeys(stored.dims, -1) | {along: sizes}).data for each in variables]
         spans_of = pairwise(inner * np.cumsum([0, *sizes]))
-        keys = ((data.name, *index) for index in np.ndindex(data.numblocks))
-        return [(np.arange(*span), TaskRef(key)) for span, key in zip(spans_of, keys, strict=True)], [data]
+        keys = (
+            [TaskRef((each.name, *index)) for each in arrays] for index in np.ndindex(arrays[0].numblocks)
+        )
+        return [(np.arange(*span), key) for span, key in zip(spans_of, keys, strict=True)], arrays
     wanted = np.unique(piece.times.records // inner)
     native = stored.encoding.get("preferred_chunks", {}).get(along, count)
     sizes = time_chunks(np.unique(wanted // native, return_counts=True)[1].tolist(), cells, merge=True)
@@ -165,7 +173,7 @@ def _blocks(piece: Piece) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]
     for rows in np.split(wanted, np.cumsum(sizes)[:-1]):
         indexer = slice(rows[0], rows[-1] + 1) if _is_identity(rows - rows[0]) else rows
         records = (inner * rows[:, None] + np.arange(inner)).ravel()
-        blocks.append((records, DataNode(None, stored.isel({along: indexer}))))
+        blocks.append((records, [DataNode(None, each.isel({along: indexer})) for each in variables]))
     return blocks, []
 
 
@@ -180,7 +188,14 @@ def _reads(piece: Piece, blocks: list[tuple[np.ndarray, Any]], whole: Share) -> 
             days, day = np.unique(whole.days[own], return_inverse=True)
             share = Share(np.searchsorted(held, whole.records[own]), day, whole.weights[own], whole.per_day)
             reduction = _Reduction(
-                piece.origin, axes, has_versions, orders, piece.false_cells, piece.convert, share
+                piece.origin,
+                axes,
+                has_versions,
+                orders,
+                piece.false_cells,
+                piece.convert,
+                piece.least_quality,
+                share,
             )
             yield _Read(reduction, block, days)
 
@@ -193,7 +208,7 @@ def _tasks(
     parts = defaultdict(list)
     for index, read in enumerate(reads):
         key = (f"read-{array}", index)
-        tasks[key] = Task(key, read.reduction, read.block)
+        tasks[key] = Task(key, read.reduction, *read.blocks)
         for chunk in np.unique(np.searchsorted(edges, read.days, "right") - 1):
             parts[chunk].append(List(read.days - edges[chunk], TaskRef(key)))
     for chunk, length in enumerate(chunks):

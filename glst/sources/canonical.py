@@ -1,6 +1,7 @@
 """From opened data to the canonical dataset."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,17 @@ from glst.sources.grids import (
 )
 from glst.sources.hints import Hints
 from glst.sources.modis import from_appeears, is_appeears
-from glst.sources.products import LATENT, SENSIBLE, explained
+from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.provenance import name_of, named, product_of
+from glst.sources.quality import quality_levels
 from glst.sources.quantities import ICE_CODE, NAME_OF_ROLE, OWN_NAME, QUANTITIES, SEES_LAND, Role
-from glst.sources.tables import is_table, join_columns, read_table
+from glst.sources.tables import is_table, join_columns, parse_table, read_table, refuse_unused_keys
+from glst.sources.tables.flags import without_poor_values
+from glst.sources.tables.frames import csv_text
+from glst.sources.totals import with_totals_settled
 from glst.sources.units import Converter, converter_for
-from glst.sources.variables import Match, match_variables, recognise
+from glst.sources.variables import Match, is_extreme, match_variables, recognise
+from glst.sources.wrong_units import checked_by_year
 
 COSTLY = (
     "glst_costly"  # in a dataset's encoding: reading it again takes much longer than reading a daily copy
@@ -40,26 +47,30 @@ def from_files(paths: list[Path], role: Role, hints: Hints, box: Box | None = No
         raise GlstError(f"Only one of {paths[0]} and {odd[0]} is a table. Give tables or grids, not both.")
     if not tabular:
         return _from_grids(open_all(paths, box), role, hints, box)
-    tables = {str(path): read_table(path, hints, role) for path in paths}
-    columns: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
-    for match in _matches(tables, role, hints):
-        columns[match.name].append((match, converter_for(match, hints.missing)))
-    return _canonical(join_columns(columns), columns, role)
+    return _from_tables({str(path): read_table(path, hints, role) for path in paths}, role, hints)
+
+
+def from_pandas(data: pd.DataFrame | pd.Series, role: Role, hints: Hints) -> xr.Dataset:
+    """The data is read as its CSV file would be, with the same checks."""
+    origin = type(data).__name__
+    if isinstance(data, pd.Series):
+        data = data.rename("unnamed" if data.name is None else data.name)
+    table = parse_table(csv_text(data), Path(origin), hints, role)
+    if isinstance(data, pd.Series) and len(table) == 1:
+        hints = _for_lone_variable(next(iter(table.values())), role, hints)
+    dataset = _from_tables({origin: table}, role, hints)
+    return named(dataset.assign_attrs(synthetic_label(data)), f"xarray Dataset from a pandas {origin}")
 
 
 def from_xarray(
     data: xr.Dataset | xr.DataArray, role: Role, hints: Hints, box: Box | None = None
 ) -> xr.Dataset:
     origin = f"xarray {type(data).__name__}"
-    source = str(data.attrs.get("source", origin))[:200]
+    source = name_of(data)
     if isinstance(data, xr.DataArray):
         data = data.rename("unnamed" if data.name is None else data.name)
-        # A lone array can only be the one variable asked for, unless it says that it is another.
-        if role != "forcing" and not hints.variables and not recognise(data):
-            name = NAME_OF_ROLE.get(role, "lst")
-            hints = Hints(variables={name: str(data.name)}).over(hints)
-        data = data.to_dataset()
-    return _from_grids({origin: data}, role, hints, box).assign_attrs(source=source)
+        hints, data = _for_lone_variable(data, role, hints), data.to_dataset()
+    return named(_from_grids({origin: data}, role, hints, box), source)
 
 
 def read_pieces(
@@ -75,20 +86,46 @@ def read_pieces(
     except GlstError:
         refuse_long_means(*next(iter(datasets.items())))  # naming the variables would not help
         raise
+    hints.refuse_unused(_keys_for_grids(datasets), next(iter(datasets)))
     daily = daily_files(matches, datasets)
-    return [
-        (match, piece_of(match, datasets[match.origin], hints.missing, box, match.name in daily))
-        for match in matches
-    ]
+
+    def read(match: Match) -> Piece:
+        return piece_of(match, datasets[match.origin], hints, box, match.name in daily)
+
+    return with_totals_settled(matches, read, hints)
 
 
-def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame) -> dict[str, str]:
+def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series) -> dict[str, str]:
     """Whatever is made from synthetic data says so, in the words of the last such source."""
     return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
 
 
 def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
     return sorted(match_variables(datasets, role, hints), key=lambda match: match.name)
+
+
+def _for_lone_variable(field: xr.DataArray, role: Role, hints: Hints) -> Hints:
+    """A lone array can only be the one variable asked for, unless it says that it is another."""
+    if role == "forcing" or hints.variables or recognise(field) or is_extreme(field):
+        return hints
+    return Hints(variables={NAME_OF_ROLE.get(role, "lst"): str(field.name)}).over(hints)
+
+
+def _keys_for_grids(datasets: dict[str, xr.Dataset]) -> Iterator[str]:
+    for dataset in datasets.values():
+        if quality_levels(dataset) is not None:
+            yield "quality"
+        if any(TOTAL in variable.attrs for variable in dataset.variables.values()):
+            yield "totals"
+
+
+def _from_tables(tables: dict[str, xr.Dataset], role: Role, hints: Hints) -> xr.Dataset:
+    refuse_unused_keys(tables, hints)
+    columns: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
+    for match in _matches(tables, role, hints):
+        kept = without_poor_values(match, tables[match.origin], hints)
+        columns[match.name].append((kept, converter_for(match, hints.missing)))
+    return _canonical(join_columns(columns), columns, role).assign_attrs(product="")
 
 
 def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None) -> xr.Dataset:
@@ -100,7 +137,8 @@ def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: 
     masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
     dataset = _canonical(join_pieces(pieces, masks), parts, role)
     dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
-    return dataset.assign_attrs(synthetic_label(*reversed(datasets.values())))
+    product = product_of([match for each in parts.values() for match, _ in each], datasets)
+    return dataset.assign_attrs(synthetic_label(*reversed(datasets.values())), product=product)
 
 
 def _canonical(
@@ -113,7 +151,8 @@ def _canonical(
     dataset = xr.Dataset(dict(zip(arrays, xr.align(*arrays.values(), join="outer", copy=False), strict=True)))
     for names in {"lake", "station"} & set(dataset.dims):
         dataset[names] = pd.Index(dataset[names].values, dtype=object)
-    return rechunk_in_time(dataset)
+    dataset = rechunk_in_time(dataset)
+    return dataset.assign({name: checked_by_year(dataset[name], parts[name][0][1]) for name in arrays})
 
 
 def _attributes(name: str, parts: list[tuple[Match, Converter]]) -> dict[str, Any]:

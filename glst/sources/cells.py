@@ -16,6 +16,11 @@ def is_grid(source: xr.Dataset | xr.DataArray) -> bool:
     return "lat" in source.dims or "y" in source.dims
 
 
+def is_global(lons: np.ndarray) -> bool:
+    """Whether rising longitudes go all round the Earth, so that the last is a neighbour of the first."""
+    return len(lons) > 2 and lons[0] + 360 - lons[-1] < 1.5 * _spacing(lons)
+
+
 def on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """Points in three dimensions, in km, for finding neighbours. A lake with no position lies at 0, 0."""
     lon, lat = np.radians(np.nan_to_num(lon)), np.radians(np.nan_to_num(lat))
@@ -35,8 +40,8 @@ def diagonal_km(grid: xr.Dataset, lat: np.ndarray) -> np.ndarray:
         across = _spacing(grid.lon.values) * np.cos(np.radians(lat))
         return DEGREE_KM * np.hypot(_spacing(grid.lat.values), across)
     points = on_sphere(*(each[:64, :64] for each in centres(grid)))
-    sides = [np.median(np.linalg.norm(np.diff(points, axis=axis), axis=-1)) for axis in (0, 1)]
-    return np.full(len(lat), np.hypot(*sides))
+    down, along = [np.median(np.linalg.norm(np.diff(points, axis=axis), axis=-1)) for axis in (0, 1)]
+    return np.full(len(lat), np.hypot(down, along))
 
 
 def positions(grid: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +49,9 @@ def positions(grid: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> tuple[np.nd
     if grid.lat.ndim == 2:
         return _curvilinear_positions(on_sphere(*centres(grid)), on_sphere(lon, lat))
     lons = grid.lon.values
+    if is_global(lons):  # beyond the last column comes the first again
+        around = np.append(lons, lons[0] + 360)
+        return _along(grid.lat.values, lat), _along(around, lons[0] + (lon - lons[0]) % 360) % len(lons)
     wrapped = lon - 360 * np.round((lon - (lons[0] + lons[-1]) / 2) / 360)
     return _along(grid.lat.values, lat), _along(lons, wrapped)
 
@@ -95,7 +103,7 @@ def _curvilinear_positions(cells: np.ndarray, points: np.ndarray) -> tuple[np.nd
 
 
 def _bracket(position: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The two cells round each position, and their shares."""
+    """The two cells round each position, and their shares. Only on a global grid does one pass the last."""
     below = np.nan_to_num(position).astype(int)
     shares = np.nan_to_num(np.stack([1 - (position - below), position - below], -1))
-    return np.stack([below, np.minimum(below + 1, size - 1)], -1), shares
+    return np.stack([below, np.where(position > below, (below + 1) % size, below)], -1), shares

@@ -12,6 +12,7 @@ from glst.sources.axes import Box
 from glst.sources.canonical import from_files
 from glst.sources.files import find_files, path_list
 from glst.sources.hints import Hints
+from glst.sources.provenance import named
 from glst.sources.quantities import Role
 
 
@@ -48,6 +49,12 @@ class Entry(DataSource):
         """The variables that serve `role`, with `hints` laid over the entry's own."""
         raise NotImplementedError
 
+    def open_named(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
+        """As `open`, with the record of where the data came from. An entry may state its `product`."""
+        dataset = self.open(role, hints, use)
+        product = str(self.metadata.get("product") or dataset.attrs.get("product", "")).lower()
+        return named(dataset, str(dataset.attrs.get("source", self.name))).assign_attrs(product=product)
+
     def refuse_unknown(self, parameters: Iterable[str], declared: Iterable[str] = ()) -> None:
         known = sorted({*declared, *self.keywords()})
         if unknown := sorted({*parameters} - {*known}):
@@ -69,7 +76,7 @@ class Entry(DataSource):
 
     def to_dask(self) -> xr.Dataset:
         """Weather and `lst`, or `depth` where the source holds neither."""
-        return self.open("any", Hints(), Use())
+        return self.open_named("any", Hints(), Use())
 
     def read(self) -> xr.Dataset:
         return self.to_dask().load()

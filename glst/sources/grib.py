@@ -16,6 +16,7 @@ from xarray.core import indexing
 from glst.errors import GlstError
 from glst.sources.times import UNTOUCHED
 
+LONGEST_SPAN = "glst_longest_span"  # an attribute: the most hours that any record of the field covers
 _READING = threading.Lock()  # ecCodes keeps the rest of a message with several fields in global state
 # By edition. The last of each says whether the field is an instant or spans a time.
 _KIND_KEYS = {
@@ -23,7 +24,10 @@ _KIND_KEYS = {
     2: ("discipline", "parameterCategory", "parameterNumber", "typeOfFirstFixedSurface",
         "scaledValueOfFirstFixedSurface", "productDefinitionTemplateNumber"),
 }  # fmt: skip
-_DESCRIPTION_KEYS = ("cfVarName", "name", "units", "centre", "stepType", "gridType", "typeOfLevel", "level")
+_DESCRIPTION_KEYS = (
+    "cfVarName", "name", "units", "centre", "stepType", "gridType", "typeOfLevel", "level",
+    "edition", "generatingProcessIdentifier", "uvRelativeToGrid",
+)  # fmt: skip
 _SURFACE_LEVELS = ("surface", "heightAboveGround", "atmosphere", "atmosphereSingleLayer")
 
 
@@ -51,7 +55,6 @@ def open_grib(path: Path) -> xr.Dataset:
             )
             if kind not in descriptions:
                 descriptions[kind] = {key: codes.codes_get(handle, key) for key in _DESCRIPTION_KEYS}
-                descriptions[kind]["uvRelativeToGrid"] = codes.codes_get(handle, "uvRelativeToGrid")
             if kind[-1] not in grids:
                 grids[kind[-1]] = _grid(handle, len(grids), path)
             last = _record(handle, last)
@@ -172,6 +175,7 @@ def _field(
     attrs = {f"GRIB_{key}": value for key, value in about.items()} | {
         "units": about["units"],
         UNTOUCHED: True,
+        LONGEST_SPAN: (last - first).max(),
     }
     if about["stepType"] in ("accum", "max", "min"):
         attrs["cell_methods"] = (

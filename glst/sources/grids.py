@@ -12,13 +12,16 @@ from glst.errors import GlstError
 from glst.sources.axes import Box, Space, space_of, within
 from glst.sources.blocks import VERSIONS, Piece, daily_array, time_chunks
 from glst.sources.daily import plan_days, refuse_sparse_records
+from glst.sources.hints import Hints
 from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.quality import least_quality, levels_for
 from glst.sources.quantities import ROLE_OF
 from glst.sources.regrid import onto, over_water
 from glst.sources.times import (
     CLOSING,
     PAST_HOUR,
     RUNNING,
+    SINCE_MIDNIGHT,
     SNAPSHOT,
     Times,
     only_midnights,
@@ -34,21 +37,38 @@ _GLSEA_CORNER = (38.87499, -75.88164)
 _NO_TIME = Times(("time",), np.zeros(1, int), np.zeros(1, "datetime64[ns]"), np.zeros(1))
 
 
-def piece_of(
-    match: Match, dataset: xr.Dataset, missing: list[float], box: Box | None, among_days: bool
-) -> Piece:
+def piece_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, among_days: bool) -> Piece:
     field, label = match.field, label_of(match)
     if not field.size:
         raise GlstError(f"{label} has no values. Check the selection that made it.")
     space = space_of(field, dataset, label)
     times = _NO_TIME if match.name == "depth" else times_of(field, dataset, label, among_days)
     times = times if times.dims else times._replace(dims=("time",))
-    stored = _with_only(field.variable, [*times.dims, *space.dims.values()], label)
+    dims = [*times.dims, *space.dims.values()]
+    stored = _with_only(field.variable, dims, label)
     if match.name == "depth" and not space.dims:
         raise GlstError(f"{label} has no grid. Give it coordinates of latitude and longitude.")
-    convert = converter_for(match, missing, _summed_seconds(field, times))
+    convert = converter_for(match, hints.missing, _summed_seconds(field, times))
     space = within(space, box)
-    return Piece(match.origin, stored, space, times, convert, _false_cells(match.name, space))
+    piece = Piece(match.origin, stored, space, times, convert, _false_cells(match.name, space))
+    if (levels := levels_for(match, dataset, hints)) is None:
+        return piece
+    aligned = levels if levels.dims == field.dims else levels.transpose(*field.dims)
+    return piece._replace(
+        levels=_with_only(aligned.variable, dims, label), least_quality=least_quality(hints)
+    )
+
+
+def by_grid(pieces: list[Piece]) -> list[list[int]]:
+    """The positions of the pieces, in one list for each grid."""
+    groups: list[list[int]] = []
+    for position, piece in enumerate(pieces):
+        same = [group for group in groups if pieces[group[0]].space.matches(piece.space)]
+        if same:
+            same[0].append(position)
+        else:
+            groups.append([position])
+    return groups
 
 
 def daily_files(matches: list[Match], datasets: dict[str, xr.Dataset]) -> set[str]:
@@ -89,16 +109,14 @@ def join_pieces(
     pieces: dict[str, list[Piece]], masks: list[tuple[Space, np.ndarray]]
 ) -> dict[str, xr.DataArray]:
     """Each variable's pieces as one array."""
-    grids: list[Piece] = []
+    every = [piece for own in pieces.values() for piece in own]
+    names = [name for name, own in pieces.items() for _ in own]
+    members = by_grid(every)
+    grids = [every[positions[0]] for positions in members]
     parts: dict[str, list[xr.DataArray]] = {}
-    for name, own in pieces.items():
-        groups: dict[int, list[Piece]] = {}
-        for piece in own:
-            index = next(
-                (at for at, first in enumerate(grids) if first.space.matches(piece.space)), len(grids)
-            )
-            grids += [piece] * (index == len(grids))
-            groups.setdefault(index, []).append(piece)
+    for name in pieces:
+        on_grids = ([every[at] for at in positions if names[at] == name] for positions in members)
+        groups = {index: own for index, own in enumerate(on_grids) if own}
         parts[name] = [_join(name, group, grids[index].space, masks) for index, group in groups.items()]
         masked = {any(grid.matches(grids[index].space) for grid, _ in masks) for index in groups}
         if name in (LATENT, SENSIBLE) and len(masked) > 1:
@@ -144,6 +162,8 @@ def _with_only(variable: xr.Variable, dims: list[str], label: str) -> xr.Variabl
 
 def _summed_seconds(field: xr.DataArray, times: Times) -> float:
     """The time over which a total was gathered; NaN if the file does not settle that."""
+    if field.attrs.get(SINCE_MIDNIGHT):
+        return 86_400.0
     seconds = times.seconds[0] if np.ptp(times.seconds) == 0 else np.nan
     if field.attrs.get(TOTAL):  # over longer, a tool may have summed ECMWF's hours or averaged them
         return seconds if seconds == 3600 else np.nan

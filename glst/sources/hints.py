@@ -1,12 +1,27 @@
 """What a user states about data that does not describe itself."""
 
 import difflib
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from glst.errors import GlstError, explain_invalid
 from glst.sources.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
+
+# The keys that only some sources take.
+_APPLIES_TO = {
+    "columns": "tables of your own, with headings",
+    "dates": "tables that have their dates in one column",
+    "decimal": "tables of your own, with headings",
+    "positions": "tables of stations",
+    "quality": "lake temperatures that come with `quality_level` or `lswt_quality_level`",
+    "sheet": "spreadsheets",
+    "totals": "the accumulated variables of ERA5 and ERA5-Land",
+    "where": "tables of your own, with headings",
+    "wide": "tables of your own that have a column for each lake",
+}
+_MOST_SLIPS = 2  # letters; `upwelling` is four from `downwelling`, and is another word
 
 
 class Position(BaseModel):
@@ -23,6 +38,8 @@ class Hints(BaseModel):
     units: dict[str, str] = {}
     missing: list[float] = []
     positions: dict[str, Position] = {}  # by station
+    quality: int | None = Field(None, ge=0, le=5)  # the lowest quality level that is kept
+    totals: Literal["hourly", "running"] | None = None  # of ECMWF's accumulated variables
     # For tables only.
     columns: dict[Literal["date", "time", "lake", "station", "lat", "lon"], str] = {}
     dates: str | None = None
@@ -49,7 +66,8 @@ class Hints(BaseModel):
         for key, name in variables.items():
             if canonical_name(key):
                 continue
-            close = difflib.get_close_matches(fold(key), CANONICAL_NAME, n=1, cutoff=0.89)
+            similar = difflib.get_close_matches(fold(key), CANONICAL_NAME, cutoff=0.89)
+            close = [each for each in similar if _is_slip(fold(key), each)]
             close += [each for each in WEATHER if len(key) > 5 and each.startswith(fold(key))]
             if close:
                 raise ValueError(f"{key!r} looks like a misspelling of {close[0]!r}; correct or rename it")
@@ -64,8 +82,29 @@ class Hints(BaseModel):
         except ValidationError as error:
             raise GlstError(f"The source is not valid. {explain_invalid(error, cls)}") from None
 
+    @property
+    def stated(self) -> set[str]:
+        """The keys that were given a value."""
+        return {name for name in Hints.model_fields if getattr(self, name) not in (None, {}, [], "")}
+
+    def refuse_unused(self, applicable: Iterable[str], origin: str) -> None:
+        """Refuse a key that would be ignored. `variables`, `units` and `missing` apply to every source."""
+        if unused := sorted(self.stated & _APPLIES_TO.keys() - {*applicable}):
+            raise GlstError(
+                f"`{unused[0]}` does not apply to {origin}: it is for {_APPLIES_TO[unused[0]]}. Leave it out."
+            )
+
     def over(self, other: "Hints") -> "Hints":
         """These hints, with `other` supplying what they leave out."""
-        merged = {name: getattr(self, name) or getattr(other, name) for name in Hints.model_fields}
+        merged = {name: getattr(self if name in self.stated else other, name) for name in Hints.model_fields}
         merged["units"], merged["positions"] = other.units | self.units, other.positions | self.positions
         return Hints(**merged | {"missing": other.missing + self.missing})
+
+
+def _is_slip(written: str, name: str) -> bool:
+    """Whether only a letter or two differ. A number is added on purpose, as in `air_temperature_2`."""
+    edits = difflib.SequenceMatcher(None, written, name).get_opcodes()
+    letters = sum(
+        max(end - start, last - first) for kind, start, end, first, last in edits if kind != "equal"
+    )
+    return letters <= _MOST_SLIPS and not any(map(str.isdigit, written))

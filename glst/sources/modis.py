@@ -87,7 +87,9 @@ def open_tiles(paths: list[Path], box: Box | None) -> xr.Dataset:
     lon = (np.array(columns) + 0.5) * _PIXEL / _RADIUS / np.cos(lat)
     north, east = np.degrees(np.broadcast_arrays(lat, lon))
     frame = xr.Dataset(coords={"time": days, "lat": (("y", "x"), north), "lon": (("y", "x"), east)})
-    passes = {name: xr.Variable(("time", "y", "x"), stack[:, index]) for index, name in enumerate(PASSES)}
+    passes: dict[str, xr.Variable] = {
+        name: xr.Variable(("time", "y", "x"), stack[:, index]) for index, name in enumerate(PASSES)
+    }
     return _with_passes(frame, passes, {})
 
 

@@ -4,16 +4,28 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+import pandas as pd
 import xarray as xr
 from intake.source.base import DataSource
 
-from glst.sources.canonical import from_xarray
+from glst.sources.canonical import from_pandas, from_xarray
 from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
 from glst.sources.quantities import Role
 from glst.sources.spec import Source, with_listed_variables
 
-type SourceLike = Source | Mapping | str | os.PathLike | Sequence | DataSource | xr.Dataset | xr.DataArray
+type SourceLike = (
+    Source
+    | Mapping
+    | str
+    | os.PathLike
+    | Sequence
+    | DataSource
+    | xr.Dataset
+    | xr.DataArray
+    | pd.DataFrame
+    | pd.Series
+)
 
 
 class Keywords(TypedDict, total=False):
@@ -21,6 +33,8 @@ class Keywords(TypedDict, total=False):
     units: Mapping[str, str] | None
     missing: Sequence[float] | None
     positions: Mapping[str, Mapping[str, float]] | None
+    quality: int | None
+    totals: str | None
     columns: Mapping[str, str] | None
     dates: str | None
     decimal: str | None
@@ -34,9 +48,22 @@ class Keywords(TypedDict, total=False):
 def open_forcing(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     """Open daily weather lazily: every recognised variable, or exactly those in `variables`.
 
-    `variables` maps canonical names to those in the data, `units` states or overrides units, and
-    `missing` lists the numbers that stand for no value. Of a grid, only the box `around` a mesh is taken.
-    Variables that are `needed` are added to those that an archive gives by default.
+    Parameters
+    ----------
+    source
+        A path, a glob, a list of them, a catalog entry, an xarray object, or a pandas one, which is read as
+        its CSV file would be.
+    **hints
+        The keys of a source in a run file. `variables` maps canonical names to those in the data, `units`
+        states or overrides units, and `missing` lists the numbers that stand for no value. A key that does
+        not apply to the source is refused. Of a grid, only the box `around` a mesh is taken. Variables that
+        are `needed` are added to those that an archive gives by default.
+
+    Returns
+    -------
+    xarray.Dataset
+        Daily float32 values with canonical names and units. The attributes `source` and `product` say where
+        they came from.
     """
     return _open(source, "forcing", hints)
 
@@ -62,9 +89,11 @@ def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
     hints = Hints.parse(with_listed_variables(given))
     if isinstance(source, xr.Dataset | xr.DataArray):
         return from_xarray(source, role, hints, use.box)
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return from_pandas(source, role, hints)
     if not isinstance(source, DataSource):
         spec = Source.parse(source)
         source, hints = spec.driver(), hints.over(spec)
     if isinstance(source, Entry):
-        return source.open(role, hints, use)
+        return source.open_named(role, hints, use)
     return from_xarray(source.to_dask(), role, hints, use.box)

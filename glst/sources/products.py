@@ -13,7 +13,10 @@ LONGWAVE = "surface_downwelling_longwave_flux_in_air"
 LATENT = "surface_upward_latent_heat_flux"
 SENSIBLE = "surface_upward_sensible_heat_flux"
 TOTAL = "glst_total"  # an attribute: the field is one of ECMWF's hourly totals
-_GLSEA_KEYS = ("title", "history", "id", "source", "summary")
+PAST_HOUR_STATED = "glst_past_hour_stated"  # another: the user has said that they are of single hours
+_GLSEA_FILE = re.compile(r"\d{4}_\d{3}_glsea")  # as GLERL names the daily grids
+_CFSR_PROCESSES = (197, 198, 199)  # NCEP's numbers for CFSR and for CDAS, which continues it as CFSv2
+_THREDDS_PROCESS = "Analysis_or_forecast_generating_process_identifier_defined_by_originating_centre"
 
 
 # These mean the same whoever wrote them.
@@ -91,9 +94,19 @@ def explained(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
+def is_cfsr(attrs: dict[Any, Any], header: dict[Any, Any]) -> bool:
+    """Whether a field's GRIB header, or its file's title or THREDDS attributes, say it is CFSR or CFSv2."""
+    is_ncep_grib2 = _centre(attrs, header) == "kwbc" and attrs.get("GRIB_edition") == 2
+    return bool(
+        (is_ncep_grib2 and attrs.get("GRIB_generatingProcessIdentifier") in _CFSR_PROCESSES)
+        or re.search(r"\((cdas|cfsr)\)", _text(header, _THREDDS_PROCESS))
+        or re.match(r"(ncep.)?(cfsr|cfsv2|climate forecast system)\b", _text(header, "title"))
+    )
+
+
 def _facts(name: str, attrs: dict[Any, Any], header: dict[Any, Any]) -> dict[str, Any]:
     centre = _centre(attrs, header)
-    if name in ("sst", "lst") and "glsea" in fold(" ".join(str(header.get(key)) for key in _GLSEA_KEYS)):
+    if name in ("sst", "lst") and _is_glsea(header):
         return {ICE_CODE: GLSEA_ICE_CODE}
     if name in _ECMWF_TOTALS and (centre == "ecmf" or _is_ecmwf_total(name, attrs)):
         return _ecmwf_total(_ECMWF_TOTALS[name], attrs)
@@ -127,8 +140,20 @@ def _facts(name: str, attrs: dict[Any, Any], header: dict[Any, Any]) -> dict[str
 def _centre(attrs: dict[Any, Any], header: dict[Any, Any]) -> str:
     if stated := attrs.get("GRIB_centre", header.get("GRIB_centre")):
         return str(stated)
-    text = " ".join(str(header.get(key, "")) for key in ("history", "institution", "DATA_SOURCE"))
-    return "ecmf" if re.search("grib_to_netcdf|ECMWF|European Centre", text) else ""
+    makers = _text(header, "institution", "DATA_SOURCE")
+    is_ecmwf = re.search("ecmwf|european centre", makers) or "grib_to_netcdf" in _text(header, "history")
+    return "ecmf" if is_ecmwf else ""
+
+
+def _text(header: dict[Any, Any], *keys: str) -> str:
+    return " ".join(str(header.get(key, "")) for key in keys).lower()
+
+
+def _is_glsea(header: dict[Any, Any]) -> bool:
+    """A history lists paths, so there the word alone may be just a folder's name."""
+    return "glsea" in _text(header, "title", "id", "summary") or bool(
+        _GLSEA_FILE.search(_text(header, "history", "source"))
+    )
 
 
 def _is_ncep_through_cdo(header: dict[Any, Any]) -> bool:

@@ -13,15 +13,23 @@ from glst.sources.quantities import fold
 PAST_HOUR = "glst_past_hour"  # a record is a mean or total of the hour that ends at its stamp
 CLOSING = "glst_closing"  # a day runs from just after 00:00 to 24:00, as NCEP's forecast cycles do
 RUNNING = "glst_running"  # a record is a mean since the start of its forecast
+SINCE_MIDNIGHT = "glst_since_midnight"  # a record is a total since the last 00 UTC before its stamp
 SNAPSHOT = "glst_snapshot"  # the product's records are instants
 UNTOUCHED = "glst_untouched"  # no tool can have made daily means of them
 
 _NAMES = {"time", "valid_time", "date", "forecast_initial_time"}
 _LEAD_NAMES = {"forecast_hour", "forecast_period", "step"}
-_EPOCH = np.datetime64("1901-01-01", "ms")  # from here to 2099 Julian and Gregorian years are as long
+_EPOCH = np.datetime64("1901-01-01", "ms")  # a Julian leap year ends each four years from here
 _SINCE_EPOCH = "seconds since 1901-01-01"
 _HOUR, _DAY = 3600.0, 86_400.0
-_YEAR_DAYS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+_YEAR_DAYS = {
+    "360_day": 360,
+    "noleap": 365,
+    "365_day": 365,
+    "all_leap": 366,
+    "366_day": 366,
+    "julian": 365.25,
+}
 _SECONDS = {"s": 1.0, "m": 60.0, "h": _HOUR, "d": _DAY}
 
 
@@ -47,6 +55,9 @@ def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str, among_days: b
     steps = None if lead is None else lead.set_dims(stamp.sizes).transpose(*dims).values.ravel()
     labels_days = _labels_days(end) or (among_days and end.size == 1)
     start, spans = end, _bounds(time, dataset, end, calendar, label)
+    if field.attrs.get(SINCE_MIDNIGHT):
+        whole = np.flatnonzero(end % _DAY == 0)  # each of these is the total of the day that it ends
+        return Times(dims, whole, _labelled(end[whole] - _DAY / 2, calendar), np.full(len(whole), _DAY))
     if spans:
         start, end = spans
     elif field.attrs.get(RUNNING):
@@ -206,13 +217,16 @@ def _labelled(seconds: np.ndarray, calendar: str) -> np.ndarray:
     if calendar not in _YEAR_DAYS:
         return (_EPOCH + (1000 * seconds).astype("timedelta64[ms]")).astype("datetime64[ns]")
     days, time_of_day = np.divmod(seconds, _DAY)
-    years, day = np.divmod(days.astype(int), _YEAR_DAYS[calendar])
-    year = _EPOCH.astype("datetime64[Y]") + years
-    real_days = ((year + 1).astype("datetime64[D]") - year.astype("datetime64[D]")).astype(int)
-    surplus = _YEAR_DAYS[calendar] - real_days
+    years = np.ceil((days + 1) / _YEAR_DAYS[calendar]).astype(int) - 1
+    first, following = (np.floor(each * _YEAR_DAYS[calendar]) for each in (years, years + 1))
+    day = (days - first).astype(int)
+    year = _EPOCH.astype("datetime64[Y]") + years.astype("timedelta64[Y]")
+    new_year, next_year = (each.astype("datetime64[D]") for each in (year, year + np.timedelta64(1, "Y")))
+    real_days = (next_year - new_year).astype(int)
+    surplus = (following - first).astype(int) - real_days
     if calendar == "360_day":
         real_day = ((day + 0.5) * real_days / 360).astype(int)
     else:
         real_day = day - surplus * (day >= 59)
-    dates = year.astype("datetime64[D]") + real_day + (1000 * time_of_day).astype("timedelta64[ms]")
+    dates = new_year + real_day.astype("timedelta64[D]") + (1000 * time_of_day).astype("timedelta64[ms]")
     return np.where((surplus > 0) & (day == 59), np.datetime64("NaT", "ns"), dates.astype("datetime64[ns]"))

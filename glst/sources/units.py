@@ -9,8 +9,11 @@ import numpy as np
 
 from glst.errors import GlstError
 from glst.kernels.samples import add_samples
+from glst.sources.accumulation import kind_of_totals
 from glst.sources.daily import Share
+from glst.sources.products import PAST_HOUR_STATED, TOTAL
 from glst.sources.quantities import QUANTITIES, Quantity
+from glst.sources.valid_range import UNLIMITED, packing_of, valid_range
 from glst.sources.variables import Match
 
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
@@ -28,7 +31,6 @@ _SPELLINGS = {
 }
 # UDUNITS, and so THREDDS, joins the factors of a product with dots, as in kg.m-2.s-1. pint does not.
 _PRODUCT_DOT = re.compile(r"(?<=[A-Za-z\d])\.(?=[A-Za-z])")
-_PACKING = {"scale_factor": 1, "add_offset": 0}
 _COMMON = {("K", "degC"): (1.0, -273.15), ("1", "%"): (100.0, 0.0)}  # these spare a reanalysis pint's import
 _NETCDF_FILL = 9.969209968386869e36  # of what was never written
 _RESTATE = "State the true ones under `units`, as in K, degF, m s-1, W m-2, hPa, % or fraction."
@@ -53,7 +55,8 @@ class Converter:
     conversion: tuple[float, float]  # stated -> canonical units
     fills: tuple[float, ...]  # as stored
     missing: tuple[float, ...]  # in stated units
-    total_of_hour: bool = False
+    valid: tuple[float, float] = UNLIMITED  # as stored
+    total_of_hour: bool = False  # and so to be checked for being a running total
     unsigned: bool = False  # netCDF-3 has only signed types
 
     def __call__(self, stored: np.ndarray, per_day: int) -> np.ndarray:
@@ -65,9 +68,7 @@ class Converter:
     def day_sums(self, stored: np.ndarray, share: Share) -> np.ndarray:
         """The weighted sums (day, cell) of a block (record, cell), in canonical units."""
         (scale, shift), (gain, offset) = self.packing, self.conversion
-        native = stored.dtype.newbyteorder("=")
-        stored = np.ascontiguousarray(stored, np.float32 if native == np.float16 else native)
-        stored = stored.view(f"u{stored.itemsize}") if self.unsigned else stored
+        stored = self._native(stored)
         if self.total_of_hour:
             self._refuse_running_totals(stored, share)
         _, low, high, daily_high = self.quantity
@@ -81,11 +82,29 @@ class Converter:
             self._refuse_fraction(sums, share.per_day if share.weights.min(initial=1) == 1 else 1)
         return sums
 
+    def unchecked(self, stored: np.ndarray) -> np.ndarray:
+        """Stored numbers in canonical units, whether or not they are possible."""
+        (scale, shift), (gain, offset) = self.packing, self.conversion
+        stored, (first, last) = self._native(stored), self._no_value().T
+        absent = ((stored[..., None] >= first) & (stored[..., None] <= last)).any(axis=-1)
+        return np.where(absent, np.nan, (stored.astype(float) * scale + shift) * gain + offset)
+
+    def blanked(self, stored: np.ndarray, unwanted: np.ndarray) -> np.ndarray:
+        """Stored numbers as floats, with NaN where they are `unwanted`."""
+        stored = self._native(stored)
+        return np.where(unwanted, np.nan, stored.astype(np.result_type(stored.dtype, np.float32), copy=False))
+
+    def _native(self, stored: np.ndarray) -> np.ndarray:
+        native = stored.dtype.newbyteorder("=")
+        stored = np.ascontiguousarray(stored, np.float32 if native == np.float16 else native)
+        return stored.view(f"u{stored.itemsize}") if self.unsigned and native.kind == "i" else stored
+
     def _no_value(self) -> np.ndarray:
         """Ranges of stored numbers."""
         scale, shift = self.packing
         codes = (np.outer(self.missing, [1 - 1e-6, 1 + 1e-6]) + np.array([-1e-8, 1e-8]) - shift) / scale
-        return np.sort(np.vstack([np.outer([*self.fills, _NETCDF_FILL], [1, 1]), codes]))
+        invalid = np.column_stack([UNLIMITED, np.nextafter(self.valid, UNLIMITED)])[np.isfinite(self.valid)]
+        return np.sort(np.vstack([np.outer([*self.fills, _NETCDF_FILL], [1, 1]), codes, invalid]))
 
     def _refuse_impossible(self, value: float, limits: tuple[float, float]) -> None:
         raise GlstError(
@@ -107,22 +126,13 @@ class Converter:
             )
 
     def _refuse_running_totals(self, stored: np.ndarray, share: Share) -> None:
-        """ERA5-Land has ERA5's names, but its totals grow from 00 UTC to the end of each day."""
-        whole = np.bincount(share.days)[share.days] == share.per_day
-        if share.per_day < 4 or whole.sum() < 2 * share.per_day:
-            return
-        some = stored[share.records[whole], :: max(1, stored.shape[1] // 200)]
-        values = np.where(np.isin(some, self.fills), np.nan, some * self.packing[0] + self.packing[1])
-        by_day = np.nansum(np.abs(values), axis=1).reshape(-1, share.per_day)
-        growth, noise = np.diff(by_day), 1e-3 * by_day.max()
-        if (
-            (by_day[:, 0] < by_day[:, -1] / 2).all()
-            and (growth > -noise).all()
-            and (growth > noise).mean() > 0.25
-        ):
+        """Opening looks at only some records of one file to tell ERA5 from ERA5-Land."""
+        some = self.unchecked(stored[share.records, :: max(1, stored.shape[1] // 200)])
+        if kind_of_totals(some, share.days, share.per_day, self.quantity) == "running":
             raise GlstError(
-                f"{self.label} grows through each day, as the totals of ERA5-Land do. glst reads totals of "
-                "single hours: download ERA5 on single levels, which also covers the lakes."
+                f"{self.label} grows through each day, as the totals of ERA5-Land do, but other totals of "
+                "this source do not. Give ERA5 or ERA5-Land, and not both. If all are of single hours, write "
+                "`totals: hourly`."
             )
 
 
@@ -153,8 +163,11 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
         gain, offset = conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
     except GlstError as error:
         raise GlstError(f"{label} is in {match.units!r}, {error}") from None
-    # Through text, so that a float32 scale of 0.01 unpacks GLSEA's ice code to exactly 0.2.
-    scale, shift = (float(str(np.ravel(attrs.get(key, unset))[0])) for key, unset in _PACKING.items())
+    scale, shift = packing_of(attrs)
+    valid = valid_range(match.field, unsigned)
+    lowest, highest = np.sort(match.sign * ((np.array(valid) * scale + shift) * gain + offset))
+    if lowest > quantity.high or highest < quantity.low:
+        valid = UNLIMITED  # it is left over from other units, as after subtracting 273.15 in xarray
     codes = (np.ravel(attrs.get(key, [])) for key in ("_FillValue", "missing_value"))
     fills = [fill for each in codes if each.dtype.kind in "iuf" for fill in each]
     if unsigned:
@@ -170,7 +183,8 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
         conversion=(match.sign * gain, match.sign * offset),
         fills=tuple(dict.fromkeys(fill.item() for fill in fills if not np.isnan(fill))),
         missing=tuple(missing),
-        total_of_hour=summed_seconds == 3600,
+        valid=valid,
+        total_of_hour=summed_seconds == 3600 and TOTAL in attrs and PAST_HOUR_STATED not in attrs,
         unsigned=unsigned,
     )
 
@@ -204,6 +218,6 @@ def conversion(units: str, canonical: str, seconds: float | None = None) -> tupl
         raise GlstError(
             "an accumulated amount, and the file does not settle over what time. Under `units`, write "
             f"'{units} day-1' for the total of a whole day, or '{units} h-1' for that of an hour, or for a "
-            "mean of such totals."
+            "mean of such totals. For ERA5-Land's records of 00 UTC, write `totals: running` instead."
         )
     raise GlstError(f"which cannot be converted to {canonical}. {_RESTATE}")

@@ -23,6 +23,12 @@ from glst.sources.quantities import (
 )
 
 log = logging.getLogger(__name__)
+_STATISTIC_METHOD = re.compile(r"time: *(max|min|range|standard_deviation|variance)")
+_EXTREME_NAME = re.compile(r"max|(?<!\d)(?<!\d_)min($|[^a-z]|imum|temp)|^(t(mm)?[xn]|m[xn]2t\d*)$")
+_EXTREME_WORDS = (
+    re.compile(r"\b(max(imum)?|gusts?)\b"),
+    re.compile(r"\bminimum\b|(?<!\d)(?<!\d[ -])\bmin\b"),  # not the minutes of "10 min mean"
+)
 
 
 class Match(NamedTuple):
@@ -54,10 +60,17 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
     ]
     if not matches:
         wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover"}.get(role, "weather")
+        extremes = ", ".join(dict.fromkeys(str(field.name) for field in fields if is_extreme(field)))
+        note = f"A maximum or minimum ({extremes}) is never taken for the mean. " if extremes else ""
         raise GlstError(
-            f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). "
+            f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). {note}"
             f"Say which is which, as in {_example(role)}."
         )
+    for own, name in {str(m.field.name): m.name for m in matches if is_extreme(m.field)}.items():
+        if canonical_name(name):
+            log.warning(
+                "%s: %s is a maximum or minimum, but `variables` makes it the mean %s.", first, own, name
+            )
     unrecognised = dict.fromkeys(str(field.name) for field in fields if _is_unused(field))
     if unrecognised and not stated and role in ("forcing", "any"):
         log.warning("%s: not recognised, so not used: %s", first, ", ".join(unrecognised))
@@ -66,6 +79,17 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
 
 def is_land_mask(field: xr.DataArray) -> bool:
     return field.attrs.get("standard_name") in (LAND_MASK, "land_area_fraction")
+
+
+def is_extreme(field: xr.DataArray) -> bool:
+    """Whether its `cell_methods`, name or description says that it is a maximum, a minimum or a spread."""
+    if _STATISTIC_METHOD.search(str(field.attrs.get("cell_methods"))) or _EXTREME_NAME.search(
+        fold(field.name)
+    ):
+        return True
+    texts = (str(field.attrs.get(key)).lower().replace("_", " ") for key in ("long_name", "description"))
+    # A text with both words describes a mean, as in "average of the maximum and the minimum".
+    return any(sum(bool(words.search(text)) for words in _EXTREME_WORDS) == 1 for text in texts)
 
 
 def _is_unused(field: xr.DataArray) -> bool:
@@ -109,11 +133,9 @@ def _refuse_absent_names(
 
 def recognise(field: xr.DataArray) -> str | None:
     """The standard name or own name under which a field is known, if any."""
-    if re.search(r"time: *(max|min)imum", str(field.attrs.get("cell_methods"))):
-        return None  # a daily extreme carries the standard name of the daily mean
     for label in (field.attrs.get("standard_name"), field.name):
         if canonical_name(label):
-            return fold(label)
+            return None if is_extreme(field) else fold(label)  # a daily extreme has the mean's standard name
     return str(field.name) if field.attrs.get(OWN_NAME) == str(field.name) else None
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.blank_separated import dates_from_parts
 from glst.sources.hints import Hints
+from glst.sources.lakes import great_lake
 from glst.sources.quantities import canonical_name, fold
 from glst.sources.tables.cells import Cells
 from glst.sources.tables.dates import read_clocks, read_stamps
@@ -30,6 +31,16 @@ class Columns:
     keys: dict[str, tuple[Heading, np.ndarray]]
     values: dict[Heading, np.ndarray]
     decimals: Decimals
+
+    @property
+    def date_column(self) -> str | None:
+        """The key of the column that holds whole dates; None if they come in parts, or not at all."""
+        candidates = ("datetime", "date", *(() if self.has_date_parts else ("time", "day")))
+        return next((key for key in candidates if key in self.keys), None)
+
+    @property
+    def has_date_parts(self) -> bool:
+        return "year" in self.keys and bool({"day", "day_of_year"} & self.keys.keys())
 
     def numbers(self, key: str) -> np.ndarray:
         heading, cells = self.keys[key]
@@ -63,7 +74,9 @@ def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
         raise GlstError(
             f"{path} has no headings above line {cells.header[0]}. Add some, as in `date,lst (degC)`."
         )
-    _refuse_twins(headings, f"{path}, line {cells.header[0]}")
+    _refuse_twins(
+        [each for each in headings if each.key or _is_used(each, hints)], f"{path}, line {cells.header[0]}"
+    )
     if absent := hints.columns.keys() - {each.key for each in headings}:
         raise _no_column(hints.columns[absent.pop()], "columns", headings, path)
     if hints.where:
@@ -72,7 +85,16 @@ def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
     named = [pair for pair in zip(headings, body.T, strict=True) if fold(pair[0].name) not in ("", "line")]
     values = {heading: column for heading, column in named if not _is_key(heading)}
     keys = {heading.key: (heading, column) for heading, column in named if heading.key}
-    return Columns(path, lines, keys, values, find_decimals(values.values(), hints.decimal))
+    used = [column for heading, column in values.items() if _is_used(heading, hints)]
+    # Where the numbers that are read have no points, any column may show that commas are decimal marks.
+    evidence = used if any("." in "".join(column) for column in used) else values.values()
+    return Columns(path, lines, keys, values, find_decimals(evidence, hints.decimal))
+
+
+def _is_used(heading: Heading, hints: Hints) -> bool:
+    """Whether a column may be read. The others, such as notes and flags, are no reason to refuse a table."""
+    named = {compact(name) for name in (*hints.variables.values(), *hints.where)}
+    return bool(heading.meaning or hints.wide or great_lake(heading.name) or compact(heading.name) in named)
 
 
 def _is_key(heading: Heading) -> bool:
@@ -147,12 +169,10 @@ def _comparable(text: str) -> float | str:
 
 def _stamps(columns: Columns, hints: Hints) -> np.ndarray | None:
     keys, lines, path = columns.keys, columns.lines, columns.path
-    in_parts = "year" in keys and bool({"day", "day_of_year"} & keys.keys())
-    whole = [key for key in ("datetime", "date", *(() if in_parts else ("time", "day"))) if key in keys]
-    if whole:
-        heading, cells = keys[whole[0]]
+    if columns.date_column:
+        heading, cells = keys[columns.date_column]
         stamps = read_stamps(cells, lines, hints.dates or _stated_order(heading.units), path)
-    elif in_parts:
+    elif columns.has_date_parts:
         parts = {"year": "year", "month": "month", "day": "day"}
         if not parts.keys() <= keys.keys():
             parts = {"year": "year", "day_of_year": "day_of_year" if "day_of_year" in keys else "day"}
@@ -161,7 +181,7 @@ def _stamps(columns: Columns, hints: Hints) -> np.ndarray | None:
         )
     else:
         return None
-    if _are_dates(stamps) and whole[:1] != ["time"]:
+    if _are_dates(stamps) and columns.date_column != "time":
         stamps = stamps + _time_of_day(columns)
     for heading, _ in (keys[key] for key in ("datetime", "date", "time", "hour") if key in keys):
         if not _are_dates(stamps) and not _is_utc(heading.units):

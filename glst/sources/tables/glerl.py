@@ -8,7 +8,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.blank_separated import dates_from_parts, read_rows
-from glst.sources.tables.places import LAKES, great_lake
+from glst.sources.lakes import GREAT_LAKES, great_lake
 
 _ROW = re.compile(r"\s*\d{4} +\d{1,3}( +-?\d+\.\d+){5,7}\s*$", re.M)
 _STARTS_WITH_YEAR = re.compile(r"\s*\d{4}\s+\d")
@@ -34,7 +34,7 @@ def _column_a_lake(text: str, path: Path) -> xr.Dataset:
     if header := _HEADER.search(text[:_TOP]):
         headings = re.sub(r"(?i)(gl|st\.) +", r"\1", header[1]).split()
     else:
-        headings = [*LAKES, "total"][: len(next(iter(lines.values())).split()) - 2]
+        headings = [*GREAT_LAKES, "total"][: len(next(iter(lines.values())).split()) - 2]
     rows = read_rows(lines, ["year", "day_of_year", *headings], path)
     days = dates_from_parts(rows[["year", "day_of_year"]], path)
     lakes = {heading: lake for heading in headings if (lake := great_lake(heading))}
@@ -78,6 +78,6 @@ def _column_a_year(text: str, path: Path) -> xr.Dataset:
     table = xr.Dataset(coords={"line": rows.index, "time": ("line", days)})
     if not (named := _YEARS_NAME.search(path.name)):
         return table.assign(value=("line", rows["value"].to_numpy()))
-    lake = next(lake for lake in LAKES if lake[0] == named[1].lower())
+    lake = next(lake for lake in GREAT_LAKES if lake[0] == named[1].lower())
     table["lst"] = ("line", rows["value"].to_numpy(), {"units": named[2]})
     return table.assign_coords(lake=("line", np.full(len(rows), lake, object)))

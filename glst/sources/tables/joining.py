@@ -1,5 +1,7 @@
 """Columns of one table or several, as arrays of daily values."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,11 +9,15 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.buoys import READINGS, buoy_days
 from glst.sources.daily import daily_means, labels_months, plan_days, samples_per_day
+from glst.sources.lakes import lake_key
 from glst.sources.quantities import ROLE_OF
 from glst.sources.tables.columns import DECIMALS, DEPTHS
 from glst.sources.tables.numbers import read_numbers
+from glst.sources.tables.spikes import without_spikes
 from glst.sources.units import Converter
 from glst.sources.variables import Match
+
+log = logging.getLogger(__name__)
 
 _SAME_PLACE = 0.1  # degrees; stations are moved a little, and surveyed again
 _ONE_DEPTH = 1.0  # a moored sensor sways by less in a day, in metres or feet
@@ -21,8 +27,10 @@ def join_columns(columns: dict[str, list[tuple[Match, Converter]]]) -> dict[str,
     """Each variable on (time, lake), (time, station) or (time,); depth on (lake,)."""
     matches = [match for each in columns.values() for match, _ in each]
     place = _place_dimension(matches)
-    tables = {name: _join(name, each, place) for name, each in columns.items()}
-    places = pd.Index(sorted({label for table in tables.values() for label in table}), dtype=object)
+    spelling = _lake_spellings(matches) if place == "lake" else {}
+    tables = {name: _join(name, each, place, spelling) for name, each in columns.items()}
+    labels = {label for table in tables.values() for label in table}
+    places = pd.Index(sorted(labels, key=lake_key if spelling else None), dtype=object)
     arrays = {name: _array(table.reindex(columns=places), place or "lake") for name, table in tables.items()}
     if place == "station":
         positions = {key: ("station", each[places].to_numpy()) for key, each in _positions(matches).items()}
@@ -48,6 +56,19 @@ def _place_dimension(matches: list[Match]) -> str | None:
     return place
 
 
+def _lake_spellings(matches: list[Match]) -> dict[str, str]:
+    """For each name in any of the files, the first file's spelling of it."""
+    first: dict[str, str] = {}
+    spelling = {}
+    for origin, field in {match.origin: match.field for match in matches}.items():
+        for name in pd.unique(field["lake"].values):
+            usual = first.setdefault(lake_key(name), name)
+            if name not in spelling and usual.casefold() != name.casefold():
+                log.warning("%s: %r is taken for the lake that another file calls %r.", origin, name, usual)
+            spelling[name] = usual
+    return spelling
+
+
 def _array(table: pd.DataFrame, place: str) -> xr.DataArray:
     coords = {"time": table.index.to_numpy("datetime64[ns]"), place: pd.Index(table.columns, dtype=object)}
     return xr.DataArray(table.to_numpy(np.float32), coords, list(coords))
@@ -68,10 +89,14 @@ def _positions(matches: list[Match]) -> pd.DataFrame:
     return stations.last()
 
 
-def _join(name: str, columns: list[tuple[Match, Converter]], place: str | None) -> pd.DataFrame:
+def _join(
+    name: str, columns: list[tuple[Match, Converter]], place: str | None, spelling: dict[str, str]
+) -> pd.DataFrame:
     """A row for each day, a column for each place."""
     frames = [_frame(match, convert, place) for match, convert in columns]
     rows = pd.concat([frame.assign(file=index) for index, frame in enumerate(frames)], ignore_index=True)
+    if spelling:
+        rows["place"] = rows["place"].map(spelling)
     origins = [match.origin for match, _ in columns]
     for frame, (match, _) in zip(frames, columns, strict=True):
         if name == "lst" and DEPTHS in match.field.attrs:
@@ -83,11 +108,13 @@ def _join(name: str, columns: list[tuple[Match, Converter]], place: str | None) 
         )
     buoys = [index for index, (match, _) in enumerate(columns) if READINGS in match.field.attrs]
     days = {}
-    for label, own in rows.groupby("place"):
-        if own["file"].isin(buoys).all():
-            days[label] = buoy_days(own.set_index("time")["value"], name)
-        else:
-            days[label] = _daily(_without_repeats(own, name, origins), f"{name} {label}".strip(), origins)
+    for key, own in rows.groupby("place"):
+        label, is_buoy = f"{name} {key}".strip(), own["file"].isin(buoys).all()
+        own = own if is_buoy else _without_repeats(own, name, origins)
+        own = without_spikes(own, name, f"{origins[own['file'].iloc[0]]}: {label}")
+        days[key] = (
+            buoy_days(own.set_index("time")["value"], name) if is_buoy else _daily(own, label, origins)
+        )
     return pd.concat(days, axis=1, sort=True)
 
 

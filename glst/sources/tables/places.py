@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.axes import lake_name
 from glst.sources.hints import Hints
+from glst.sources.lakes import GREAT_LAKES, great_lake, lake_name, lake_names
 from glst.sources.quantities import ROLE_OF, Role, fold
 from glst.sources.tables.cells import distinct, refuse_cells
 from glst.sources.tables.columns import DECIMALS, Columns
@@ -22,14 +22,7 @@ from glst.sources.units import normalise
 
 log = logging.getLogger(__name__)
 
-LAKES = ("superior", "michigan", "huron", "erie", "ontario", "st. clair")  # in GLERL's order
-_SHORT_NAMES = {"sup": "superior", "mich": "michigan", "ont": "ontario", "stclr": "st. clair"}
 _SUMMARIES = ("total", "sum", "mean", "average")
-_SPELLINGS = _SHORT_NAMES | {compact(lake): lake for lake in LAKES}
-
-
-def great_lake(heading: str) -> str | None:
-    return _SPELLINGS.get(compact(heading).removeprefix("lake"))
 
 
 def placed_table(columns: Columns, title: list[list[str]], role: Role, hints: Hints) -> xr.Dataset:
@@ -78,8 +71,9 @@ def _names(columns: Columns, key: str, spell: Callable[[str], str]) -> np.ndarra
     )
     names = [spell(each) for each in text]
     usual = {fold(names[at]).rstrip("."): names[at] for at in np.bincount(codes).argsort(kind="stable")}
-    usual |= {lake: lake for lake in LAKES if key == "lake"}
-    return np.array([usual[fold(name).rstrip(".")] for name in names], object)[codes]
+    usual |= {lake: lake for lake in GREAT_LAKES if key == "lake"}
+    names = [usual[fold(name).rstrip(".")] for name in names]
+    return np.array(lake_names(names, columns.path) if key == "lake" else names, object)[codes]
 
 
 def _degrees(columns: Columns, key: str, limit: float) -> np.ndarray | float:
@@ -111,7 +105,9 @@ def _lake_columns(columns: Columns, hints: Hints) -> dict[str, str]:
     """In a wide table, the lake of each column."""
     names = [heading.name for heading in columns.values]
     if hints.wide:
-        return {name: great_lake(name) or lake_name(name) for name in names}
+        return dict(
+            zip(names, lake_names([great_lake(name) or name for name in names], columns.path), strict=True)
+        )
     chosen = {*map(fold, hints.variables.values())} & {*map(fold, names)}
     if chosen or any(heading.meaning for heading in columns.values):
         return {}
