@@ -61,10 +61,11 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
     if not matches:
         wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover"}.get(role, "weather")
         extremes = ", ".join(dict.fromkeys(str(field.name) for field in fields if is_extreme(field)))
-        note = f"A maximum or minimum ({extremes}) is never taken for the mean. " if extremes else ""
+        cure = f"Say which is which, as in {_example(role)}."
+        if extremes:
+            cure = f"A maximum or minimum ({extremes}) is never taken for the mean. Give the daily mean."
         raise GlstError(
-            f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). {note}"
-            f"Say which is which, as in {_example(role)}."
+            f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). {cure}"
         )
     for own, name in {str(m.field.name): m.name for m in matches if is_extreme(m.field)}.items():
         if canonical_name(name):
