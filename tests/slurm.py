@@ -11,6 +11,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import dask
+
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
 MISSING = [name for name in ("munged", "slurmctld", "slurmd", "sbatch") if not shutil.which(name, path=PATH)]
 _CONF = """
@@ -78,6 +80,7 @@ def running(patch):
         patch.setenv("PATH", PATH)
         patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
         patch.setenv("DASK_JOBQUEUE__SLURM__INTERFACE", "lo")
+        stack.enter_context(dask.config.set({"jobqueue.slurm.interface": "lo"}))  # for this process too
 
         def start(*command):
             log = stack.enter_context((folder / f"{command[0]}.log").open("w"))

@@ -1,10 +1,12 @@
 """The cluster that glst starts by itself, as a user's script meets it."""
 
+import socket
 import ssl
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 
 import ponds
 import pytest
@@ -36,6 +38,34 @@ def test_only_the_holder_of_the_key_can_use_a_local_cluster():
             Client(address.replace("tls", "tcp"), timeout=2, set_as_default=False)
         with pytest.raises((OSError, ssl.SSLError)):
             Client(address, security=Security.temporary(), timeout=2, set_as_default=False)
+
+
+def test_a_connection_that_breaks_leaves_the_others_in_its_thread_alone():
+    def read_after_another_connection_breaks():
+        def connected():
+            with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as other_side:
+                near, far = socket.create_connection(listener.getsockname()), listener.accept()[0]
+                accepted = other_side.submit(server.wrap_socket, far, server_side=True)
+                return caller.wrap_socket(near), accepted.result()
+
+        keys = Security.temporary()
+        server = keys.get_listen_args("worker")["ssl_context"]
+        caller = keys.get_connection_args("client")["ssl_context"]
+        (broken, peer), (quiet_peer, healthy) = connected(), connected()
+        with broken, healthy, quiet_peer:
+            peer.close()
+            socket.socket.shutdown(broken, socket.SHUT_WR)  # so that OpenSSL's alert cannot be sent
+            with suppress(OSError):
+                broken.recv(1)
+            healthy.setblocking(False)
+            try:
+                healthy.recv(1)
+            except OSError as error:
+                return type(error)
+
+    with glst.open_cluster(**LOCAL) as client:
+        on_worker = client.submit(read_after_another_connection_breaks).result()
+        assert on_worker is read_after_another_connection_breaks() is ssl.SSLWantReadError
 
 
 @pytest.mark.parametrize("off", [False, "no"])

@@ -19,6 +19,7 @@ from glst.cluster.local import local_workers
 from glst.cluster.spec import ClusterLike, ClusterSpec
 from glst.errors import GlstError
 from glst.parcels import lending
+from glst.tls import isolate_tls_errors
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
@@ -69,6 +70,7 @@ def open_cluster(cluster: ClusterLike = None, **keys: Any) -> Client:
     `cluster` and `keys` are as under `cluster` in a run file: `open_cluster("slurm", workers=20)`.
     """
     spec = ClusterSpec.parse(cluster, **keys)
+    isolate_tls_errors()
     start = _attached if spec.scheduler else local_workers if spec.kind == "local" else batch_workers
     started = ExitStack()
     client: Any = started.enter_context(start(spec, OwningClient))

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
+from glst import tls
 from glst.cluster import machine
 from glst.cluster.nanny import ScriptHidingNanny
 from glst.cluster.spec import (
@@ -37,6 +39,7 @@ def local_workers(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client
                 threads_per_worker=1,
                 worker_class=ScriptHidingNanny,
                 security=spec.tls,
+                preload=[*dask.config.get("distributed.worker.preload"), tls.__name__],
                 silence_logs=logging.CRITICAL,  # a task's error reaches the caller; once is enough
                 **defaults | spec.options,
             )

@@ -14,6 +14,7 @@ from unittest import mock
 import dask
 from dask.utils import parse_bytes
 
+from glst import tls
 from glst.cluster import machine
 from glst.cluster.spec import (
     DASHBOARD,
@@ -130,6 +131,7 @@ class Plan:
             )
         prologue = [*self._lines(options, "job_script_prologue"), f"cd {shlex.quote(str(Path.cwd()))}"]
         arguments = [*self._lines(options, "worker_extra_args"), "--dashboard-address", "127.0.0.1:0"]
+        arguments += ["--preload", tls.__name__, "--preload-nanny", tls.__name__]
         return (
             {"job_name": "glst-worker", "python": self._setting({}, "python") or shlex.quote(sys.executable)}
             | options
