@@ -1,11 +1,13 @@
 """The run file."""
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import xarray as xr
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -22,9 +24,11 @@ from glst.errors import GlstError, explain_invalid
 from glst.exports.grids import spacing_of
 from glst.mesh.sampling import with_depth
 from glst.mesh.spec import MeshSpec
+from glst.models.gaps import SHORT_GAP, check_longest_gap
 from glst.models.method import Engine, Method
 from glst.models.registry import choose_method
 from glst.period import Period
+from glst.screening.freezing import check_freezing_point
 from glst.sources import Source
 from glst.yaml_files import read_yaml
 
@@ -39,6 +43,8 @@ def _read_grid(given: Any) -> str | Source | None:
 
 
 def _read_depth(given: Any) -> float | Source | None:
+    if isinstance(given, str) and re.fullmatch(r"\s*\d+\.?\d*\s*", given):
+        return float(given)
     return given if given is None or type(given) in (int, float) else Source.parse(given)
 
 
@@ -56,6 +62,8 @@ class RunFile(BaseModel):
     test: _Period | None = None
     reconstruct: _Period | None = None
     seed: NonNegativeInt = 0
+    freezing_point: Annotated[float, AfterValidator(check_freezing_point)] | None = None
+    longest_gap: Annotated[int, AfterValidator(check_longest_gap)] = SHORT_GAP
     engine: Engine | None = None
     reconstruct_from: Source | None = None
     same_product: bool | None = None

@@ -17,8 +17,10 @@ from glst.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
 from glst.models.adjustment import overlap_with_training
 from glst.models.forcing import days_read, fetch_beside_gaps
+from glst.models.loading import refuse_points_as_means
 from glst.period import Period, runs
 from glst.progress import gather
+from glst.screening.listing import TARGET
 from glst.sources import Source, open_forcing, open_ice, open_target
 from glst.sources.blocks import time_chunks
 from glst.sources.canonical import COSTLY
@@ -27,7 +29,6 @@ from glst.sources.files import find_files, path_list, version_of
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
-TARGET = "target"
 COPIES = ".daily"  # in the output folder; a copy is named after its source and glst's version
 _COPY = "glst_copy"  # in a dataset's encoding: where its daily copy belongs
 
@@ -50,7 +51,7 @@ class Inputs:
         ) -> xr.Dataset:
             copy = _copy_path(settings.output, source, opener, mesh)
             if copy and is_sealed(copy):
-                dataset = opener(copy).assign_attrs(source=xr.open_zarr(copy, consolidated=False).source)
+                dataset = opener(copy).assign_attrs(xr.open_zarr(copy, consolidated=False).attrs)
             else:
                 dataset = opener(source, around=mesh, needed=list(needed))
             dataset.encoding[_COPY] = copy
@@ -67,6 +68,7 @@ class Inputs:
         for reference in references.values():
             if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
                 observation_weights(reference, mesh, False, False)  # or it would be refused after training
+        refuse_points_as_means(references[TARGET], mesh)
         if settings.reconstruct is None and is_remote(driver):
             given = [period for period in (settings.train, settings.test) if period]
             used = Period(min(period.first for period in given), max(period.last for period in given))
@@ -118,7 +120,7 @@ class Inputs:
         scored = [self.cube_period, *self.periods_beyond_cube]
         observed = [_on_days(each, scored) for each in (*self.references.values(), self.ice) if each]
         count = fetch([_on_days(each, [period]) for each, period in read], observed)
-        return count + sum(fetch_beside_gaps(*each) for each in read)
+        return count + sum(fetch_beside_gaps(*each, settings.longest_gap) for each in read)
 
     def with_daily_copies(self) -> "Inputs":
         """Hourly files are decoded once, on the current cluster, and not at each pass of each stage."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -19,21 +20,27 @@ from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
+from glst.exports.selection import within_lakes
 from glst.fingerprint import fingerprint
 from glst.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
 from glst.inputs import COPIES, Inputs
+from glst.mesh.sampling import lake_nodes
 from glst.models import saving, training
 from glst.models.climatology import Climatology
-from glst.models.data import TrainingData, load_training_data
+from glst.models.data import TrainingData
 from glst.models.forcing import prepare_forcing
+from glst.models.gaps import LongGapError
+from glst.models.loading import load_training_data
 from glst.models.model import Model
 from glst.period import Period
 from glst.scoring import score
+from glst.screening.listing import combined
 from glst.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
 _GRID = "lst_grid.zarr"
 _MARKER = ".glst-run"
+_SCREENED = "screened.csv"
 _SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "report.html"
 
 
@@ -43,6 +50,7 @@ class Results:
     model: Model
     cube: xr.Dataset
     validation: Validation
+    screened: pd.DataFrame  # as screened.csv
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -82,7 +90,12 @@ def open_job(
         output.mkdir(parents=True, exist_ok=True)
         (output / _MARKER).touch()
         with exclusive(output / ".glst-lock", output), connect(scheduler, workers, settings.cluster):
-            yield Job(inputs.settings, output, inputs.with_daily_copies())
+            try:
+                yield Job(inputs.settings, output, inputs.with_daily_copies())
+            except LongGapError as error:
+                if len(error.rejected) and not (output / _SCORES).exists():  # a finished run keeps its list
+                    _write_table(error.rejected, output / _SCREENED)
+                raise
 
 
 @dataclass(frozen=True)
@@ -94,9 +107,8 @@ class Job:
     def run(self) -> Results:
         self.inputs.fetch()
         # Forcing that cannot give the cube is refused now, and not after hours of training.
-        for forcing, period in self.inputs.reconstructions:
-            prepare_forcing(forcing, self.inputs.mesh, period, self.settings.model.history)
-        return self._report(self._reconstruct(*self.train()))
+        rejected = self._screen_forcing()
+        return self._report(self._reconstruct(*self.train(), rejected))
 
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
@@ -104,6 +116,8 @@ class Job:
             folder = claim(self.output / "models", saving.MARKER)
             self._retire_results(data)
             model = training.fit(data, self.settings.model, self.settings.seed, folder)
+            if not (self.output / _SCORES).exists():
+                _write_table(model.screened, self.output / _SCREENED)
             if model.method == Climatology():
                 return model, model
             baseline = training.baseline_data(data, model)
@@ -113,20 +127,27 @@ class Job:
         model, baseline = self._saved()
         self.inputs.fetch()
         self._refuse_stale(model, baseline)
-        return self._reconstruct(model, baseline)
+        return self._reconstruct(model, baseline, self._screen_forcing())
 
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
         model, baseline = self._saved()
         cube = open_cube(self.output / "lst.zarr")
         settings, inputs = self.settings, self.inputs
+        lakes = [lake for lake in lake_nodes(inputs.mesh) if lake not in model.lakes_left_out]
+        mesh = within_lakes(inputs.mesh, lakes if model.lakes_left_out and lakes else None)
+        freezing = {model.freezing_point(lake) for lake in model.lakes}
         stored_and_stated = {
             "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
             "training": (
                 (model.period, model.method, model.provenance["seed"]),
                 (settings.train, settings.model, str(settings.seed)),
             ),
-            "mesh": (fingerprint(model.mesh), fingerprint(inputs.mesh)),
+            "freezing point": (
+                freezing,
+                freezing if settings.freezing_point is None else {settings.freezing_point},
+            ),
+            "mesh": (fingerprint(model.mesh), fingerprint(mesh)),
             "target": (model.provenance["training_target"], inputs.target.attrs["source"]),
             "forcing": (cube.attrs.get("forcing"), inputs.driver.attrs["source"]),
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
@@ -139,7 +160,19 @@ class Job:
         inputs.fetch()
         if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
             self._refuse_stale(model, baseline)
-        return self._report(self._score(cube, model, baseline))
+        return self._report(self._score(cube, model, baseline, self._screen_forcing()))
+
+    def _screen_forcing(self) -> pd.DataFrame:
+        """Check the forcing of the cube and of the scores, and list what screening rejects of it."""
+        settings = self.settings
+        prepare = partial(prepare_forcing, longest_gap=settings.longest_gap, training=settings.train)
+        lists = []
+        for forcing, period in self.inputs.reconstructions:
+            rejected = prepare(forcing, self.inputs.mesh, period, settings.model.history).rejected
+            lists.append(
+                rejected if forcing is self.inputs.forcing else rejected.assign(source="reconstruct_from")
+            )
+        return combined(lists)
 
     def _report(self, results: Results) -> Results:
         from glst.report.reconstruction import write_report  # matplotlib is slow to import
@@ -151,6 +184,7 @@ class Job:
             model=results.model,
             validation=results.validation,
             split=self.settings.split,
+            screened=results.screened,
         )
         return results
 
@@ -172,9 +206,9 @@ class Job:
             )
 
     def _training_data(self) -> AbstractContextManager[TrainingData]:
-        return load_training_data(
-            self.inputs.forcing, self.inputs.target, self.inputs.mesh, self.settings.train
-        )
+        inputs, settings = self.inputs, self.settings
+        screening = settings.freezing_point, settings.longest_gap
+        return load_training_data(inputs.forcing, inputs.target, inputs.mesh, settings.train, *screening)
 
     def _retire_results(self, data: TrainingData) -> None:
         """Before a model is replaced, drop its scores and say that its cube is the old model's."""
@@ -191,25 +225,41 @@ class Job:
         for name in _OF_THE_CUBE:
             (self.output / name).unlink(missing_ok=True)
 
-    def _reconstruct(self, model: Model, baseline: Model) -> Results:
+    def _reconstruct(self, model: Model, baseline: Model, rejected_forcing: pd.DataFrame) -> Results:
         settings, inputs = self.settings, self.inputs
-        options = {"same_product": settings.same_product, "engine": settings.engine}
+        options = {
+            "same_product": settings.same_product,
+            "engine": settings.engine,
+            "longest_gap": settings.longest_gap,
+        }
         lazy = reconstruct(model, inputs.driver, inputs.cube_period, **options)  # type: ignore[arg-type]
         cube = store.write(lazy, self.output / "lst.zarr")
         self._drop_scores()
-        results = self._score(cube, model, baseline)
+        results = self._score(cube, model, baseline, rejected_forcing)
         if settings.grid:
             write_grid(cube, self.output / _GRID, settings.grid)
         elif (self.output / _GRID / store.MARKER).exists():
             log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
         return results
 
-    def _score(self, cube: xr.Dataset, model: Model, baseline: Model) -> Results:
+    def _score(
+        self, cube: xr.Dataset, model: Model, baseline: Model, rejected_forcing: pd.DataFrame
+    ) -> Results:
         validation = score(cube, model, baseline, self.inputs)
-        for name, table in {_SCORES: validation.scores, _VALIDATION: validation.table}.items():
-            with replacing(self.output / name) as partial:
-                write_csv(table.round(4), partial)
-        return Results(self.output, model, cube, validation)
+        screened = combined([model.screened, rejected_forcing, validation.screened])
+        for name, table in {
+            _SCREENED: screened,
+            _SCORES: validation.scores,
+            _VALIDATION: validation.table,
+        }.items():
+            _write_table(table, self.output / name)
+        log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
+        return Results(self.output, model, cube, validation, screened)
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as unfinished:
+        write_csv(table.round(dict.fromkeys(table.select_dtypes("number"), 4)), unfinished)
 
 
 def _refuse_foreign_files(output: Path) -> None:
@@ -217,7 +267,7 @@ def _refuse_foreign_files(output: Path) -> None:
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
     refuse_foreign(output / "lst.zarr", store.MARKER)
-    for name in (*_OF_THE_CUBE, COPIES):
+    for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
         if (output / name).exists() and not (output / _MARKER).exists():
             raise GlstError(
                 f"{output / name} exists and glst did not make it. Move it, or choose another output."

@@ -12,8 +12,9 @@ import xarray as xr
 from glst.analysis.pairing import OUTPUTS
 from glst.analysis.validation import Validation, validate
 from glst.cube.reconstruction import reconstruct_quietly, seasonal_cube
-from glst.inputs import TARGET, Inputs
+from glst.inputs import Inputs
 from glst.models.model import Model
+from glst.screening.listing import TARGET, combined
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +29,30 @@ def score(cube: xr.Dataset, model: Model, baseline: Model, inputs: Inputs) -> Va
         return validate(scored, references, test=settings.test, baseline=cycle, ice=inputs.ice)
 
     beyond = [
-        reconstruct_quietly(model, inputs.forcing, period, settings.engine, same_product=True)[0]
+        reconstruct_quietly(
+            model,
+            inputs.forcing,
+            period,
+            settings.engine,
+            same_product=True,
+            longest_gap=settings.longest_gap,
+        )[0]
         for period in inputs.periods_beyond_cube
     ]
     if inputs.driver is inputs.forcing:
         result = validated(_joined([cube, *beyond]))
-        tables = [result.table]
+        parts = [result]
     else:
         # The figures are the cube's, and the verdict is the model's on the forcing that it was trained on.
         name = f"{model.method.name} on other forcing"
         result = validated(cube.assign_attrs(model=json.dumps({"name": name})))
-        tables = [validated(_joined(beyond)).table, result.table[result.table.model == name]]
-    table = pd.concat(tables, ignore_index=True)
+        parts = [validated(_joined(beyond)), replace(result, table=result.table[result.table.model == name])]
+    table = pd.concat([part.table for part in parts], ignore_index=True)
     table = _with_held_out_rows(table, next(iter(references)), [model, baseline])
     if settings.test and "test" not in set(table.period[table.reference == next(iter(references))]):
         log.warning("The target has nothing to score in the test period, %s.", settings.test)
-    return replace(result, table=table)
+    screened = combined(part.screened for part in parts).replace({"source": {next(iter(references)): TARGET}})
+    return replace(result, table=table, screened=screened)
 
 
 def _label(name: str, reference: xr.Dataset) -> str:
@@ -85,4 +94,5 @@ def _held_out_rows(model: Model) -> Iterator[dict[str, object]]:
             "bias": error / area,
             "mae": absolute / area,
         }
-        yield {"lake": lake, "place": lake, "model": model.method.name, "n": int(n), **errors}
+        counts = {"n": int(n), "left_out": int(parameters.get("rejected_count", 0))}
+        yield {"lake": lake, "place": lake, "model": model.method.name, **counts, **errors}

@@ -37,18 +37,24 @@ def projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.nd
     return (np.linalg.pinv(seasonal_basis(knots)[calendar_day(days)] * root).T * root).astype(np.float32)
 
 
+def fit_cycles(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """Coefficients (row, knot) for each row of `series` (row, day), which may have gaps."""
+    return _fit_splines(series, days, _BEND_PENALTY * roughness(2))
+
+
 def fit_lake_cycle(mean_per_day: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
-    return _fit_splines(mean_per_day[None], days, _BEND_PENALTY * _roughness(2))
+    return fit_cycles(mean_per_day[None], days)
 
 
 def fit_node_cycles(observed: np.ndarray, days: pd.DatetimeIndex, lake_cycle: np.ndarray) -> np.ndarray:
     """Coefficients (node, knot) for `observed` (node, day), which may have gaps."""
     departure = observed - evaluate_cycles(lake_cycle, days)
-    return (lake_cycle + _fit_splines(departure, days, _SLOPE_PENALTY * _roughness(1))).astype(np.float32)
+    return (lake_cycle + _fit_splines(departure, days, _SLOPE_PENALTY * roughness(1))).astype(np.float32)
 
 
-def _roughness(order: int) -> np.ndarray:
-    difference = np.linalg.matrix_power(np.roll(np.eye(KNOTS), 1, axis=1) - np.eye(KNOTS), order)
+def roughness(order: int, knots: int = KNOTS) -> np.ndarray:
+    """The penalty matrix on a cycle's slopes (order 1) or bends (order 2)."""
+    difference = np.linalg.matrix_power(np.roll(np.eye(knots), 1, axis=1) - np.eye(knots), order)
     return difference.T @ difference
 
 

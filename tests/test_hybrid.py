@@ -172,10 +172,10 @@ def test_a_season_seen_in_one_year_only_has_values_but_no_interval(mesh):
 def test_forcing_beyond_what_training_saw_is_reported_with_figures(seasonal_model, caplog):
     assert glst.reconstruct(seasonal_model, ponds.weather(), "2001/2004").forcing_outside_training == ""
     weather = ponds.weather()
-    weather.air_temperature.loc["2003-07-04"] = 55
+    weather.air_temperature.loc["2003-07-03":"2003-07-05"] = [[[35]], [[45]], [[35]]]
     weather.air_temperature.loc["2004", :44.5] += 6
     cube = glst.reconstruct(seasonal_model, weather, "2001/2004")
-    assert "north: air_temperature on 1 day (2003-07-04), at worst 55 degC" in caplog.text
+    assert "2003-07-05), at worst 45 degC on 2003-07-04" in caplog.text
     assert "south: air_temperature over 90 days" in cube.forcing_outside_training
     autumn = cube.forcing_unfamiliar.sel(time="2004-10")
     assert (autumn.sel(basin="south").all(), autumn.sel(basin="north").any()) == (True, False)

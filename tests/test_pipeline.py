@@ -148,7 +148,7 @@ def test_hourly_files_are_decoded_once_and_another_product_is_scored_apart(tmp_p
     hourly = xr.concat([warmer - 1, warmer.assign_coords(time=warmer.time + pd.Timedelta("12h")) + 1], "time")
     hourly.to_netcdf(tmp_path / "other.nc")
     run_file = ponds.write_run(
-        tmp_path, model="air2water", reconstruct_from="other.nc", reconstruct="2001/2006"
+        tmp_path, model="air2water", reconstruct_from="other.nc", reconstruct="2001/2006", same_product=False
     )
     results = glst.run(run_file)
     assert "matched" in results.cube.forcing_adjustment

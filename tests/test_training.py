@@ -144,7 +144,7 @@ def test_the_ice_code_is_trained_on_as_cold_water(mesh):
         ({"period": "2004-2008"}, "write first/last"),
         ({"model": "lstm9"}, "no model 'lstm9'"),
         ({"model": {**BRIEF, "epoch": 3}}, "`epoch` is not a known key"),
-        ({"target": ponds.target().sel(lat=slice(44.9, None))}, "no observation of south"),
+        ({"target": ponds.target() * np.nan}, "no observation of north, south"),
         ({"target": ponds.target().lst.mean(["lat", "lon"], keep_attrs=True)}, "mesh: lake-means"),
     ],
 )

@@ -75,7 +75,8 @@ class Air2waterFit:
         """Daily water temperature for a year or more of other air temperature, with the calibration's Th."""
         deep = _deep_water(self.calibration.record)
         series = read_air(air, self.settings.lake)
-        return _water(_simulation(series, self.settings, deep, deep), self.parameters, series.index)
+        first_water = _unobserved_start(self.calibration.record)
+        return _water(_simulation(series, self.settings, first_water, deep), self.parameters, series.index)
 
     def to_dict(self) -> dict[str, Any]:
         """Parameters, scores and settings, fit for JSON."""
@@ -172,11 +173,18 @@ def _deep_water(record: Record) -> float:
 
 
 def _started(record: Record, settings: Settings) -> Simulation:
-    deep = _deep_water(record)
-    return _simulation(record.air, settings, float(record.observed.fillna(deep).iloc[0]), deep)
+    first = float(record.observed.iloc[0])
+    return _simulation(
+        record.air, settings, _unobserved_start(record) if np.isnan(first) else first, _deep_water(record)
+    )
 
 
-def _simulation(air: pd.Series, settings: Settings, first_water: float, deep: float) -> Simulation:
+def _unobserved_start(record: Record) -> float | None:
+    """Th, as in the authors' program. But a lake never seen that cold starts from its own balance."""
+    return _deep_water(record) if record.observed.min() <= DENSEST else None
+
+
+def _simulation(air: pd.Series, settings: Settings, first_water: float | None, deep: float) -> Simulation:
     start = {"first_water": first_water, "deep": deep}
     return Simulation.of(air.to_numpy()[None], air.index, scheme=settings.scheme, ice=settings.ice, **start)
 

@@ -12,6 +12,7 @@ from glst.kernels import air2water as kernel
 from glst.period import YEAR_DAYS
 
 Scheme = Literal["crank-nicolson", "euler", "rk2", "rk4"]  # in the kernel's order
+_WARMEST_START = 40.0  # degC
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Simulation:
     tau: np.ndarray
     scheme: Scheme = "crank-nicolson"
     ice: float = 0.0  # the floor. Set far below 0, the water runs up a heat debt that stands for ice.
-    first_water: float | np.ndarray = kernel.DENSEST
+    first_water: float | np.ndarray | None = None  # by default, the mean that the parameters lead to
     deep: float = kernel.DENSEST
     warm_up: int = YEAR_DAYS
 
@@ -52,11 +53,22 @@ class Simulation:
     def _seasons(self) -> np.ndarray:
         return np.stack([np.cos(2 * np.pi * self.tau), np.sin(2 * np.pi * self.tau)])
 
+    @cached_property
+    def _mean_air(self) -> np.ndarray:
+        return self.air[:YEAR_DAYS].mean(axis=0)
+
+    def _balanced_water(self, a: np.ndarray) -> np.ndarray:
+        """Over a year that repeats, gains equal losses, so the mean water is (a1 + a2 * the mean air) / a3.
+
+        From a fixed start, a slow lake in a warm climate would take years to get there.
+        """
+        return np.clip((a[:, 0] + a[:, 1] * self._mean_air) / a[:, 2], self.ice, _WARMEST_START)
+
     def run(self, parameters: np.ndarray) -> np.ndarray:
         """Water temperature (day, column) after the warm-up, for `parameters` (column, 8)."""
         a = np.array(np.broadcast_to(parameters, (self.air.shape[1], 8)), float, order="C")
         water, scheme = np.empty(self.air.shape), get_args(Scheme).index(self.scheme)
-        water[0] = self.first_water
+        water[0] = self._balanced_water(a) if self.first_water is None else self.first_water
         kernel.integrate(a, self.air, self._seasons, water, float(self.deep), scheme, float(self.ice))
         return water[self.warm_up :]
 

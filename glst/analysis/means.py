@@ -6,6 +6,7 @@ import xarray as xr
 
 from glst.analysis.series import refuse_path
 from glst.mesh.sampling import lake_nodes
+from glst.screening.freezing import freezing_points
 
 
 def lake_means(cube: xr.Dataset) -> xr.Dataset:
@@ -18,6 +19,11 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     means = xr.Dataset({"lst": area_means(cube.lst, cube)}, attrs=cube.attrs)
     means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})
     means.coords["lat"] = area_means(cube.lat, cube).variable  # `crossing_dates` needs the hemisphere
+    means.coords["freezing_point"] = (
+        "lake",
+        freezing_points(cube)[[nodes.start for nodes in lakes.values()]],
+        {"units": "degC"},
+    )
     means.lst.attrs = {
         "long_name": "lake-wide mean surface temperature",
         "units": cube.lst.attrs.get("units", ""),
@@ -28,7 +34,9 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     whole = np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
     margin = cube.lake_mean_margin.transpose(..., "basin").values[..., index] * np.where(whole, 1, np.nan)
     return means.assign(
-        lst_lower=(means.lst - margin).clip(min=xr.where(means.lst < 0, -np.inf, 0)),
+        lst_lower=(means.lst - margin).clip(
+            min=xr.where(means.lst < means.freezing_point - 0.01, -np.inf, means.freezing_point)
+        ),
         lst_upper=means.lst + margin,
     )
 

@@ -13,14 +13,17 @@ import xarray as xr
 from glst.analysis.means import lake_means
 from glst.analysis.tallies import Calendar, Tally, added, tally
 from glst.kernels.comparison import SUMS, paired_means
+from glst.kernels.screening import ICE_BAND
 from glst.mesh.locate import heaviest_nodes, located_weights, point_weights
 from glst.mesh.sampling import interpolate_cells, lake_nodes, node_blocks, observations_on_nodes
 from glst.mesh.weights import select
 from glst.models.forcing import BLOCK_NODES, as_task
 from glst.parcels import shipped
 from glst.period import calendar_day
+from glst.screening.freezing import freezing_points
+from glst.screening.listing import Rejected
+from glst.screening.observations import screen_water
 from glst.sources.cells import is_grid
-from glst.sources.quantities import FROZEN_BELOW
 
 OUTPUTS = ("lst", "lst_lower", "lst_upper")
 ICE_PERCENT = 15
@@ -51,10 +54,19 @@ def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
     return source.isel(time=slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at)
 
 
+class AtNodes(NamedTuple):
+    """Each part is lazy."""
+
+    tallies: dict[str, Any]  # by lake
+    seasonal_means: list[Any]  # by block of nodes
+    rejected: list[Any]  # by block of nodes, which are numbered within the mesh
+    packed: da.Array  # the observations that are kept, as (day, node)
+
+
 def at_nodes(
     cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, calendars: dict[str, Calendar]
-) -> tuple[dict[str, Any], list[Any], da.Array]:
-    """Lazily: each lake's Tally; each block's seasonal means; and the packed observations (day, node)."""
+) -> AtNodes:
+    """Lazily, for a gridded reference, which is screened at the nodes."""
     mesh = cubes.model.drop_dims("time")
     observed = observations_on_nodes(reference, mesh, extend=False).data
     cover = (
@@ -69,13 +81,24 @@ def at_nodes(
     seasons, maps = dask.delayed(season_numbers(reference.indexes["time"])), []
     rows = cubes.rows(cubes.baseline)
     days = {lake: shipped((calendar, rows), "calendar") for lake, calendar in calendars.items()}
+    dates, freezing, kept, rejected = (
+        shipped(reference.indexes["time"], "days"),
+        freezing_points(mesh),
+        [],
+        [],
+    )
     for lake, nodes in node_blocks(mesh, BLOCK_NODES, aligned=True):
+        screened = dask.delayed(_screen_block, nout=2)(
+            _block(packed, nodes), dates, freezing[nodes.start], nodes.start
+        )
+        kept.append(da.from_delayed(screened[0], (len(packed), nodes.stop - nodes.start), np.int16))
+        rejected.append(screened[1])
         models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
         terms = days[lake], seasons, mesh.area.values[nodes]
-        result = dask.delayed(_compare_block, nout=2)(*terms, _block(packed, nodes), *models)
+        result = dask.delayed(_compare_block, nout=2)(*terms, screened[0], *models)
         parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
         maps.append(result[1])
-    return parts, maps, packed
+    return AtNodes(parts, maps, rejected, da.concatenate(kept, axis=1))
 
 
 def season_numbers(days: pd.DatetimeIndex) -> np.ndarray:
@@ -96,12 +119,15 @@ def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Datase
     )
     lakes = lake_nodes(cubes.model)
     whole = area >= _WHOLE_LAKE * np.array([cubes.model.area.values[nodes].sum() for nodes in lakes.values()])
+    freezing = xr.DataArray(
+        freezing_points(cubes.model)[[nodes.start for nodes in lakes.values()]], dims="place"
+    )
     for role, cube, mean in zip(Cubes._fields, cubes, (total.p / area, total.b / area), strict=True):
         series[f"{role}_lst"] = mean
         if "lake_mean_margin" in cube.coords:
             margins = cube.lake_mean_margin.sel(basin=list(lakes)).transpose("time", "basin")
             margin = margins.values[cubes.rows(cube)]
-            series[f"{role}_lst_lower"] = (mean - margin).clip(min=0).where(whole)
+            series[f"{role}_lst_lower"] = (mean - margin).clip(min=freezing).where(whole)
             series[f"{role}_lst_upper"] = (mean + margin).where(whole)
     return series.reset_coords(drop=True).assign_coords(lake=("place", list(tallies)))
 
@@ -120,6 +146,29 @@ def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.
     means = cubes if mesh.sizes["node"] == len(lakes) else Cubes(*map(lake_means, cubes))
     series = _series(reference, observed, cover, means, lambda array: array.transpose("time", ...).data)
     return series.assign_coords(place=list(lakes), lake=("place", list(lakes)))
+
+
+def at_stations_of_means(
+    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, stations: pd.DataFrame
+) -> xr.Dataset:
+    """Lazily, for a cube of one node a lake: each of these stations beside its lake's mean."""
+    series = as_lakes(cubes, reference, ice).isel(place=stations.node.to_numpy())
+    own = reference.sel(station=list(stations.index))
+    series = series.assign(observed=(("time", "place"), own.lst.data))
+    return series.assign_coords(
+        place=list(stations.index), lon=("place", own.lon.values), lat=("place", own.lat.values)
+    )
+
+
+def screen_series(series: xr.Dataset, freezing: np.ndarray) -> tuple[xr.Dataset, Rejected]:
+    """Computed series (time, place) without their faulty observations, given each place's freezing point."""
+    given = series.observed.values.T
+    kept, reasons = np.empty(given.shape, np.float32), np.empty(given.shape, np.uint8)
+    for point in np.unique(freezing):
+        own = freezing == point
+        kept[own], reasons[own], _ = screen_water(given[own], series.indexes["time"], point)
+    screened = series.assign(observed=(("time", "place"), kept.T))
+    return screened, Rejected.among(given, reasons)
 
 
 def points_on_water(places: pd.DataFrame, mesh: xr.Dataset) -> pd.DataFrame:
@@ -167,7 +216,7 @@ def _series(
 ) -> xr.Dataset:
     arrays = {
         "observed": observed,
-        "ice": (observed < FROZEN_BELOW) | (False if cover is None else cover >= ICE_PERCENT),
+        "ice": da.zeros_like(observed, bool) if cover is None else cover >= ICE_PERCENT,
     }
     for role, cube in zip(Cubes._fields, cubes, strict=True):
         rows = cubes.rows(cube)
@@ -191,7 +240,7 @@ def _block(array: da.Array, nodes: slice) -> Any:
 
 def _pack(observed: np.ndarray, cover: np.ndarray | int = 0) -> np.ndarray:
     """The lowest bit marks ice."""
-    frozen = (observed < FROZEN_BELOW) | (cover >= ICE_PERCENT)
+    frozen = cover >= ICE_PERCENT
     return np.fmax(2 * np.rint(observed * np.float32(_STEPS_A_DEGREE)) + frozen, _NO_VALUE).astype(np.int16)
 
 
@@ -199,6 +248,16 @@ def _unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     observed = np.divide(packed >> 1, _STEPS_A_DEGREE, dtype=np.float32, order="C")
     observed[packed == _NO_VALUE] = np.nan
     return observed, np.ascontiguousarray(packed & 1, bool)
+
+
+def _screen_block(
+    packed: np.ndarray, days: pd.DatetimeIndex, freezing_point: float, first_node: int
+) -> tuple[np.ndarray, Rejected]:
+    observed, charted = _unpack(packed)
+    water, reasons, _ = screen_water(observed.T, days, freezing_point, on_mesh=True)
+    rejected = Rejected.among(observed.T, reasons)
+    frozen = charted | (freezing_point + ICE_BAND > water.T)
+    return _pack(water.T, 100 * frozen), rejected._replace(places=rejected.places + first_node)
 
 
 def _compare_block(

@@ -1,12 +1,23 @@
 """Scores from sums over pairs, with confidence intervals from resampling whole years."""
 
 import numpy as np
+from scipy import stats
 
 from glst.kernels.comparison import BIN_WIDTH, SUMS
 
 LEAST_YEARS = 3  # for an interval
 _RESAMPLES = 1000
-_WITH_INTERVAL = ("rmse", "bias", "mae", "mse", "correlation", "anomaly_correlation", "r2", "nse", "skill")
+_WITH_INTERVAL = {  # and the range of each
+    "rmse": (0, np.inf),
+    "bias": (-np.inf, np.inf),
+    "mae": (0, np.inf),
+    "mse": (0, np.inf),
+    "correlation": (-1, 1),
+    "anomaly_correlation": (-1, 1),
+    "r2": (0, 1),
+    "nse": (-np.inf, 1),
+    "skill": (-np.inf, 1),
+}
 
 
 def scores_of(yearly_sums: np.ndarray, histogram: np.ndarray, resample: bool = True) -> dict[str, float]:
@@ -20,7 +31,14 @@ def scores_of(yearly_sums: np.ndarray, histogram: np.ndarray, resample: bool = T
         )
         resampled = _scores(draws @ years)
         ends = np.quantile([resampled[name] for name in _WITH_INTERVAL], [0.025, 0.975], axis=1)
-        for name, (low, high) in zip(_WITH_INTERVAL, ends.T, strict=True):
+        # Resampling few years understates their spread, and takes it for known. Student's t mends both.
+        widening = (
+            np.sqrt(len(years) / (len(years) - 1))
+            * stats.t.isf(0.025, len(years) - 1)
+            / stats.norm.isf(0.025)
+        )
+        for name, own in zip(_WITH_INTERVAL, ends.T, strict=True):
+            low, high = np.clip(row[name] + widening * (own - row[name]), *_WITH_INTERVAL[name])
             row |= {f"{name}_low": low, f"{name}_high": high}
     return row
 
@@ -29,7 +47,7 @@ def columns() -> list[str]:
     """Of a row of scores, the most used first."""
     first = ["rmse", "bias", "mae", "n", "in_90", "interval_score", "years", "median_absolute_error"]
     ends = [f"{name}_{end}" for name in _WITH_INTERVAL for end in ("low", "high")]
-    return list(dict.fromkeys([*first, *_WITH_INTERVAL, *ends]))
+    return list(dict.fromkeys([*first, *_WITH_INTERVAL, *ends, "left_out"]))
 
 
 def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:

@@ -3,10 +3,11 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -19,10 +20,14 @@ from glst.analysis.tallies import PERIODS, Calendar, score_rows, tally
 from glst.archives import fetch
 from glst.cluster import compute
 from glst.errors import GlstError
+from glst.kernels.screening import ICE_BAND
 from glst.mesh.sampling import lake_nodes
+from glst.mesh.weights import lakes_of_stations
 from glst.parcels import chunked
 from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.progress import gather
+from glst.screening.freezing import freezing_points
+from glst.screening.listing import Rejected, combined, describe_rejected, node_names
 from glst.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.sources import open_ice, open_target
 from glst.sources.buoys import POSITIONS
@@ -30,6 +35,7 @@ from glst.sources.cells import is_grid
 
 log = logging.getLogger(__name__)
 BASELINE = "climatology"
+_A_POINT = " (a point, not the lake's mean)"
 _LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
 
 
@@ -38,6 +44,7 @@ class Validation:
     table: pd.DataFrame  # a row for each combination of the label columns
     series: dict[tuple[str, str], xr.Dataset]  # by reference and level, the values compared: (time, place)
     seasons: dict[str, xr.Dataset]  # by gridded reference, means over shared days: (year, season, node)
+    screened: pd.DataFrame = field(default_factory=combined)  # what screening left out of the references
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -66,6 +73,7 @@ def validate(
     `test` names the days to report as the test period; the cube knows its training and validation years.
     `baseline` is the cube of a `climatology` model; by default, the cube's own mean seasonal cycle serves.
     `ice` is a source of ice cover. Without one, only water observed at freezing counts as ice.
+    Each reference is screened by its own values alone, so every model is scored on the same ones.
     """
     refuse_path(cube)
     if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
@@ -87,6 +95,7 @@ def validate(
     rows: list[dict[str, Any]] = []
     series: dict[tuple[str, str], xr.Dataset] = {}
     seasons: dict[str, xr.Dataset] = {}
+    screened = combined()
     for name, reference in opened.items():
         days = reference.indexes["time"].intersection(cube.indexes["time"])
         found = (
@@ -97,10 +106,21 @@ def validate(
         if found is None or not found.rows:
             log.warning("%s shares no day and lake with the cube, so it is not scored.", name)
             continue
+        if len(found.rejected):
+            screened = combined([screened, found.rejected.assign(source=name)])
+        if "face_nodes" not in cube.variables and "point" in found.series:
+            log.warning(
+                "%s is one point of a large lake, so its scores are not errors of the lake's mean.", name
+            )
+            name += _A_POINT
         rows += [{"reference": name, **row} for row in found.rows]
         series |= {(name, level): each for level, each in found.series.items()}
         seasons |= {} if found.seasons is None else {name: found.seasons}
-    return Validation(pd.DataFrame(rows, columns=[*_LABELS, *statistics.columns()]), series, seasons)
+    if len(screened):
+        log.warning("Screening left out of the scores %s.", describe_rejected(screened))
+    return Validation(
+        pd.DataFrame(rows, columns=[*_LABELS, *statistics.columns()]), series, seasons, screened
+    )
 
 
 def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
@@ -117,6 +137,7 @@ class _Comparison:
     rows: list[dict[str, Any]]
     series: dict[str, xr.Dataset]
     seasons: xr.Dataset | None
+    rejected: pd.DataFrame
 
 
 def _compare(
@@ -124,35 +145,87 @@ def _compare(
 ) -> _Comparison:
     cube, days = cubes.model, reference.indexes["time"]
     calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
-    tallies: dict[str, Any] = {}
-    maps: list[Any] = []
-    lazy = {}
-    if cube.sizes["node"] == len(calendars) or not (is_grid(reference) or "station" in reference.dims):
-        lazy["lake_mean"] = pairing.as_lakes(cubes, reference, ice)
-    elif is_grid(reference):
-        tallies, maps, packed = pairing.at_nodes(cubes, reference, ice, calendars)
-        lazy |= {"point": pairing.at_points(cubes, reference, ice, stations, packed)} if len(stations) else {}
-    elif len(stations):
-        lazy["point"] = pairing.at_points(cubes, reference, ice, stations, None)
+    at_nodes, lazy = _paired(cubes, reference, ice, stations, calendars)
     fetch(reference, ice and ice.sel(time=slice(days[0], days[-1])))
-    [(tallies, maps, series)] = gather(compute([_together(tallies, maps, lazy)]), "Validating")
+    [((tallies, maps, of_blocks), series)] = gather(compute([_together(at_nodes, lazy)]), "Validating")
+    freezing = pd.Series(freezing_points(cube), cube.lake.values).groupby(level=0).first()
+    if tallies:
+        rejected, places, lakes = (
+            Rejected(*map(np.concatenate, zip(*of_blocks, strict=True))),
+            node_names(cube),
+            cube.lake.values,
+        )
+        series = {"lake_mean": pairing.means_over_shared_area(tallies, cubes)} | series
+    elif series:
+        [(level, paired)] = series.items()
+        places, lakes = paired.place.values.tolist(), paired.lake.values
+        paired, rejected = pairing.screen_series(paired, freezing[lakes].to_numpy())
+        if "large" in stations:
+            level, paired = _of_lake_means(paired, stations)
+        floor = xr.DataArray(freezing[paired.lake.values].to_numpy(), dims="place")
+        series = {level: paired.assign(ice=paired.ice | (paired.observed < floor + ICE_BAND))}
+    else:
+        return _Comparison([], {}, None, combined())
     models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
     rows = [
         {"level": "node", "lake": lake, "place": lake, **row}
         for lake, total in tallies.items()
         for row in score_rows(total, calendars[lake], models)
     ]
-    series = ({"lake_mean": pairing.means_over_shared_area(tallies, cubes)} if tallies else {}) | series
+    periods = {lake: np.take(PERIODS, each.periods[each.groups]) for lake, each in calendars.items()}
     for level, paired in series.items():
         rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
-        labels = [
-            np.take(PERIODS, calendars[lake].periods[calendars[lake].groups]) for lake in paired.lake.values
-        ]
-        paired.coords["period"] = ("place", "time"), labels
-    return _Comparison(rows, series, _seasonal_means(maps, days) if maps else None)
+        paired.coords["period"] = ("place", "time"), [periods[lake] for lake in paired.lake.values]
+    listed = rejected.listed("", places, days)
+    by_station = "point" in series and not tallies
+    owners = pd.Series(rejected.days).groupby(
+        np.asarray(places if by_station else lakes, object)[rejected.places]
+    )
+    days_left_out = {owner: own.to_numpy() for owner, own in owners}
+    for row in rows:
+        own = days_left_out.get(row["place" if by_station else "lake"], [])
+        row["left_out"] = np.count_nonzero(periods[row["lake"]][own] == row["period"])
+    return _Comparison(rows, series, _seasonal_means(maps, days) if maps else None, listed)
 
 
-def _together(tallies: dict[str, Any], maps: list[Any], series: dict[str, xr.Dataset]) -> Any:
+def _paired(
+    cubes: Cubes,
+    reference: xr.Dataset,
+    ice: xr.Dataset | None,
+    stations: pd.DataFrame,
+    calendars: dict[str, Calendar],
+) -> tuple[tuple[Any, ...], dict[str, xr.Dataset]]:
+    """Lazily: the tallies, seasonal means and rejected values at nodes; and the other levels' series."""
+    no_nodes: tuple[Any, ...] = {}, [], []
+    is_means = cubes.model.sizes["node"] == len(calendars)
+    if "station" in reference.dims:
+        if not len(stations):
+            return no_nodes, {}
+        if is_means:
+            return no_nodes, {"point": pairing.at_stations_of_means(cubes, reference, ice, stations)}
+        return no_nodes, {"point": pairing.at_points(cubes, reference, ice, stations, None)}
+    if is_means or not is_grid(reference):
+        return no_nodes, {"lake_mean": pairing.as_lakes(cubes, reference, ice)}
+    nodes = pairing.at_nodes(cubes, reference, ice, calendars)
+    points = (
+        {"point": pairing.at_points(cubes, reference, ice, stations, nodes.packed)} if len(stations) else {}
+    )
+    return (nodes.tallies, nodes.seasonal_means, nodes.rejected), points
+
+
+def _of_lake_means(paired: xr.Dataset, stations: pd.DataFrame) -> tuple[str, xr.Dataset]:
+    """Stations stand for the mean of a small lake. In a large one they stay points, with no interval."""
+    if stations.large.any():
+        return "point", paired.drop_vars(
+            [name for name in map(str, paired) if name.endswith(("_lower", "_upper"))]
+        )
+    lakes, first = np.unique(paired.lake.values, return_index=True)
+    observed = paired.observed.groupby("lake").mean().transpose("time", "lake")
+    means = paired.isel(place=first).drop_vars(["lon", "lat"]).assign_coords(place=lakes)
+    return "lake_mean", means.assign(observed=(("time", "place"), observed.values))
+
+
+def _together(at_nodes: Any, series: dict[str, xr.Dataset]) -> Any:
     """One graph, left unoptimised so that all its parts share one reading of the reference."""
     arrays = {
         level: {
@@ -162,17 +235,15 @@ def _together(tallies: dict[str, Any], maps: list[Any], series: dict[str, xr.Dat
         for level, each in series.items()
     }
     frames = {level: each.drop_vars(list(each)) for level, each in series.items()}
-    return dask.delayed(_assembled)(tallies, maps, arrays, dask.delayed(frames, traverse=False))
+    return dask.delayed(_assembled)(at_nodes, arrays, dask.delayed(frames, traverse=False))
 
 
-def _assembled(
-    tallies: Any, maps: Any, arrays: dict[str, Any], frames: dict[str, xr.Dataset]
-) -> tuple[Any, ...]:
+def _assembled(at_nodes: Any, arrays: dict[str, Any], frames: dict[str, xr.Dataset]) -> tuple[Any, ...]:
     series = {
         level: frames[level].assign({name: (("time", "place"), array) for name, array in each.items()})
         for level, each in arrays.items()
     }
-    return tallies, maps, series
+    return at_nodes, series
 
 
 def _series_rows(
@@ -202,7 +273,11 @@ def _seasonal_means(blocks: list[np.ndarray], days: pd.DatetimeIndex) -> xr.Data
 def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> dict[str, pd.DataFrame]:
     """Each reference's points in the lakes. A grid takes the others' stations, or else the NDBC buoys."""
     if "face_nodes" not in cube.variables:
-        return dict.fromkeys(references, pd.DataFrame())
+        means = cube.sizes["node"] == len(lake_nodes(cube))
+        return {
+            name: lakes_of_stations(each, cube) if means and "station" in each.dims else pd.DataFrame()
+            for name, each in references.items()
+        }
     own = {name: _afloat(each, cube) for name, each in references.items() if "station" in each.dims}
     buoys = pd.DataFrame.from_dict(POSITIONS, "index", columns=["lat", "lon"])
     every = pd.concat(own.values()) if own else pairing.points_on_water(buoys, cube)
@@ -240,10 +315,11 @@ def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
         )
     series = on_days(cube, days[trained]).lst.data.rechunk((-1, "auto"))
     cycles = series.map_blocks(_cycle, days[trained], chunks=(YEAR_DAYS, series.chunks[1]), dtype=np.float32)
+    cycles = da.maximum(cycles, freezing_points(cube).astype(np.float32))
     year = cube.drop_dims("time").assign_coords(time=COMMON_YEAR.days).assign_attrs({CYCLIC: True})
     return year.assign(lst=(("time", "node"), cycles))
 
 
 def _cycle(lst: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     mean = fit_lake_cycle(pd.DataFrame(lst).mean(axis=1).to_numpy(), days)
-    return np.maximum(whole_year(fit_node_cycles(lst.T, days, mean)).T, 0)
+    return whole_year(fit_node_cycles(lst.T, days, mean)).T

@@ -11,10 +11,12 @@ from glst.analysis.steps import find_steps
 from glst.mesh.sampling import lake_nodes
 from glst.models.adjustment import Adjustment
 from glst.models.familiarity import unfamiliar
-from glst.models.forcing import NodeForcing, describe_filled
+from glst.models.forcing import NodeForcing
+from glst.models.gaps import describe_filled
 from glst.models.intervals import margins
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
+from glst.screening.listing import describe_rejected
 from glst.sources.canonical import synthetic_label
 from glst.version import __version__
 
@@ -34,7 +36,7 @@ def describe(
     unknown = _unknown_days(model, period.days)
     flags, strange = _unfamiliar_forcing(model, prepared, period)
     means = {lake: table.loc[period.days] for lake, table in prepared.lake_means.items()}
-    steps = find_steps(means, forcing.attrs.get("source", "")) if model.method.reads_weather else {}
+    steps = find_steps(means, forcing.attrs.get("product", "")) if model.method.reads_weather else {}
     cube = cube.assign_coords(
         forcing_step=(
             "time",
@@ -64,6 +66,8 @@ def describe(
         **synthetic_label(forcing),
         "forcing": forcing.attrs.get("source", ""),
         "forcing_adjustment": adjustment.statement,
+        "forcing_adjusted_by": adjustment.change,
+        "forcing_screened": describe_rejected(prepared.rejected),
         "forcing_variables": " ".join(model.variables),
         "forcing_gaps_filled": describe_filled(filled, most=len(filled)),
         "forcing_outside_training": "\n".join(strange),
@@ -74,14 +78,17 @@ def describe(
     if adjustment.rescalings:
         notes.append(
             f"The forcing differs from training's, so it is adjusted: {adjustment.statement}. "
+            f"That changes {adjustment.change}. "
             "If it differs on purpose, state `same_product`."
         )
     if steps:
         notes.append(f"The forcing has steps, which may pass for trends ({cube.attrs['forcing_steps']}).")
     if unknown:
         notes.append(f"Training observed no such season, so these days are left missing: {unknown}.")
+    if len(prepared.rejected):
+        notes.append(f"Screening rejected {cube.attrs['forcing_screened']}.")
     if filled.any(axis=None):
-        notes.append(f"Filled short gaps in the forcing ({describe_filled(filled)}).")
+        notes.append(f"Filled gaps in the forcing ({describe_filled(filled)}).")
     if strange:
         shown = [*strange[:_MOST_SHOWN], "and more, in the cube's attribute `forcing_outside_training`"][
             : len(strange)
@@ -93,7 +100,14 @@ def describe(
 
 def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
     areas = [model.mesh.area.values[nodes].sum() for nodes in lake_nodes(model.mesh).values()]
+    freezing = np.concatenate(
+        [
+            np.full(nodes.stop - nodes.start, model.freezing_point(lake))
+            for lake, nodes in lake_nodes(model.mesh).items()
+        ]
+    )
     coordinates: dict[str, tuple] = {
+        "freezing_point": ("node", freezing, {"long_name": "freezing point of the water", "units": "degC"}),
         "basin": ("basin", np.array(list(model.lakes), object), {"long_name": "name of the lake"}),
         "basin_area": (
             "basin",

@@ -13,6 +13,7 @@ from glst.fingerprint import fingerprint
 from glst.models.forcing import TILE_BYTES, Patch
 from glst.models.intervals import margins
 from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile
+from glst.models.model import freezing_point
 from glst.period import Period, calendar_day
 from glst.version import __version__
 
@@ -86,7 +87,9 @@ class Inference:
             slice(first - window.start, self._index(len(self.period.days)) - window.start),
         )
         predict, parameters = block.model.predictor(self.engine), block.model.parameters
-        # The floor is 0 C; on days outside the trained season it is NaN, which `maximum` passes on.
+        freezing = np.float32(freezing_point(parameters))
+        # Models work above the freezing point, so their floor is 0. On days outside the trained season
+        # it is NaN, which `maximum` passes on.
         floor = np.where(parameters.known_days.values[calendar_day(days[wanted])], 0, np.nan).astype(
             np.float32
         )
@@ -101,6 +104,8 @@ class Inference:
                 margin = margins(parameters, parameters.margin.values[nodes], days[wanted])
                 np.maximum(mine[0] - margin, 0, out=mine[1])
                 np.add(mine[0], margin, out=mine[2])
+            if freezing:
+                mine += freezing
         state |= joined_states(ends)
         return result
 
@@ -116,7 +121,8 @@ class Inference:
             self.engine,
             block.model.fingerprint,
         )
-        return fingerprint(start, block.nodes, patch.weights, rescaling, patch.cells[:, :stop], regional)
+        forcing = patch.weights, patch.normals, rescaling, patch.cells[:, :stop], regional
+        return fingerprint(start, block.nodes, forcing)
 
     def _index(self, day: int) -> int:
         return (self.period.first - self.read.first).days + day

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from functools import partial
 from typing import Any, NamedTuple, get_args
 
 import dask.array as da
@@ -14,8 +15,9 @@ from glst.cube.inference import Inference, LakeModel
 from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
-from glst.models.adjustment import adjustment_for
+from glst.models.adjustment import adjustment_for, describe_change
 from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean
+from glst.models.gaps import SHORT_GAP, check_longest_gap
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
 from glst.parcels import shipped
@@ -57,15 +59,35 @@ def reconstruct(
     same_product: bool | None = None,
     engine: Engine | None = None,
     chunk_nodes: int = BLOCK_NODES,
+    longest_gap: int = SHORT_GAP,
 ) -> xr.Dataset:
     """The lazy cube `lst(time, node)` for `period`, by default all of the forcing.
 
-    The forcing is read and checked now; the temperatures are computed when they are asked for.
-    Forcing that is not the `same_product` as training's is adjusted to it; by default its values tell.
-    Without an `engine`, workers with a `GPU` resource use "keras" and the others "numba".
+    The forcing is read and screened now. The temperatures are computed when they are asked for.
+
+    Parameters
+    ----------
+    model : Model
+    forcing
+        The weather: an xarray object, a path, a glob or a catalog entry.
+    period : str or int, optional
+        Such as "1979/2020".
+    same_product : bool, optional
+        True uses the forcing as it is, and False adjusts it to training's. By default its values tell.
+    engine : {"numba", "keras"}, optional
+        By default, workers with a `GPU` resource use "keras" and the others "numba".
+    chunk_nodes : int
+        The nodes in a chunk.
+    longest_gap : int
+        The most days in a row of missing forcing that may be filled.
+
+    Returns
+    -------
+    xarray.Dataset
+        `lst` in degC, with the bounds of its 90% interval if the model has them.
     """
     opened = open_forcing(forcing, around=model.mesh, needed=model.variables)
-    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes, same_product)
+    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes, same_product, longest_gap)
     for note in notes:
         log.warning("%s", note)
     return cube
@@ -78,6 +100,7 @@ def reconstruct_quietly(
     engine: Engine | None = None,
     chunk_nodes: int = BLOCK_NODES,
     same_product: bool | None = None,
+    longest_gap: int = SHORT_GAP,
 ) -> tuple[xr.Dataset, list[str]]:
     """The cube from canonical forcing, and what its user should be told."""
     if engine not in (None, *get_args(Engine)):
@@ -88,10 +111,14 @@ def reconstruct_quietly(
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
     needed = model.method.days_needed(forcing, span)
     terms = forcing, model.mesh, needed, model.method.history, chunk_nodes
-    prepared = prepare_forcing(*terms)
-    adjustment = adjustment_for(model, forcing, prepared, same_product)
+    prepare = partial(
+        prepare_forcing, *terms, longest_gap=check_longest_gap(longest_gap), training=model.period
+    )
+    prepared = prepare()
+    adjustment = adjustment_for(model, forcing, prepared, same_product, longest_gap)
     if adjustment.rescalings:
-        prepared = prepare_forcing(*terms, rescalings=adjustment.rescalings)
+        unadjusted, prepared = prepared, prepare(rescalings=adjustment.rescalings)
+        adjustment = adjustment._replace(change=describe_change(unadjusted, prepared, model.variables))
     arrays, recipe = _map_blocks(model, prepared, span, needed, engine, chunk_nodes)
     cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)
     cube.encoding["recipe"] = recipe
@@ -156,7 +183,7 @@ def _map_blocks(
     regions = [Region(blocks[index], fingerprint(common, parts[index])) for index in blocks]
     whole = da.concatenate([_apply(inference, *block) for region in regions for block in region.blocks])
     whole = whole.rechunk({0: chunk_nodes}, method="tasks")
-    arrays = {
+    arrays: dict[str, xr.Variable] = {
         name: xr.Variable(("time", "node"), whole[:, index].T, _attributes(name))
         for index, name in enumerate(outputs)
     }

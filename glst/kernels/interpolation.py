@@ -1,4 +1,4 @@
-"""The one interpolation kernel, and the filling of short gaps in its results."""
+"""The one interpolation kernel, and the filling of gaps in its results."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from scipy import sparse
 
 _STRIP = 2048  # columns summed at once, so that the running sums stay in cache
 _TURNED = 64  # rows transposed at once, for the same reason
+_WEATHER_DAYS = 4  # over which one day's anomaly is forgotten
 
 
 class Weights(NamedTuple):
@@ -119,3 +120,45 @@ def fill_gaps(series: np.ndarray) -> np.ndarray:
                         longest[day, variable] = max(longest[day, variable], stop - start)
                 start = stop + 1
     return longest
+
+
+@njit(nogil=True, cache=True)
+def fill_long_gaps(
+    series: np.ndarray, normal: np.ndarray, calendar: np.ndarray, limits: np.ndarray, short: int
+) -> None:
+    """Fill the gaps of more than `short` days in `series` (node, day, variable), in place.
+
+    Each takes the `normal` (node, variable, calendar day) plus an anomaly. That runs from the mean of as many
+    days before the gap to the mean of as many after. One day's weather at its edge fades within days.
+    """
+    nodes, days, variables = series.shape
+    for node in range(nodes):
+        for variable in range(variables):
+            usual = normal[node, variable][calendar]
+            anomaly, start = series[node, :, variable] - usual, 0
+            for stop in range(days + 1):
+                if stop < days and np.isnan(anomaly[stop]):
+                    continue
+                length = stop - start
+                if short < length < days:
+                    before, after = (
+                        anomaly[max(0, start - length) : start][::-1],
+                        anomaly[stop : stop + length],
+                    )
+                    before, after = before if start else after, after if stop < days else before
+                    first, last = np.nanmean(before), np.nanmean(after)
+                    for step in range(1, length + 1):
+                        share, day = step / (length + 1), start + step - 1
+                        from_before = first + (before[0] - first) * np.exp(-step / _WEATHER_DAYS) * (
+                            start > 0
+                        )
+                        fading = np.exp((step - length - 1) / _WEATHER_DAYS) * (stop < days)
+                        value = (
+                            usual[day]
+                            + (1 - share) * from_before
+                            + share * (last + (after[0] - last) * fading)
+                        )
+                        series[node, day, variable] = min(
+                            max(value, limits[0, variable]), limits[1, variable]
+                        )
+                start = stop + 1

@@ -1,6 +1,7 @@
 """Sparse weights from the cells of a canonical source to the nodes of a mesh."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -8,12 +9,14 @@ from scipy.spatial import KDTree
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, sparse_shares, weights_of
 from glst.sources.cells import DEGREE_KM, bilinear, centres, diagonal_km, is_grid, on_sphere, positions
+from glst.sources.lakes import find_lakes
 
 STATION_REACH_KM = 400.0
 _STATIONS = 16  # that a node reads; as many again stand in on days when none of them reports
 _MOST_SMOOTHING_KM = 50.0
 _LEAST_REACH_KM = 5.0  # outlines and satellite land masks disagree by up to about this
 _MOST_SPARES = 32
+LARGE_LAKE_KM2 = 1000  # in a larger lake, one place can differ from the mean by degrees
 _LAKE_MEAN_SHARE = 0.5  # a mean over less of the lake than this is not the lake's mean
 
 
@@ -51,6 +54,23 @@ def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool, e
     if "station" in source.dims and _is_placed(source, mesh):
         return weights_of(_within_lakes(source, mesh))
     return node_weights(source, mesh, sees_land, extend)
+
+
+def lakes_of_stations(source: xr.Dataset, mesh: xr.Dataset) -> pd.DataFrame:
+    """On a mesh of lake means: each station in a lake, that lake's `node`, and whether it is `large`."""
+    weights = observation_weights(source, mesh, False, False)
+    nodes = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
+    columns = {
+        "node": nodes,
+        "lake": mesh.lake.values[nodes],
+        "large": mesh.area.values[nodes] > LARGE_LAKE_KM2,
+    }
+    return pd.DataFrame(columns, source.station.values[weights.cells])
+
+
+def weights_between_stations(source: xr.Dataset, smoothing_km: float | None = None) -> Weights:
+    """From the stations to their own positions. Within `smoothing_km` they count about equally."""
+    return weights_of(*_from_stations(source, source.lon.values, source.lat.values, smoothing_km))
 
 
 def _is_placed(source: xr.Dataset, mesh: xr.Dataset) -> bool:
@@ -111,7 +131,7 @@ def neighbour_weights(nodes: xr.Dataset, sources: np.ndarray) -> Weights:
 def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
     lakes = mesh.lake.values
     if "lake" in source.dims:
-        cells = source.indexes["lake"].get_indexer(lakes)
+        cells = find_lakes(lakes, source.lake.values)
     elif len(set(lakes)) == 1:
         cells = np.zeros(len(lakes), int)
     else:
@@ -124,11 +144,13 @@ def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
     )
 
 
-def _from_stations(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> tuple[sparse.csr_array, ...]:
+def _from_stations(
+    source: xr.Dataset, lon: np.ndarray, lat: np.ndarray, smoothing_km: float | None = None
+) -> tuple[sparse.csr_array, ...]:
     """Shares that fall with the fourth power of distance, but smoothly within the stations' own spacing."""
     places = on_sphere(source.lon.values, source.lat.values)
     tree, count = KDTree(places), len(places)
-    smoothing = np.clip(np.median(tree.query(places, [2])[0]), 1, _MOST_SMOOTHING_KM)
+    smoothing = smoothing_km or np.clip(np.median(tree.query(places, [2])[0]), 1, _MOST_SMOOTHING_KM)
     distance, nearest = tree.query(
         on_sphere(lon, lat), range(1, 1 + min(count, 2 * _STATIONS)), distance_upper_bound=STATION_REACH_KM
     )

@@ -4,6 +4,7 @@ At anchor nodes, each variable is given training's mean and spread in each calen
 that both cover. A model keeps its training forcing's moments at the anchors, and each lake's daily mean.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import dask
@@ -18,29 +19,33 @@ from glst.mesh.sampling import lake_nodes
 from glst.mesh.weights import neighbour_weights
 from glst.models.data import LakeData, Sample
 from glst.models.forcing import (
-    LongGapError,
     NodeForcing,
     Patch,
     Rescaling,
     anchor_nodes,
     as_task,
+    limits_of,
     prepare_forcing,
 )
+from glst.models.gaps import LongGapError
 from glst.models.model import Model
 from glst.parcels import shipped
 from glst.period import Period, runs
 from glst.progress import gather
-from glst.sources.quantities import physical_limits
 
 LEAST_OVERLAP_DAYS = 730
 _LEAST_COMPARED_DAYS = 20
 _SAME_WITHIN = 0.003  # of a variable's spread: room for packing, but not for a bias
+_LEAST_FREE_RUNNING_DAYS = 3652
+# Correlations of day-to-day changes with the training forcing's. Two real products lie between these.
+_UNRELATED, _COPIED = 0.3, 0.999
 _CURE = "state `same_product: true` (in Python, `same_product=True`)"
 
 
 class Adjustment(NamedTuple):
     statement: str  # for the cube to record
     rescalings: dict[str, Rescaling]  # by lake; none if the forcing is used as it is
+    change: str = ""  # what they do to the forcing, in words
 
 
 def remember_forcing(lake: LakeData) -> xr.Dataset:
@@ -62,7 +67,7 @@ def overlap_with_training(training: Period, forcing: xr.Dataset) -> Period | Non
 
 
 def adjustment_for(
-    model: Model, forcing: xr.Dataset, prepared: NodeForcing, same_product: bool | None
+    model: Model, forcing: xr.Dataset, prepared: NodeForcing, same_product: bool | None, longest_gap: int
 ) -> Adjustment:
     """Unless the user says which, the values on training days decide; without any, the source's name."""
     if same_product or not model.method.reads_weather:
@@ -75,7 +80,7 @@ def adjustment_for(
     overlap = overlap_with_training(model.period, forcing)
     # An archive's name is taken at its word: its training years would have to be downloaded.
     if overlap and not (same_product is None and (agrees or (same_name and is_remote(forcing)))):
-        prepared = _longest_whole_run(forcing, model.mesh, overlap)
+        prepared = _longest_whole_run(forcing, model.mesh, overlap, longest_gap)
         overlap, agrees = Period.spanning(prepared.days), _agrees(model, prepared)
     if same_product is None and same_name and agrees is None:
         return Adjustment("none: the same source as in training", {})
@@ -87,25 +92,40 @@ def adjustment_for(
             f"If you changed them on purpose, {_CURE}. "
             "If it is another product, state false, and it is adjusted."
         )
+    if same_product is None and overlap and _weather_likeness(model, prepared).min() > _COPIED:
+        raise GlstError(
+            f"{source} has the training forcing's own weather, day by day, but shifted or scaled. "
+            f"If that is a scenario, {_CURE}: an adjustment would take it out again. "
+            "If it is a bias to be taken out, state false."
+        )
     if overlap is None or len(overlap.days) < LEAST_OVERLAP_DAYS:
         raise GlstError(
             f"{source} is not known to be the product that the model was trained on, and its biases "
             f"would pass for lake change. To have it adjusted, include two years or more of "
             f"{model.period}. If it is the same product, {_CURE}."
         )
+    if len(overlap.days) < _LEAST_FREE_RUNNING_DAYS and _weather_likeness(model, prepared).max() < _UNRELATED:
+        raise GlstError(
+            f"{source} does not follow the real weather of {overlap}, as a climate model's does not. Chance "
+            "would then pass for bias in so few years. Share ten years or more with the training period, "
+            f"better twenty; or correct its biases yourself, and {_CURE}."
+        )
     statement = f"monthly mean and spread matched to the training forcing over {overlap}"
     return Adjustment(statement, _rescalings(model, prepared))
 
 
-def _longest_whole_run(forcing: xr.Dataset, mesh: xr.Dataset, period: Period) -> NodeForcing:
+def _longest_whole_run(
+    forcing: xr.Dataset, mesh: xr.Dataset, period: Period, longest_gap: int
+) -> NodeForcing:
+    prepare = partial(prepare_forcing, forcing, mesh, for_training=True, longest_gap=longest_gap)
     try:
-        return prepare_forcing(forcing, mesh, period, for_training=True)
+        return prepare(period)
     except LongGapError as error:
         spans = runs(~error.in_gap.loc[period.days].to_numpy())
         if not spans:
             raise
     first, last = max(spans, key=lambda span: span[1] - span[0])
-    return prepare_forcing(forcing, mesh, Period.spanning(period.days[first : last + 1]), for_training=True)
+    return prepare(Period.spanning(period.days[first : last + 1]))
 
 
 def _training_series(model: Model, lake: str) -> pd.DataFrame:
@@ -124,6 +144,39 @@ def _agrees(model: Model, prepared: NodeForcing) -> bool | None:
         if (np.quantile(difference, 0.9, axis=0) > allowed).any():
             return False
     return True
+
+
+def _weather_likeness(model: Model, prepared: NodeForcing) -> np.ndarray:
+    """For each variable that varies, how its changes from day to day correlate with the training forcing's.
+
+    It is the median over lakes and months, since a scenario may differ by month.
+    """
+    shared = prepared.days[model.period.holds(prepared.days)]
+    correlations = []
+    for lake, means in prepared.lake_means.items():
+        given, known = (
+            pd.DataFrame(each.loc[shared].to_numpy(float)).diff()[shared.day > 1]
+            for each in (means, _training_series(model, lake))
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            correlations += [own.corrwith(known) for _, own in given.groupby(shared.month[shared.day > 1])]
+    likeness = pd.DataFrame(correlations).median().dropna().to_numpy()
+    return likeness if len(likeness) else np.ones(1)
+
+
+def describe_change(unadjusted: NodeForcing, adjusted: NodeForcing, units: dict[str, str]) -> str:
+    """How far the adjustment moves each variable's mean, and the range of that over lakes and months."""
+    change = pd.concat(
+        {lake: means - unadjusted.lake_means[lake] for lake, means in adjusted.lake_means.items()}
+    )
+    monthly = change.groupby(
+        [change.index.get_level_values(0), np.tile(adjusted.days.month, len(adjusted.lake_means))]
+    ).mean()
+    return "; ".join(
+        f"{name} by {change[name].mean():+z.2f} {unit} "
+        f"({monthly[name].min():+z.2f} to {monthly[name].max():+z.2f}, by lake and month)"
+        for name, unit in units.items()
+    )
 
 
 def _moments(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
@@ -153,7 +206,7 @@ def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
         patch = shipped(block.patch, "weights")
         tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
     parts = gather(compute(tasks), "Comparing the forcing with training's")
-    limits = np.array([physical_limits(name, units) for name, units in model.variables.items()], np.float32).T
+    limits = limits_of(model.variables)
     rescalings = {}
     for lake, nodes in where.items():
         own = [part for part, block in zip(parts, overlap.blocks, strict=True) if block.lake == lake]

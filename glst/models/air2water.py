@@ -12,11 +12,10 @@ from glst.air2water.calibration import Objective, Problem, Version, calibrate, p
 from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
-from glst.models.data import LakeData, Sample, Shard
+from glst.models.data import AIR, LakeData, Sample, Shard
 from glst.models.method import Advance, Engine, LakeMethod, Predictor, State, Tile
 from glst.period import DAY, YEAR_DAYS, Period
 
-AIR = "air_temperature"
 _COLUMNS = 64
 _ROUNDS = 15
 _HOTTEST = 50
@@ -115,9 +114,7 @@ class NodeFitter:
     def _problem(self, air: np.ndarray, observed: np.ndarray) -> Problem:
         simulation = Simulation.of(air, self.days, scheme=self.settings.scheme, ice=self.ice)
         coldest = 0 if self.ice < 0 else -np.inf
-        return Problem(
-            simulation, np.maximum(observed, 0).T, self.settings.version, self.settings.objective, coldest
-        )
+        return Problem(simulation, observed.T, self.settings.version, self.settings.objective, coldest)
 
 
 def _fit_shard(shard: Shard, fitter: NodeFitter, column: int) -> xr.Dataset:

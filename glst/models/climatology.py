@@ -27,6 +27,7 @@ class Climatology(LakeMethod):
                 "validation_years": ("validation_year", np.array(lake.hidden_years, int)),
             }
         )
+        lake = lake.with_whole_seasons()
         [folds] = intervals.year_folds([lake])
         folds = [years for years in folds if years]
         if not intervals.can_calibrate(lake, folds):

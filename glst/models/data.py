@@ -1,42 +1,39 @@
 """Training data, held on the cluster in shards of nodes. A model sees it a sample at a time."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 from distributed import Future
-from scipy.ndimage import maximum_filter1d
+from scipy import sparse
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from glst.archives import fetch
-from glst.cluster import Tasks, compute, current_client
-from glst.errors import GlstError
+from glst.cluster import Tasks
 from glst.fingerprint import fingerprint
 from glst.mesh import MEAN_DEPTH_M
-from glst.mesh.sampling import lake_nodes, observations_on_nodes
 from glst.models.checkpoints import Checkpoints
-from glst.models.forcing import Patch, as_task, describe_filled, prepare_forcing
-from glst.parcels import shipped
+from glst.models.forcing import Patch
 from glst.period import YEAR_DAYS, Period, calendar_day
-from glst.progress import gather
-from glst.sources.canonical import synthetic_label
+from glst.screening.listing import Rejected
 
-log = logging.getLogger(__name__)
-SEASON_MARGIN_DAYS = 7
+_SEASON_MARGIN_DAYS = 7, 16  # beyond the observed season: half the time between visits, within these bounds
+_LONGEST_BRIDGED_DAYS = 62  # between visits
+AIR = "air_temperature"
 _STRAY_SHARE = 0.01  # of a lake's nodes
 
 
 class Sample(NamedTuple):
-    """Whole series at some nodes of a lake."""
+    """Whole series at some nodes of a lake. Water is in degC above the lake's freezing point."""
 
     nodes: np.ndarray  # numbered within the lake
     forcing: np.ndarray  # (node, day, variable), without gaps
-    target: np.ndarray  # (node, day), NaN where unobserved
+    target: (
+        np.ndarray
+    )  # (node, day), NaN where unobserved. Far values are drawn in, which makes any fit robust.
+    observed: np.ndarray  # the same with no value drawn in, for measuring errors
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,15 @@ class Shard:
     first_node: int
     patch: Patch
     target: np.ndarray
+    drawn_in: sparse.csr_array  # the observations less `target`
+    rejected: Rejected
+    ice_surface_count: int  # of values well below the freezing point
 
     def sample(self, nodes: np.ndarray) -> Sample:
         own = nodes - self.first_node
-        return Sample(nodes, self.patch.at(own), self.target[own])
+        return Sample(
+            nodes, self.patch.at(own), self.target[own], self.target[own] + self.drawn_in[own].toarray()
+        )
 
     def samples(self) -> Iterator[Sample]:
         """Every node, a few at a time."""
@@ -57,13 +59,6 @@ class Shard:
 
     def __sizeof__(self) -> int:  # Dask spills by this
         return self.patch.cells.nbytes + self.target.nbytes
-
-
-class _Tally(NamedTuple):
-    fingerprint: str
-    per_node: np.ndarray
-    per_day: np.ndarray
-    sum_per_day: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,11 @@ class LakeData:
     fingerprint: str
     tasks: Tasks
     shards: list[tuple[slice, Future]]
+    freezing_point: float  # degC
+    rejected_count: int  # of observations that screening left out
+    hidden_days: np.ndarray
     hidden_years: tuple[int, ...] = ()
+    years_end_in_june: bool = False
     checkpoints: Checkpoints = Checkpoints()  # noqa: RUF009 (it never changes)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
@@ -105,20 +104,33 @@ class LakeData:
 
     def without(self, years: Iterable[int]) -> "LakeData":
         """The same lake with these years' observations hidden. Shards still hold them: see `hidden_days`."""
-        lake = replace(self, hidden_years=tuple(sorted({*self.hidden_years, *map(int, years)})))
+        all_years = tuple(sorted({*self.hidden_years, *map(int, years)}))
+        hidden = self.hidden_days | self.days_of(years)
         return replace(
-            lake,
-            count_per_day=self.count_per_day * ~lake.hidden_days,
-            sum_per_day=self.sum_per_day * ~lake.hidden_days,
-            fingerprint=fingerprint(self.fingerprint, lake.hidden_years),
+            self,
+            hidden_days=hidden,
+            hidden_years=all_years,
+            count_per_day=self.count_per_day * ~hidden,
+            sum_per_day=self.sum_per_day * ~hidden,
+            fingerprint=fingerprint(self.fingerprint, all_years),
         )
 
+    def with_whole_seasons(self) -> "LakeData":
+        """The same lake, in years from July to June if New Year would cut its observed, warm season in two.
+
+        One half of a summer says much of the other, so errors on a held-out calendar year would be too small.
+        """
+        warmth = np.nan_to_num(self.mean_per_day - np.nanmin(self.mean_per_day)) + (self.count_per_day > 0)
+        towards_new_year = np.cos(2 * np.pi * calendar_day(self.days) / YEAR_DAYS)
+        return replace(self, years_end_in_june=bool(warmth @ towards_new_year > 0.1 * warmth.sum()))
+
     @property
-    def hidden_days(self) -> np.ndarray:
-        return self.days_of(self.hidden_years)
+    def years(self) -> np.ndarray:
+        """The year that each day belongs to."""
+        return self.days.year.to_numpy() + (self.days.month > 6 if self.years_end_in_june else 0)
 
     def days_of(self, years: Iterable[int]) -> np.ndarray:
-        return np.isin(self.days.year, list(years))
+        return np.isin(self.years, list(years))
 
     @property
     def depths(self) -> np.ndarray | None:
@@ -142,7 +154,14 @@ class LakeData:
         """Calendar days near one observed outside the `held_out` years. A stray pixel does not count."""
         counts = np.bincount(calendar_day(self.days), self.without(held_out).count_per_day, YEAR_DAYS)
         seen = counts > _STRAY_SHARE * np.count_nonzero(self.count_per_node)
-        return maximum_filter1d(seen, 2 * SEASON_MARGIN_DAYS + 1, mode="wrap")
+        visits = np.flatnonzero(self.count_per_day)
+        spacing = int(np.median(np.diff(visits))) if len(visits) > 1 else 1
+        # Between two visits the season goes on, even where the visit between them was never made.
+        bridge = min(2 * spacing, _LONGEST_BRIDGED_DAYS) | 1
+        seen = minimum_filter1d(maximum_filter1d(seen, bridge, mode="wrap"), bridge, mode="wrap")
+        return maximum_filter1d(
+            seen, 2 * int(np.clip(spacing // 2 + 1, *_SEASON_MARGIN_DAYS)) + 1, mode="wrap"
+        )
 
     def draw(self, nodes: np.ndarray) -> Future:
         """The Sample of these nodes, in rising order, on the cluster."""
@@ -153,7 +172,7 @@ class LakeData:
 
     def spare_years(self, loss: float) -> list[int]:
         """Well-observed years that can each be held out, latest first."""
-        counts = pd.Series(self.count_per_day).groupby(self.days.year).sum()
+        counts = pd.Series(self.count_per_day).groupby(self.years).sum()
         whole = counts.index[counts >= counts[counts > 0].median() / 2]
         return [int(year) for year in whole[::-1] if self.spared([year], loss)]
 
@@ -174,115 +193,7 @@ class TrainingData:
     variables: dict[str, str]  # name and units, in the order of the forcing's last axis
     lakes: list[LakeData]
     provenance: dict[str, str]
-
-
-@contextmanager
-def load_training_data(
-    forcing: xr.Dataset, target: xr.Dataset, mesh: xr.Dataset, period: Period
-) -> Iterator[TrainingData]:
-    """Check canonical forcing and target and put them on the cluster. No day outside `period` is read."""
-    observed = _observations(target, mesh, period)
-    prepared = prepare_forcing(forcing, mesh, period, for_training=True)
-    filled = describe_filled(prepared.filled)
-    if filled:
-        log.warning("Filled short gaps in the training forcing (%s).", filled)
-    where = lake_nodes(mesh)
-    positions = dask.delayed(period.days.get_indexer(observed.indexes["time"]))
-    tasks = [
-        dask.delayed(_make_shard)(
-            block.nodes.start - where[block.lake].start,
-            shipped(block.weights, "weights"),
-            as_task(block.cells),
-            block.has_gaps,
-            as_task(observed.data[block.nodes].rechunk(-1, method="tasks")),
-            positions,
-        )
-        for block in prepared.blocks
-    ]
-    client, shards = current_client(), compute(tasks)
-    tallies = gather(client.map(_tally, shards), "Reading the target")
-    lakes, submitter = [], Tasks(client)
-    for name, nodes in where.items():
-        mine = [index for index, block in enumerate(prepared.blocks) if block.lake == name]
-        parts = [(shards[index], tallies[index]) for index in mine]
-        lakes.append(_lake_data(name, _node_table(mesh, nodes), prepared.lake_means[name], parts, submitter))
-    provenance = {
-        "training_forcing": forcing.attrs.get("source", ""),
-        "training_target": target.attrs.get("source", ""),
-        "training_gaps_filled": filled,
-        **synthetic_label(forcing, target),
-    }
-    units = {str(name): variable.units for name, variable in forcing.items()}
-    try:
-        yield TrainingData(mesh, period, units, lakes, provenance)
-    finally:
-        for shard in shards:
-            shard.release()
-
-
-def _observations(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> xr.DataArray:
-    inside = target.sel(time=slice(period.first, period.last))
-    if not inside.sizes["time"]:
-        raise GlstError(
-            f"The target covers {Period.spanning(target.indexes['time'])} and has no day in the "
-            f"training period {period}. Train on days that it has."
-        )
-    observed = observations_on_nodes(inside, mesh)
-    fetch(inside)
-    return observed
-
-
-def _node_table(mesh: xr.Dataset, nodes: slice) -> xr.Dataset:
-    names = [name for name in ("lon", "lat", "area", "shore_distance", "depth") if name in mesh.variables]
-    return xr.Dataset({name: ("node", mesh[name].values[nodes]) for name in names})
-
-
-def _make_shard(
-    first_node: int, weights: Any, cells: np.ndarray, has_gaps: bool, observed: np.ndarray, days: np.ndarray
-) -> Shard:
-    target = np.full((len(observed), cells.shape[1]), np.nan, np.float32)
-    target[:, days] = observed
-    return Shard(first_node, Patch(weights, cells, has_gaps), target)
-
-
-def _tally(shard: Shard) -> _Tally:
-    known = np.isfinite(shard.target)
-    digest = fingerprint(shard.patch, np.where(known, shard.target, np.float32(np.inf)))
-    return _Tally(digest, known.sum(axis=1), known.sum(axis=0), np.nansum(shard.target, axis=0, dtype=float))
-
-
-def _lake_data(
-    name: str,
-    nodes: xr.Dataset,
-    forcing: pd.DataFrame,
-    parts: list[tuple[Future, _Tally]],
-    tasks: Tasks,
-) -> LakeData:
-    shards, tallies = zip(*parts, strict=True)
-    per_node = np.concatenate([tally.per_node for tally in tallies])
-    if not per_node.any():
-        raise GlstError(
-            f"The target has no observation of {name} in the training period. "
-            "Give a target that covers the lake, or leave the lake out with `lakes`."
-        )
-    if (unseen := (per_node == 0).mean()) > 0.05:
-        log.warning("The target never observes %.0f%% of the nodes of %s.", 100 * unseen, name)
-    edges = np.cumsum([0, *(len(tally.per_node) for tally in tallies)])
-    return LakeData(
-        name=name,
-        nodes=nodes,
-        days=pd.DatetimeIndex(forcing.index),
-        variables=list(forcing),
-        mean_forcing=forcing.to_numpy(),
-        count_per_node=per_node,
-        count_per_day=np.sum([tally.per_day for tally in tallies], axis=0),
-        sum_per_day=np.sum([tally.sum_per_day for tally in tallies], axis=0),
-        fingerprint=fingerprint(
-            name, nodes, str(forcing.index[0]), list(forcing), [t.fingerprint for t in tallies]
-        ),
-        tasks=tasks,
-        shards=[(slice(edges[index], edges[index + 1]), shard) for index, shard in enumerate(shards)],
-    )
+    rejected: pd.DataFrame  # what screening took out of the forcing and the target
 
 
 def joined(*parts: Any) -> Any:

@@ -18,22 +18,20 @@ from glst.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
 from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
 from glst.mesh.weights import STATION_REACH_KM, node_weights, select
+from glst.models import stations
+from glst.models.gaps import LONGEST_ALLOWED, SHORT_GAP, Normals, refuse_long_gaps
 from glst.parcels import shipped
-from glst.period import DAY, Period, describe_days
+from glst.period import DAY, YEAR_DAYS, Period, describe_days
 from glst.progress import gather
+from glst.screening.listing import FORCING, Rejected, cell_names, combined
+from glst.screening.weather import screen_weather, without_rejected
+from glst.sources.quantities import physical_limits
 
-LONGEST_FILLED_GAP = 3
 BLOCK_NODES = 1024
 ARCHIVE_HISTORY_YEARS = 2
 TILE_BYTES = 16e6
 _MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
 _WHOLE_TILE = 32  # a multiple of every kernel's vector width
-
-
-class LongGapError(GlstError):
-    def __init__(self, in_gap: pd.Series, message: str) -> None:
-        super().__init__(message)
-        self.in_gap = in_gap  # by day
 
 
 class Rescaling(NamedTuple):
@@ -60,21 +58,26 @@ class Patch(NamedTuple):
 
     weights: Weights
     cells: np.ndarray  # (cell, day, variable)
-    has_gaps: bool
+    longest_gap: int  # at any node, in days
+    normals: Normals | None = None  # if that is too long to be filled linearly
     rescaling: Rescaling | None = None
     shown: tuple[int, int | None] = (0, None)  # the days that `at` gives; the others help to fill gaps
 
     def during(self, days: slice) -> "Patch":
-        margin = (LONGEST_FILLED_GAP + 1) * self.has_gaps
+        margin = 2 * self.longest_gap
         kept = slice(max(0, days.start - margin), days.stop + margin)
         rescaling = self.rescaling and self.rescaling._replace(months=np.asarray(self.rescaling.months)[kept])
         shown = days.start - kept.start, days.stop - kept.start
-        return Patch(self.weights, np.ascontiguousarray(self.cells[:, kept]), self.has_gaps, rescaling, shown)
+        normals = self.normals and self.normals._replace(calendar_days=self.normals.calendar_days[kept])
+        cells = np.ascontiguousarray(self.cells[:, kept])
+        return Patch(self.weights, cells, self.longest_gap, normals, rescaling, shown)
 
     def at(self, nodes: np.ndarray) -> np.ndarray:
         """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
         series = interpolate_cells(self.weights, self.cells, nodes)
-        if self.has_gaps:
+        if self.normals:
+            self.normals.fill(series, self.weights, nodes)
+        if self.longest_gap:
             fill_gaps(series)
         if self.rescaling:
             self.rescaling.apply(series, nodes)
@@ -95,14 +98,16 @@ class Block:
     nodes: slice
     weights: Weights
     cells: da.Array
+    cell_numbers: np.ndarray  # among the cells that any block reads
     fingerprint: str = ""
-    has_gaps: bool = False
+    longest_gap: int = 0
+    normals: Normals | None = None
     rescaling: Rescaling | None = None
 
     @property
     def patch(self) -> Patch:
         """Without its cells, which a task puts in."""
-        return Patch(self.weights, np.empty(0), self.has_gaps, self.rescaling)
+        return Patch(self.weights, np.empty(0), self.longest_gap, self.normals, self.rescaling)
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,7 @@ class NodeForcing:
     blocks: list[Block]
     filled: pd.DataFrame  # by day and variable: whether a gap was filled at any node
     lake_means: dict[str, pd.DataFrame]  # by day and variable
+    rejected: pd.DataFrame  # what screening took out, as in screened.csv
 
 
 def anchor_nodes(count: int) -> np.ndarray:
@@ -126,40 +132,54 @@ def prepare_forcing(
     block_nodes: int = BLOCK_NODES,
     for_training: bool = False,
     rescalings: Mapping[str, Rescaling] | None = None,
+    *,
+    longest_gap: int = SHORT_GAP,
+    training: Period | None = None,
 ) -> NodeForcing:
-    """Read the forcing once to check that it serves every node on every day of the period.
+    """Read the forcing once to screen it, and to check that it serves every node on every day of the period.
 
     The result starts as `days_read` says, or after the last long gap before the period.
     `for_training`, it depends on no day outside the period, and no lake's blocks depend on another lake.
+    The normals of weather stations are those of the `training` period, by default `period`.
     """
     record, read = Period.spanning(forcing.indexes["time"]), days_read(forcing, period, history)
     weights = node_weights(forcing, mesh)
     _require_lakes(forcing, mesh, weights)
-
+    weights, used = select(weights, slice(0, len(weights.spares)))
     shares, where = _mean_shares(mesh), lake_nodes(mesh)
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
-        fetch(forcing.sel(time=slice(first, last)))
-        blocks = _cut(forcing, days, weights, node_blocks(mesh, block_nodes, not for_training))
+        if len(used) > 1 and "station" in forcing.dims:
+            cells, of_stations = _read_stations(forcing, used, days, training or period)
+        else:
+            cells, of_stations = _read_cells(forcing, used, days), None
+        blocks = _cut(cells, weights, node_blocks(mesh, block_nodes, not for_training))
         if rescalings:
             blocks = [
                 _rescaled(block, rescalings[block.lake], where[block.lake].start, days) for block in blocks
             ]
-        return _scan(blocks, shares, days, list(map(str, forcing)))
+        found = _scan(forcing, used, blocks, shares, days, screen=of_stations is None)
+        return found if of_stations is None else found._replace(rejected=of_stations)
 
     first, last = read.first, read.last
     found = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
-    before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (LONGEST_FILLED_GAP + 1)).tolist()
+    before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (longest_gap + 1)).tolist()
     wider = scan(first - before * DAY, last + after * DAY) if before or after else found
-    _refuse_long_gaps(wider.gaps, period)
+    refuse_long_gaps(wider.gaps, period, longest_gap, wider.rejected)
     found = found if for_training else wider
-    days = found.gaps.index
-    broken = days[(found.gaps > LONGEST_FILLED_GAP).any(axis=1) & (days < period.first)]
+    days, rejected = found.gaps.index, found.rejected
+    broken = days[(found.gaps > longest_gap).any(axis=1) & (days < period.first)]
     if len(broken):
         found = scan(broken[-1] + DAY, days[-1])
-    return NodeForcing(pd.DatetimeIndex(found.gaps.index), found.blocks, found.gaps > 0, found.lake_means)
+    return NodeForcing(
+        pd.DatetimeIndex(found.gaps.index),
+        found.blocks,
+        found.gaps > 0,
+        found.lake_means,
+        combined([rejected, found.rejected]),
+    )
 
 
 def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Period:
@@ -175,11 +195,11 @@ def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Perio
     return Period(max(first, record.first), period.last)
 
 
-def fetch_beside_gaps(forcing: xr.Dataset, read: Period) -> int:
+def fetch_beside_gaps(forcing: xr.Dataset, read: Period, longest_gap: int) -> int:
     """Fetch the days beyond `read` that `prepare_forcing` turns to where a gap lies at its end."""
     beside = []
     for end in (read.first, read.last):
-        day, reach = forcing.sel(time=slice(end, end)), (LONGEST_FILLED_GAP + 1) * DAY
+        day, reach = forcing.sel(time=slice(end, end)), (longest_gap + 1) * DAY
         if is_remote(day) and day.to_dataarray().isnull().any().compute(scheduler="synchronous"):
             beside.append(forcing.sel(time=slice(end - reach, end + reach)))
     return fetch(beside)
@@ -190,13 +210,13 @@ def regional_mean(lake_means: Iterable[np.ndarray | pd.DataFrame]) -> np.ndarray
     return np.mean(list(lake_means), axis=0).astype(np.float32)
 
 
-def describe_filled(filled: pd.DataFrame, most: int = 8) -> str:
-    days = pd.DatetimeIndex(filled.index)
-    return "; ".join(
-        f"{name}: {describe_days(days, flags.to_numpy(), most=most)}"
-        for name, flags in filled.items()
-        if flags.any()
-    )
+def limits_of(units: Mapping[str, str]) -> np.ndarray:
+    """The lowest and highest possible values, as (low or high, variable)."""
+    return np.array([physical_limits(*each) for each in units.items()], np.float32).T
+
+
+def _units(forcing: xr.Dataset) -> dict[str, str]:
+    return {str(name): field.attrs.get("units", "") for name, field in forcing.items()}
 
 
 def _require_period(forcing: xr.Dataset, record: Period, period: Period) -> None:
@@ -229,19 +249,53 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
     )
 
 
-def _cut(
-    forcing: xr.Dataset, days: pd.DatetimeIndex, weights: Weights, runs: Iterator[tuple[str, slice]]
-) -> list[Block]:
+def _read_cells(forcing: xr.Dataset, cells: np.ndarray, days: pd.DatetimeIndex) -> da.Array:
+    """Lazily, as (cell, day, variable)."""
     forcing = forcing.sel(time=slice(days[0], days[-1]))
+    fetch(forcing)
     if forcing.sizes["time"] < len(days):
         forcing = forcing.reindex(time=days).chunk()
-    weights, used = select(weights, slice(0, len(weights.spares)))
-    cells = at_cells(forcing, used).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
+    return at_cells(forcing, cells).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
+
+
+def _read_stations(
+    forcing: xr.Dataset, used: np.ndarray, days: pd.DatetimeIndex, training: Period
+) -> tuple[da.Array, pd.DataFrame]:
+    """As `_read_cells`, but screened and completed, for which each station needs the others."""
+    base = training.days[Period.spanning(forcing.indexes["time"]).holds(training.days)]
+    base = base if len(base) >= min(YEAR_DAYS, len(training.days)) else days
+    span = Period.spanning(days.union(base)).days
+    wanted = forcing.isel(time=forcing.indexes["time"].isin(days.union(base)))
+    places = forcing.coords.to_dataset().drop_vars("time").isel(station=used).compute()
+    cells = as_task(_read_cells(wanted, used, span).rechunk(-1))
+    task = dask.delayed(_prepare_stations)(
+        cells, shipped((places, span, span.isin(base)), "stations"), _units(forcing)
+    )
+    [(whole, found)] = gather(compute([task]), "Checking the stations")
+    whole = np.ascontiguousarray(whole[:, span.isin(days)])
+    rejected = _listed(found, cell_names(forcing, used), span)
+    return da.from_delayed(shipped(whole, "stations"), whole.shape, whole.dtype), rejected[
+        rejected.date.isin(days)
+    ]
+
+
+def _prepare_stations(
+    cells: np.ndarray, layout: tuple[xr.Dataset, pd.DatetimeIndex, np.ndarray], units: dict[str, str]
+) -> tuple[np.ndarray, dict[str, Rejected]]:
+    found = screen_weather(cells, list(units))
+    return stations.completed(without_rejected(cells, list(units), found), *layout, limits_of(units)), found
+
+
+def _listed(found: dict[str, Rejected], places: list[str], days: pd.DatetimeIndex) -> pd.DataFrame:
+    return combined(rejected.listed(FORCING, places, days, name) for name, rejected in found.items())
+
+
+def _cut(cells: da.Array, weights: Weights, runs: Iterator[tuple[str, slice]]) -> list[Block]:
     blocks = []
     for lake, nodes in runs:
         own_weights, own = select(weights, nodes)
         mine = cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
-        blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks")))
+        blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks"), own))
     return blocks
 
 
@@ -254,6 +308,15 @@ class _Scan(NamedTuple):
     blocks: list[Block]  # with their fingerprints
     gaps: pd.DataFrame  # the longest that each day of each variable lies in
     lake_means: dict[str, pd.DataFrame]
+    rejected: pd.DataFrame
+
+
+class _BlockCheck(NamedTuple):
+    fingerprint: str
+    gaps: np.ndarray | None  # as in `_Scan`, if there are any
+    normals: Normals | None
+    mean: np.ndarray  # the block's part of its lake's mean
+    rejected: dict[str, Rejected]
 
 
 def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
@@ -264,20 +327,41 @@ def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
     return shares
 
 
-def _scan(blocks: list[Block], shares: np.ndarray, days: pd.DatetimeIndex, variables: list[str]) -> _Scan:
-    check = dask.delayed(_check_block, name="check-forcing")
+def _scan(
+    forcing: xr.Dataset,
+    used: np.ndarray,
+    blocks: list[Block],
+    shares: np.ndarray,
+    days: pd.DatetimeIndex,
+    screen: bool,
+) -> _Scan:
+    check, units = dask.delayed(_check_block, name="check-forcing"), _units(forcing)
+    variables, span = list(units), Period.spanning(days)
     tasks = [
-        check(shipped((block.patch, shares[block.nodes]), "weights"), as_task(block.cells))
+        check(
+            shipped((block.patch, shares[block.nodes], span), "weights"), as_task(block.cells), units, screen
+        )
         for block in blocks
     ]
     longest = np.zeros((len(days), len(variables)), np.int32)
     means = {block.lake: np.zeros(longest.shape) for block in blocks}
-    for index, (digest, gaps, part) in enumerate(gather(compute(tasks), "Checking the forcing")):
-        blocks[index] = replace(blocks[index], fingerprint=digest, has_gaps=gaps is not None)
-        longest = longest if gaps is None else np.maximum(longest, gaps)
-        means[blocks[index].lake] += part
+    checked, rejected = [], []
+    for block, found in zip(blocks, gather(compute(tasks), "Checking the forcing"), strict=True):
+        block = replace(block, fingerprint=found.fingerprint, normals=found.normals)
+        if found.gaps is not None:
+            longest = np.maximum(longest, found.gaps)
+            block = replace(block, longest_gap=int(found.gaps.max()))
+        if found.rejected:
+            places = cell_names(forcing, used[block.cell_numbers])
+            rejected.append(_listed(found.rejected, [each or block.lake for each in places], days))
+            kept = block.cells.map_blocks(
+                without_rejected, variables, shipped(found.rejected, "rejected"), meta=block.cells
+            )
+            block = replace(block, cells=kept)
+        means[block.lake] += found.mean
+        checked.append(block)
     tables = {lake: pd.DataFrame(mean, days, variables) for lake, mean in means.items()}
-    return _Scan(blocks, pd.DataFrame(longest, days, variables), tables)
+    return _Scan(checked, pd.DataFrame(longest, days, variables), tables, combined(rejected))
 
 
 def as_task(array: da.Array) -> Delayed:
@@ -286,27 +370,23 @@ def as_task(array: da.Array) -> Delayed:
 
 
 def _check_block(
-    weighted: tuple[Patch, np.ndarray], cells: np.ndarray
-) -> tuple[str, np.ndarray | None, np.ndarray]:
-    patch, shares = weighted[0]._replace(cells=cells), weighted[1]
+    terms: tuple[Patch, np.ndarray, Period], cells: np.ndarray, units: dict[str, str], screen: bool
+) -> _BlockCheck:
+    patch, shares, span = terms
+    rejected = screen_weather(cells, list(units)) if screen else {}
+    patch = patch._replace(cells=without_rejected(cells, list(units), rejected))
     longest = np.zeros(cells.shape[1:], np.int32)
-    if np.isnan(cells).any():
+    if np.isnan(patch.cells).any():
         for nodes in patch.tiles():
             longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
     # A variable with no value at all cannot be filled, however short the record.
-    longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_FILLED_GAP + 1
-    patch, mean = patch._replace(has_gaps=bool(longest.any())), np.zeros(longest.shape)
+    longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_ALLOWED + 1
+    patch = patch._replace(longest_gap=int(longest.max()))
+    if patch.longest_gap > SHORT_GAP:
+        patch = patch._replace(normals=Normals.of(patch.cells, span.days, limits_of(units)))
+    mean = np.zeros(longest.shape)
     for node in np.flatnonzero(shares):
         mean += shares[node] * patch.at(np.array([node]))[0]
-    return fingerprint(patch), longest if patch.has_gaps else None, mean
-
-
-def _refuse_long_gaps(gaps: pd.DataFrame, period: Period) -> None:
-    too_long = gaps > LONGEST_FILLED_GAP
-    if too_long[period.holds(gaps.index)].any(axis=None):
-        raise LongGapError(
-            too_long.any(axis=1),
-            f"The forcing has gaps of more than {LONGEST_FILLED_GAP} days over the lakes "
-            f"({describe_filled(too_long)}). Supply those days, choose a period without them, "
-            "or leave the variable out by listing the others under `variables`.",
-        )
+    return _BlockCheck(
+        fingerprint(patch), longest if patch.longest_gap else None, patch.normals, mean, rejected
+    )

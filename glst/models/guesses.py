@@ -9,8 +9,8 @@ from distributed import Future
 
 from glst.air2water.bounds import lake_bounds
 from glst.kernels.inputs import assemble
-from glst.models.air2water import AIR, Air2water, NodeFitter, simulate
-from glst.models.data import LakeData, Sample
+from glst.models.air2water import Air2water, NodeFitter, simulate
+from glst.models.data import AIR, LakeData, Sample
 from glst.models.method import State
 from glst.period import DAY, YEAR_DAYS, calendar_day
 from glst.seasons import (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from distributed import Future, as_completed
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
@@ -29,6 +29,7 @@ from glst.models.guesses import (
     weather_of,
 )
 from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
+from glst.period import MOST_YEARS
 from glst.progress import results
 
 _EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
@@ -47,11 +48,12 @@ class Hybrid(Method):
     has_network: ClassVar[bool] = True
     history: ClassVar[int | None] = None
 
-    folds: int = Field(intervals.FOLDS, ge=2)
+    folds: int = Field(intervals.FOLDS, ge=2, le=MOST_YEARS)
     units: int = Field(16, ge=1, le=512)
-    steps: PositiveInt = 250
+    steps: int = Field(250, ge=1, le=1_000_000)
 
     def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        lakes = [lake.with_whole_seasons() for lake in lakes]
         folds = intervals.year_folds(lakes, self.folds)
         for lake, own_folds in zip(lakes, folds, strict=True):
             _require_years(lake, own_folds)

@@ -68,11 +68,12 @@ def calibrate(
     `held_out` has, for each fold, the sample's predictions (node, day) on the days of that fold's years.
     """
     held = [lake.days_of(years) for years in folds]
-    never_held = set(lake.days.year).difference(*folds)
+    never_held = set(lake.years).difference(*folds)
     return lake.submit(
         _calibrate,
         lake.nodes,
         lake.days,
+        lake.years,
         lake.well_observed,
         lake.known_days(never_held),
         sample,
@@ -89,6 +90,7 @@ class YearErrors(NamedTuple):
 def _calibrate(
     nodes: xr.Dataset,
     days: pd.DatetimeIndex,
+    year_of_day: np.ndarray,
     observed: np.ndarray,
     season: np.ndarray,
     sample: Sample,
@@ -98,8 +100,8 @@ def _calibrate(
     area = nodes.area.values[sample.nodes]
     years = []
     for mine, values in zip(held, predicted, strict=True):
-        error, own = np.maximum(values, 0) - sample.target[:, mine], days[mine]
-        years += [YearErrors(own[own.year == year], error[:, own.year == year]) for year in own.year.unique()]
+        error, own = np.maximum(values, 0) - sample.observed[:, mine], year_of_day[mine]
+        years += [YearErrors(days[mine][own == year], error[:, own == year]) for year in np.unique(own)]
     widths = interpolate_cells(neighbour_weights(nodes, sample.nodes), half_widths(years, area))
     points = on_sphere(nodes.lon.values, nodes.lat.values)
     reached = np.linalg.norm(points - points[nearest_among(nodes, observed)], axis=1) <= _REACH_KM

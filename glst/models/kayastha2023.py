@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import xarray as xr
 from distributed import Future
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from glst.errors import GlstError
 from glst.kernels import lstm
@@ -39,9 +39,9 @@ class Kayastha2023(LakeMethod):
     history: ClassVar[int | None] = WINDOW - 1
 
     validation: Literal["years", "random"] = "years"
-    max_steps: PositiveInt = 4000
+    max_steps: int = Field(4000, ge=1, le=100_000_000)
     patience: PositiveInt = 5  # rounds without a better validation loss
-    epochs: PositiveInt | None = None  # this many full epochs, in place of the budget and early stopping
+    epochs: int | None = Field(None, ge=1, le=100_000)  # in place of the budget and early stopping
 
     def check(self, lake: LakeData) -> None:
         if self.validation == "years" and not lake.spare_years(_SEASON_LOSS):

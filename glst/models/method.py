@@ -28,7 +28,7 @@ class Tile(NamedTuple):
     state: State | None = None
 
 
-Predictor = Callable[[Tile], np.ndarray]  # gives (node, day) in degC
+Predictor = Callable[[Tile], np.ndarray]  # gives (node, day), in degC above the lake's freezing point
 
 
 class Method(BaseModel):
@@ -37,7 +37,7 @@ class Method(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: ClassVar[str]
-    revision: ClassVar[int] = 2  # raise it when the same inputs would now give another fit
+    revision: ClassVar[int] = 3  # raise it when the same inputs would now give another fit
     has_network: ClassVar[bool] = False
     loss_units: ClassVar[str] = "°C²"
     reads_weather: ClassVar[bool] = True

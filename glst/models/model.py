@@ -1,6 +1,7 @@
 """A trained model: one set of parameters a lake, and what is needed to use them rightly."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import xarray as xr
 from glst.fingerprint import fingerprint
 from glst.models.method import Method
 from glst.period import Period
+from glst.screening.freezing import FRESH
+from glst.screening.listing import combined
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +22,7 @@ class Model:
     period: Period
     lakes: dict[str, xr.Dataset]
     provenance: dict[str, str]
+    screened: pd.DataFrame = field(default_factory=combined)  # what screening kept out of training
 
     @property
     def loss_curves(self) -> pd.DataFrame:
@@ -40,6 +44,15 @@ class Model:
     def has_interval(self) -> bool:
         return all("margin" in parameters for parameters in self.lakes.values())
 
+    @property
+    def lakes_left_out(self) -> list[str]:
+        """Those of the mesh that it was given which had no observation to train on."""
+        return json.loads(self.provenance.get("lakes_left_out", "[]"))
+
+    def freezing_point(self, lake: str) -> float:
+        """In degC. The lake's water is never colder."""
+        return freezing_point(self.lakes[lake])
+
     def validation_years(self, lake: str) -> np.ndarray:
         """The years of the training period that were kept out of this lake's fit."""
         return validation_years(self.lakes[lake])
@@ -52,6 +65,10 @@ class Model:
             f"  trained on: {self.period}\n"
             f"  forcing:    {', '.join(self.variables)}"
         )
+
+
+def freezing_point(parameters: xr.Dataset) -> float:
+    return float(parameters.get("freezing_point", FRESH))
 
 
 def validation_years(parameters: xr.Dataset) -> np.ndarray:

@@ -15,8 +15,9 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.folders import claim, disk_errors, replacing
 from glst.models.model import Model
-from glst.models.registry import choose_method
+from glst.models.registry import own_class, saved_method
 from glst.period import Period
+from glst.screening.listing import combined
 
 FORMAT = 1
 MARKER = ".glst-model"
@@ -37,10 +38,16 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
         "lakes": list(files.items()),
         "provenance": model.provenance,
     }
+    if class_name := own_class(model.method):
+        manifest["class"] = class_name
+    if len(model.screened):
+        screened = xr.Dataset({name: ("row", column.to_numpy()) for name, column in model.screened.items()})
+        manifest["screened"] = _write(screened, folder / f"screened-{fingerprint(screened)}.nc")
+    listed = manifest["mesh"], manifest.get("screened"), *files.values()
     with replacing(folder / _MANIFEST) as partial:
         partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     for path in folder.iterdir():
-        if _OWN_FILE.fullmatch(path.name) and path.name not in (manifest["mesh"], *files.values()):
+        if _OWN_FILE.fullmatch(path.name) and path.name not in listed:
             path.unlink()
 
 
@@ -63,12 +70,15 @@ def load_model(folder: str | PathLike[str]) -> Model:
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
     return Model(
-        method=choose_method(manifest["model"]),
+        method=saved_method(manifest["model"], manifest.get("class")),
         mesh=_read(folder / manifest["mesh"]),
         variables=dict(manifest["variables"]),
         period=Period.parse(manifest["period"]),
         lakes={lake: _read(folder / name) for lake, name in manifest["lakes"]},
         provenance=manifest["provenance"],
+        screened=combined(
+            [_read(folder / manifest["screened"]).to_dataframe()] if "screened" in manifest else []
+        ),
     )
 
 
@@ -85,7 +95,7 @@ def find_lake(folder: Path, lake: str, made_from: str) -> xr.Dataset | None:
 
 
 def _lake_path(folder: Path, lake: str, made_from: str) -> Path:
-    return folder / f"{re.sub(r'[^a-z0-9]+', '_', lake)[:60]}-{made_from}.nc"
+    return folder / f"{re.sub(r'[^a-z0-9]+', '_', lake.lower())[:60]}-{made_from}.nc"
 
 
 def _write(dataset: xr.Dataset, path: Path) -> str:

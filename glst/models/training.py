@@ -19,13 +19,16 @@ from glst.folders import claim, disk_errors
 from glst.models import saving
 from glst.models.adjustment import remember_forcing
 from glst.models.checkpoints import FOLDER, Checkpoints
-from glst.models.data import LakeData, TrainingData, load_training_data
+from glst.models.data import LakeData, TrainingData
 from glst.models.familiarity import training_ranges
+from glst.models.gaps import SHORT_GAP, check_longest_gap
+from glst.models.loading import load_training_data
 from glst.models.method import LakeMethod, Method
 from glst.models.model import Model, validation_years
 from glst.models.registry import choose_method
 from glst.period import Period
 from glst.progress import Progress
+from glst.screening.freezing import check_freezing_point
 from glst.sources import open_forcing, open_target
 from glst.version import __version__
 
@@ -39,22 +42,45 @@ def train(
     mesh: xr.Dataset,
     period: str | int,
     *,
-    model: str | Mapping[str, Any] | None = None,
+    model: str | Mapping[str, Any] | Method | None = None,
     seed: int = 0,
     folder: str | PathLike[str] | None = None,
+    freezing_point: float | None = None,
+    longest_gap: int = SHORT_GAP,
 ) -> Model:
     """Fit a model of each lake to the target's observations in `period`, on the current Dask cluster.
 
-    `forcing` and `target` are xarray objects, paths, globs or catalog entries. `model` is a name, or a
-    mapping of `name` and settings. With `folder`, each lake is saved as it finishes, and a lake that is
-    already there from the same inputs is not trained again.
+    Parameters
+    ----------
+    forcing, target
+        Weather and observed water temperature: xarray objects, paths, globs or catalog entries.
+        Both are screened, and `Model.screened` lists what was rejected.
+    mesh : xarray.Dataset
+        The nodes. A lake that has no observation in `period` is left out.
+    period : str or int
+        The days to learn from, such as "1995/2016".
+    model : str, mapping or Method, optional
+        A name, or a mapping of `name` and settings. By default, `hybrid`.
+    seed : int
+        The same inputs and seed give the same model.
+    folder : path, optional
+        Where each lake is saved as it finishes. One that is already there from the same inputs is kept.
+    freezing_point : float, optional
+        In degC. By default 0, unless a lake's observations show liquid water below that.
+    longest_gap : int
+        The most days in a row of missing forcing that may be filled.
+
+    Returns
+    -------
+    Model
     """
     method, span = choose_method(model), Period.parse(period)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    screening = check_freezing_point(freezing_point), check_longest_gap(longest_gap)
     store = None if folder is None else claim(folder, saving.MARKER)
     sources = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
-    with disk_errors(store or Path()), load_training_data(*sources, mesh, span) as data:
+    with disk_errors(store or Path()), load_training_data(*sources, mesh, span, *screening) as data:
         return fit(data, method, int(seed), store)
 
 
@@ -71,6 +97,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
         parameters["known_days"] = ("calendar_day", lake.known_days(validation_years(parameters)))
+        parameters = parameters.assign(freezing_point=lake.freezing_point, rejected_count=lake.rejected_count)
         parameters = parameters.assign(training_ranges(lake, validation_years(parameters)))
         if method.reads_weather:
             parameters = parameters.assign(remember_forcing(lake))
@@ -79,7 +106,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
             saving.save_lake(folder, lake.name, fitted[lake.name])
     provenance = {**data.provenance, "seed": str(seed), "trained_by": f"glst {__version__}"}
     lakes = {name: fitted[name] for name in recipes}
-    model = Model(method, data.mesh, data.variables, data.period, lakes, provenance)
+    model = Model(method, data.mesh, data.variables, data.period, lakes, provenance, data.rejected)
     if folder:
         saving.save_model(model, folder)
         shutil.rmtree(folder / FOLDER, ignore_errors=True)
@@ -88,7 +115,8 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
 
 def baseline_data(data: TrainingData, model: Model) -> TrainingData:
     """The observations that `model` was fitted to, so that its baseline is judged on the same terms."""
-    return replace(data, lakes=[lake.without(model.validation_years(lake.name)) for lake in data.lakes])
+    lakes = [lake.without(model.validation_years(lake.name)) for lake in data.lakes]
+    return replace(data, lakes=lakes, rejected=data.rejected[:0])
 
 
 def is_fit_of(model: Model, data: TrainingData, method: Method, seed: int) -> bool:

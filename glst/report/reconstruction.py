@@ -16,13 +16,14 @@ from glst.report import climate, comparisons, verdict
 from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
 from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
-from glst.report.page import Part, Section, Table, picture, write_page
+from glst.report.page import Part, Section, Table, Text, picture, write_page
 from glst.report.style import describe_years, spoken
+from glst.screening.listing import combined, summary
 
 _GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
 _PROVENANCE = (
     "model seed training_period validation_years training_forcing training_target training_gaps_filled "
-    "trained_by "
+    "training_screened lakes_left_out trained_by forcing_screened forcing_adjusted_by "
     "forcing forcing_variables forcing_adjustment forcing_gaps_filled forcing_steps forcing_outside_training "
     "days_left_missing synthetic altered source glst_format glst_edition"
 )
@@ -35,10 +36,12 @@ def write_report(
     model: Model | None = None,
     validation: Validation | None = None,
     split: int | None = None,
+    screened: pd.DataFrame | None = None,
 ) -> Path:
     """Write one offline HTML page. Some sections need the `model`, or what `validate` gives.
 
     The years from `split` on are compared with those before: by default 1998, or else the middle year.
+    `screened` lists the rejected values; by default, those of the model and of the validation.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
@@ -46,9 +49,12 @@ def write_report(
             f"{path} cannot be the report. Give a name that ends in .html, in a folder that exists."
         )
     validation = validation or validate(cube, {})
+    if screened is None:
+        screened = combined([validation.screened, *([model.screened] if model else [])])
     seasons = climate.Seasons.of(cube)
     sections = [
         verdict.verdict(cube, validation),
+        _screening(screened),
         _mesh(cube, validation),
         _training(model),
         Section("Lake means", list(_lake_means(validation)), "They need a gridded or lake-wide reference."),
@@ -73,6 +79,16 @@ def write_report(
     span = Period.spanning(cube.indexes["time"])
     write_page(path, f"Lake surface temperature, {describe_years(span.days.year)}", sections)
     return path
+
+
+def _screening(screened: pd.DataFrame) -> Section:
+    if screened.empty:
+        return Section("Screening", [Text("No value was rejected.")])
+    caption = (
+        "Rejected observations take no part in fits or scores, and rejected forcing is a gap. "
+        "screened.csv lists each value."
+    )
+    return Section("Screening", [Table(summary(screened), caption, labels=3)])
 
 
 def _mesh(cube: xr.Dataset, validation: Validation) -> Section:

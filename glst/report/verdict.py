@@ -27,9 +27,12 @@ _COLUMNS = {
     "r2": "R²",
     "nse": "NSE",
     "n": "n",
+    "left_out": "left out",
 }
 _CAUTIONS = {
     "days_left_missing": "Training observed no such season, so these days have no value: {}.",
+    "lakes_left_out": "These lakes had no observation to train on, and are left out: {}.",
+    "forcing_adjusted_by": "The forcing is adjusted to that of training, which changes {}.",
     "forcing_steps": "The forcing has steps, which may pass for trends: {}.",
 }
 
@@ -163,6 +166,11 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
         f"The seasonal cycle alone has {rows.baseline.mean():.2f} °C."
     )
     parts: list[Part] = [Text(lead, "lead")]
+    if left_out := int(rows.left_out.sum()):
+        words = (
+            f"Screening left {left_out:,} of {left_out + int(rows.n.sum()):,} observations out of this score."
+        )
+        parts.append(Text(words, "warning"))
     if rows.model.iloc[0] == BASELINE:
         parts.append(
             Text("This model is the seasonal cycle: it knows nothing of any year's weather.", "warning")
