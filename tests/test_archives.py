@@ -82,11 +82,11 @@ def test_a_lake_that_the_mask_lacks_keeps_the_flux_of_land(server, caplog):
     assert "those of land" in caplog.text
 
 
-def test_a_mask_on_another_grid_is_not_passed_over(server, monkeypatch, caplog):
+def test_a_mask_on_another_grid_is_refused(server, monkeypatch):
     water = Era5.water
     monkeypatch.setattr(Era5, "water", lambda *given: (at := water(*given)).assign_coords(lon=at.lon + 0.1))
-    read("era5", box=[-84, 45.6, -84, 45.6], period="2011-01", variables=[LATENT])
-    assert "those of land" in caplog.text
+    with pytest.raises(GlstError, match=r"another grid.*land_mask: false"):
+        read("era5", box=[-84, 45.6, -84, 45.6], period="2011-01", variables=[LATENT])
 
 
 def test_a_missing_mask_is_not_passed_over(server):

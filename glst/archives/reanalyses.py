@@ -23,6 +23,7 @@ from glst.sources.regrid import onto, over_water
 log = logging.getLogger(__name__)
 _FROM_WATER = (LATENT, SENSIBLE, "lwe_water_evaporation_rate")
 _UNMASKED = ".unmasked"
+_WITHOUT_MASK = "To use fluxes that mix land and water, set `land_mask: false`."
 _HOUR = np.timedelta64(1, "h")
 
 _AVERAGE = "_surface_Mixed_intervals_Average"
@@ -85,12 +86,11 @@ class Reanalysis(Gridded):
         try:
             water = thredds.across(box, partial(self.water, piece))
         except web.RefusedError as error:
-            advice = "That is the land mask. To use fluxes that mix land and water, set `land_mask: false`."
-            raise error.reworded(f"{error} {advice}") from None
-        water = water.reindex(
-            lat=field.lat, lon=field.lon, method="nearest", tolerance=0.01, fill_value=False
-        )
-        if not water.any():  # as also when the mask is on another grid
+            raise error.reworded(f"{error} That is the land mask. {_WITHOUT_MASK}") from None
+        water = water.astype(float).reindex(lat=field.lat, lon=field.lon, method="nearest", tolerance=0.01)
+        if water.isnull().any():
+            raise web.DownloadError(f"The land mask is on another grid than the fluxes. {_WITHOUT_MASK}")
+        if not water.any():
             _warn_of_no_water(self.name, box)
         return over_water(field, water).compute(scheduler="synchronous")
 
