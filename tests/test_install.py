@@ -1,17 +1,65 @@
+import ast
+import configparser
 import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import matplotlib.image
+import numpy as np
 import pandas as pd
 import xarray as xr
 from commands import in_own_mounts
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import glst
+from glst.report.style import colour_map
 
 ROOT = Path(__file__).parent.parent
+
+
+def requirements():
+    """Those of setup.cfg, with every extra's."""
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    lines = "\n".join([setup["options"]["install_requires"], *setup["options.extras_require"].values()])
+    return [Requirement(line) for line in lines.splitlines() if line]
+
+
+def imported_packages():
+    names = set()
+    for path in ROOT.glob("glst/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names |= {each.name for each in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                names.add(node.module)
+    return {name.partition(".")[0] for name in names} - {"glst", *sys.stdlib_module_names}
+
+
+def test_every_imported_library_is_declared():
+    declared = {canonicalize_name(each.name) for each in requirements()} | {"distributed"}  # dask's extra
+    providers = packages_distributions()
+    assert [
+        name for name in imported_packages() if not declared & {*map(canonicalize_name, providers[name])}
+    ] == []
+
+
+def test_every_requirement_has_a_tested_version_that_meets_it():
+    tested = dict(line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines())
+    for each in requirements():
+        assert tested[canonicalize_name(each.name)] in each.specifier, each
+
+
+def test_colour_maps_come_without_importing_cmocean():
+    """Its import passes `N` to `ListedColormap`, which matplotlib 3.13 removes."""
+    assert "cmocean" not in imported_packages()
+    cold, warm = colour_map("balance")([0.25, 0.75])
+    assert cold[2] > cold[0] and warm[0] > warm[2]
+    np.testing.assert_array_equal(colour_map("deep", 0.75).colors, colour_map("deep").colors[:192])
 
 
 def test_a_wheel_runs_the_demo_from_a_read_only_install(tmp_path):
@@ -32,6 +80,8 @@ def test_a_wheel_runs_the_demo_from_a_read_only_install(tmp_path):
         "env": os.environ | {"PYTHONPATH": str(tmp_path / "site"), "GLST_CACHE": str(tmp_path / "cache")},
         "text": True,
     }
+    installed = {path.relative_to(tmp_path / "site") for path in (tmp_path / "site/glst").rglob("*")}
+    assert {path.relative_to(ROOT) for path in ROOT.glob("glst/**/*.py")} <= installed
     where = "import glst.catalogs as c, glst.mesh as m; print(c.__file__, m.__file__)"
     assert (
         subprocess.check_output([sys.executable, "-c", where], **outside).count(str(tmp_path / "site")) == 2

@@ -24,9 +24,9 @@ def with_ice(cube: xr.Dataset, source: SourceLike) -> xr.Dataset:
     charts = charts.sel(time=charted.intersection(exported))
     if not charts.sizes["time"]:
         raise GlstError(
-            f"The ice source covers {Period.spanning(charted)} and the export {Period.spanning(exported)}, so "
-            "they have no date in common. Give a source for those days; or, if the lakes had no ice, leave "
-            "out `ice` and ask for `open_water` (--open-water)."
+            f"The ice source covers {Period.spanning(charted)} and the export {Period.spanning(exported)}, "
+            "so they have no date in common. Give a source for those days; or, if the lakes had no ice, "
+            "leave out `ice` and ask for `open_water` (--open-water)."
         )
     fetch(charts)
     percent = observations_on_nodes(charts, mesh).reindex(time=cube.time.values)

@@ -32,12 +32,12 @@ from glst.yaml_files import read_yaml
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
 _LONGEST_LIST = 10_000
-Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
+type Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
 type SettingsLike = str | PathLike[str] | Mapping[str, Any]
 
 
 def _origin(given: Any) -> Origin:
-    return given if isinstance(given, Origin) else Source.parse(given)
+    return given if isinstance(given, Origin.__value__) else Source.parse(given)
 
 
 def _listed(given: Any) -> list[Any]:
