@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import numpy as np
 import ponds
@@ -94,9 +95,10 @@ def test_an_adjustment_says_how_much_it_removed(water_model, caplog, tmp_path):
     biased = with_own_errors(ponds.weather())
     biased.air_temperature.values += 3
     cube = glst.reconstruct(water_model, biased, "2001/2004")
-    assert "air_temperature by -3.00 degC" in cube.forcing_adjusted_by
+    removed = re.match(r"air_temperature by (\S+) degC", cube.forcing_adjusted_by)
+    assert float(removed[1]) == pytest.approx(-3, abs=0.03)
     assert "eastward_wind by +0.00 m s-1" in caplog.text
-    assert "air_temperature by -3.00 degC" in glst.write_report(cube, tmp_path / "r.html").read_text("utf-8")
+    assert removed[0] in glst.write_report(cube, tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_few_years_of_a_climate_model_are_too_few_to_adjust_by(water_model):
@@ -112,3 +114,16 @@ def test_a_source_attribute_does_not_make_two_datasets_one_product(mesh):
     )
     with pytest.raises(glst.GlstError, match="not known to be the product"):
         glst.reconstruct(model, ponds.weather("2051/2052").assign_attrs(named))
+
+
+def test_a_projections_own_warming_is_not_scaled_with_its_spread():
+    air = ponds.weather("2000/2060").air_temperature.sel(lat=45, lon=-84, drop=True)
+    water = ponds.target().lst.mean(["lat", "lon"], keep_attrs=True)
+    model = glst.train(air, water, glst.named_lakes_mesh(["pond"]), "2001/2006", model="air2water")
+    warming = 4 * (air.time.dt.year >= 2035)
+    truth, projection = (air + warming).assign_attrs(air.attrs), (0.6 * air + warming).assign_attrs(air.attrs)
+    adjusted, right = (
+        glst.reconstruct(model, each.rename(air.name), "2050/2060", same_product=same).lst.mean().compute()
+        for each, same in [(projection, False), (truth, True)]
+    )
+    assert abs(adjusted - right) < 0.2  # 2 C, were the warming scaled

@@ -160,11 +160,12 @@ def test_monthly_visits_give_one_unbroken_season(model, months):
     assert values["2010-05":"2010-10"].notnull().all()
     assert values[:"2010-04-25"].isnull().all()
     assert values["2010-11-05":].isnull().all()
-    assert rms((values - WATER).dropna()) < 1.2
+    from_daily = series(reconstructed(trained(AIR, WATER, model), AIR, 2010))
+    assert rms((values - from_daily).dropna()) < 0.7
 
 
 def test_a_summer_that_spans_new_year_is_held_out_whole():
-    """Each summer is 4 C warmer or colder than the last, so a fit that has seen half of one knows too much."""
+    """Each summer is 4 C warmer or colder than the last, so a fit that saw half of one knows too much."""
     air = lake.weather(14, 8, warmest_day=15)
     summers = DAYS.year + (DAYS.month > 6)
     water = (lake.water(air) + 2 * (-1) ** summers)[DAYS.month.isin([11, 12, 1, 2])]

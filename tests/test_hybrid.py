@@ -1,5 +1,6 @@
 """The default model and Air2water on the mesh, on synthetic lakes; the interval; the check of the forcing."""
 
+import re
 import subprocess
 import sys
 
@@ -172,10 +173,12 @@ def test_a_season_seen_in_one_year_only_has_values_but_no_interval(mesh):
 def test_forcing_beyond_what_training_saw_is_reported_with_figures(seasonal_model, caplog):
     assert glst.reconstruct(seasonal_model, ponds.weather(), "2001/2004").forcing_outside_training == ""
     weather = ponds.weather()
-    weather.air_temperature.loc["2003-07-03":"2003-07-05"] = [[[35]], [[45]], [[35]]]
+    weather.air_temperature.loc["2003-07-02":"2003-07-06"] = np.reshape([26, 35, 45, 35, 26], (5, 1, 1))
     weather.air_temperature.loc["2004", :44.5] += 6
     cube = glst.reconstruct(seasonal_model, weather, "2001/2004")
-    assert "2003-07-05), at worst 45 degC on 2003-07-04" in caplog.text
+    assert re.search(
+        r"north: air_temperature on \d days? \(2003-07.*at worst 45 degC on 2003-07-04", caplog.text
+    )
     assert "south: air_temperature over 90 days" in cube.forcing_outside_training
     autumn = cube.forcing_unfamiliar.sel(time="2004-10")
     assert (autumn.sel(basin="south").all(), autumn.sel(basin="north").any()) == (True, False)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import glst
 from glst.mesh.sampling import observations_on_nodes
 from glst.models import batches, kayastha2023, networks
+from glst.models.loading import load_training_data
 
 pytestmark = pytest.mark.usefixtures("client")
 BRIEF = {"name": "kayastha2023", "max_steps": 5}
@@ -67,7 +68,16 @@ def test_the_papers_model_learns_and_keeps_its_curves(paper_model, mesh):
 
 def test_scalers_see_training_observations_only(paper_model, mesh):
     assert paper_model.validation_years("north").tolist() == [2004]
-    truth = observed(mesh, "2001/2003")[:, mesh.lake.values == "north"]
+    sources = glst.open_forcing(ponds.weather()), glst.open_target(ponds.target())
+    with load_training_data(*sources, mesh, paper_model.period) as data:
+        north = data.lakes[0]
+        sample, training_days = (
+            north.draw(np.arange(north.nodes.sizes["node"])).result(),
+            north.days.year < 2004,
+        )
+    seen = observed(mesh, "2001/2003")[:, mesh.lake.values == "north"]
+    np.testing.assert_allclose(sample.observed[:, training_days], seen.T, atol=1e-5)
+    truth = sample.target[:, training_days]
     parameters = paper_model.lakes["north"]
     assert parameters["mean"].values[-1] == pytest.approx(truth.mean(dtype=float), abs=1e-5)
     assert parameters["spread"].values[-1] == pytest.approx(truth.std(dtype=float), abs=1e-5)

@@ -137,11 +137,11 @@ def test_lake_means_are_compared_over_the_area_that_both_cover(mesh):
 
 
 def test_references_may_give_other_places_the_same_name(mesh):
-    here = buoys(MODELLED).isel(station=[0])
+    here = buoys(MODELLED + 5).isel(station=[0])  # so that none is below freezing
     there = (here - 0.4).assign_coords(lon=here.lon - 0.1).assign_attrs(units="degC")
     nowhere = here.assign_coords(lon=here.lon * np.nan)
     references = {"nowhere": nowhere, "here": here, "there": there}
-    result = glst.validate(cube_of(mesh, MODELLED), references, test=2005)
+    result = glst.validate(cube_of(mesh, MODELLED + 5), references, test=2005)
     assert [row(result, reference=name).rmse for name in ("here", "there")] == pytest.approx([0, 0], abs=0.01)
 
 

@@ -113,7 +113,7 @@ class Inference:
         """A fingerprint of all that the period's first `days` depend on, if the last of them is in no gap."""
         stop, patch = self._index(days), block.patch
         regional = None if isinstance(block.model.method, LakeMethod) else block.regional[:stop]
-        rescaling = patch.rescaling and patch.rescaling._replace(months=None)
+        rescaling = patch.rescaling and patch.rescaling.during(slice(stop))
         start = (
             __version__,
             str(self.read.first),

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from functools import partial
 from typing import Any, NamedTuple, get_args
 
 import dask.array as da
@@ -16,7 +15,7 @@ from glst.errors import GlstError
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
 from glst.models.adjustment import adjustment_for, describe_change
-from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean
+from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean, rescaled
 from glst.models.gaps import SHORT_GAP, check_longest_gap
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
@@ -111,13 +110,10 @@ def reconstruct_quietly(
     span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
     needed = model.method.days_needed(forcing, span)
     terms = forcing, model.mesh, needed, model.method.history, chunk_nodes
-    prepare = partial(
-        prepare_forcing, *terms, longest_gap=check_longest_gap(longest_gap), training=model.period
-    )
-    prepared = prepare()
+    prepared = prepare_forcing(*terms, longest_gap=check_longest_gap(longest_gap), training=model.period)
     adjustment = adjustment_for(model, forcing, prepared, same_product, longest_gap)
     if adjustment.rescalings:
-        unadjusted, prepared = prepared, prepare(rescalings=adjustment.rescalings)
+        unadjusted, prepared = prepared, rescaled(prepared, model.mesh, adjustment.rescalings)
         adjustment = adjustment._replace(change=describe_change(unadjusted, prepared, model.variables))
     arrays, recipe = _map_blocks(model, prepared, span, needed, engine, chunk_nodes)
     cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)

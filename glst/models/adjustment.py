@@ -36,6 +36,8 @@ from glst.progress import gather
 LEAST_OVERLAP_DAYS = 730
 _LEAST_COMPARED_DAYS = 20
 _SAME_WITHIN = 0.003  # of a variable's spread: room for packing, but not for a bias
+_LEAST_CLIMATE_YEARS = 20  # in a shorter record, a change of climate cannot be told from the weather
+_SMOOTHING_YEARS = 5
 _LEAST_FREE_RUNNING_DAYS = 3652
 # Correlations of day-to-day changes with the training forcing's. Two real products lie between these.
 _UNRELATED, _COPIED = 0.3, 0.999
@@ -76,7 +78,7 @@ def adjustment_for(
         )
     source = forcing.attrs.get("source", "")
     same_name = source == model.provenance["training_forcing"] and not source.startswith("xarray ")
-    agrees = _agrees(model, prepared)
+    agrees, wanted = _agrees(model, prepared), prepared
     overlap = overlap_with_training(model.period, forcing)
     # An archive's name is taken at its word: its training years would have to be downloaded.
     if overlap and not (same_product is None and (agrees or (same_name and is_remote(forcing)))):
@@ -111,7 +113,7 @@ def adjustment_for(
             f"better twenty; or correct its biases yourself, and {_CURE}."
         )
     statement = f"monthly mean and spread matched to the training forcing over {overlap}"
-    return Adjustment(statement, _rescalings(model, prepared))
+    return Adjustment(statement, _rescalings(model, prepared, wanted))
 
 
 def _longest_whole_run(
@@ -196,7 +198,7 @@ def _block_moments(patch: Patch, cells: np.ndarray, nodes: np.ndarray, period: P
     return _moments(patch._replace(cells=cells).at(nodes), period.days)
 
 
-def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
+def _rescalings(model: Model, overlap: NodeForcing, wanted: NodeForcing) -> dict[str, Rescaling]:
     where, period = lake_nodes(model.mesh), Period.spanning(overlap.days)
     anchors = {lake: anchor_nodes(nodes.stop - nodes.start) for lake, nodes in where.items()}
     tasks = []
@@ -207,13 +209,35 @@ def _rescalings(model: Model, overlap: NodeForcing) -> dict[str, Rescaling]:
         tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
     parts = gather(compute(tasks), "Comparing the forcing with training's")
     limits = limits_of(model.variables)
-    rescalings = {}
+    rescalings, months = {}, (wanted.days.month.to_numpy() - 1).astype(np.int8)
     for lake, nodes in where.items():
         own = [part for part, block in zip(parts, overlap.blocks, strict=True) if block.lake == lake]
         table = _gain_and_offset(np.concatenate(own), _training_moments(model, lake, period))
         weights = neighbour_weights(model.mesh.isel(node=nodes), anchors[lake])
-        rescalings[lake] = Rescaling(weights, table, limits)
+        warming = _warming(overlap.lake_means[lake], wanted.lake_means[lake])
+        rescalings[lake] = Rescaling(weights, table, limits, months, warming)
     return rescalings
+
+
+def _warming(overlap: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
+    """How far the product's climate on each wanted day is from that of the overlap, as (day, variable).
+
+    It is for temperatures alone: a product with twice the wind also has twice the change in it.
+    """
+    warming, record = np.zeros(wanted.shape, np.float32), wanted.combine_first(overlap)[wanted.columns]
+    days = pd.DatetimeIndex(record.index)
+    if days.year[-1] - days.year[0] < _LEAST_CLIMATE_YEARS:
+        return warming
+    normal = overlap.groupby(pd.DatetimeIndex(overlap.index).month).mean()
+    yearly = (record - normal.loc[days.month].to_numpy()).groupby(days.year).mean()
+    nearness = np.exp(-((np.subtract.outer(*[yearly.index.to_numpy()] * 2) / _SMOOTHING_YEARS) ** 2) / 2)
+    smooth = pd.DataFrame(nearness @ yearly.to_numpy() / nearness.sum(axis=1, keepdims=True), yearly.index)
+    wanted_climate, shared_climate = (
+        smooth.loc[pd.DatetimeIndex(each.index).year] for each in (wanted, overlap)
+    )
+    is_temperature = wanted.columns.isin(["air_temperature", "dew_point_temperature"])
+    warming[:, is_temperature] = (wanted_climate - shared_climate.mean()).to_numpy()[:, is_temperature]
+    return warming
 
 
 def _training_moments(model: Model, lake: str, overlap: Period) -> np.ndarray:

@@ -40,16 +40,21 @@ class Rescaling(NamedTuple):
     weights: Weights
     table: np.ndarray  # (anchor, gain or offset, month, variable)
     limits: np.ndarray  # (low or high, variable)
-    months: np.ndarray | None = None  # of each day, from 0
+    months: np.ndarray  # of each day, from 0
+    warming: np.ndarray  # (day, variable): the product's own change of climate, which the gain must not scale
 
-    def of(self, nodes: slice, days: pd.DatetimeIndex) -> "Rescaling":
+    def of(self, nodes: slice) -> "Rescaling":
         weights, used = select(self.weights, nodes)
-        return Rescaling(weights, self.table[used], self.limits, (days.month.to_numpy() - 1).astype(np.int8))
+        return self._replace(weights=weights, table=self.table[used])
+
+    def during(self, days: slice) -> "Rescaling":
+        return self._replace(months=self.months[days], warming=self.warming[days])
 
     def apply(self, series: np.ndarray, nodes: np.ndarray) -> None:
         gain, offset = interpolate_cells(self.weights, self.table, nodes).swapaxes(0, 1)
+        series -= self.warming
         series *= gain[:, self.months]
-        series += offset[:, self.months]
+        series += offset[:, self.months] + self.warming
         series.clip(*self.limits, out=series)
 
 
@@ -66,7 +71,7 @@ class Patch(NamedTuple):
     def during(self, days: slice) -> "Patch":
         margin = 2 * self.longest_gap
         kept = slice(max(0, days.start - margin), days.stop + margin)
-        rescaling = self.rescaling and self.rescaling._replace(months=np.asarray(self.rescaling.months)[kept])
+        rescaling = self.rescaling and self.rescaling.during(kept)
         shown = days.start - kept.start, days.stop - kept.start
         normals = self.normals and self.normals._replace(calendar_days=self.normals.calendar_days[kept])
         cells = np.ascontiguousarray(self.cells[:, kept])
@@ -131,7 +136,6 @@ def prepare_forcing(
     history: int | None = 0,
     block_nodes: int = BLOCK_NODES,
     for_training: bool = False,
-    rescalings: Mapping[str, Rescaling] | None = None,
     *,
     longest_gap: int = SHORT_GAP,
     training: Period | None = None,
@@ -146,7 +150,7 @@ def prepare_forcing(
     weights = node_weights(forcing, mesh)
     _require_lakes(forcing, mesh, weights)
     weights, used = select(weights, slice(0, len(weights.spares)))
-    shares, where = _mean_shares(mesh), lake_nodes(mesh)
+    shares = _mean_shares(mesh)
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
@@ -155,10 +159,6 @@ def prepare_forcing(
         else:
             cells, of_stations = _read_cells(forcing, used, days), None
         blocks = _cut(cells, weights, node_blocks(mesh, block_nodes, not for_training))
-        if rescalings:
-            blocks = [
-                _rescaled(block, rescalings[block.lake], where[block.lake].start, days) for block in blocks
-            ]
         found = _scan(forcing, used, blocks, shares, days, screen=of_stations is None)
         return found if of_stations is None else found._replace(rejected=of_stations)
 
@@ -180,6 +180,34 @@ def prepare_forcing(
         found.lake_means,
         combined([rejected, found.rejected]),
     )
+
+
+def rescaled(prepared: NodeForcing, mesh: xr.Dataset, rescalings: Mapping[str, Rescaling]) -> NodeForcing:
+    """The same forcing, with each lake's rescaling applied."""
+    where, shares, blocks, tasks = lake_nodes(mesh), _mean_shares(mesh), [], []
+    for block in prepared.blocks:
+        first = where[block.lake].start
+        own = rescalings[block.lake].of(slice(block.nodes.start - first, block.nodes.stop - first))
+        blocks.append(replace(block, rescaling=own))
+        weighted = shipped((blocks[-1].patch, shares[block.nodes]), "weights")
+        tasks.append(dask.delayed(_rescale_block)(weighted, as_task(block.cells)))
+    means = {lake: 0 * table for lake, table in prepared.lake_means.items()}
+    for index, (digest, mean) in enumerate(gather(compute(tasks), "Adjusting the forcing")):
+        blocks[index] = replace(blocks[index], fingerprint=digest)
+        means[blocks[index].lake] += mean
+    return replace(prepared, blocks=blocks, lake_means=means)
+
+
+def _rescale_block(weighted: tuple[Patch, np.ndarray], cells: np.ndarray) -> tuple[str, np.ndarray]:
+    patch = weighted[0]._replace(cells=cells)
+    return fingerprint(patch), _share_of_mean(patch, weighted[1])
+
+
+def _share_of_mean(patch: Patch, shares: np.ndarray) -> np.ndarray:
+    mean = np.zeros(patch.cells.shape[1:])
+    for node in np.flatnonzero(shares):
+        mean += shares[node] * patch.at(np.array([node]))[0]
+    return mean
 
 
 def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Period:
@@ -299,11 +327,6 @@ def _cut(cells: da.Array, weights: Weights, runs: Iterator[tuple[str, slice]]) -
     return blocks
 
 
-def _rescaled(block: Block, rescaling: Rescaling, first_node: int, days: pd.DatetimeIndex) -> Block:
-    own = slice(block.nodes.start - first_node, block.nodes.stop - first_node)
-    return replace(block, rescaling=rescaling.of(own, days))
-
-
 class _Scan(NamedTuple):
     blocks: list[Block]  # with their fingerprints
     gaps: pd.DataFrame  # the longest that each day of each variable lies in
@@ -384,9 +407,7 @@ def _check_block(
     patch = patch._replace(longest_gap=int(longest.max()))
     if patch.longest_gap > SHORT_GAP:
         patch = patch._replace(normals=Normals.of(patch.cells, span.days, limits_of(units)))
-    mean = np.zeros(longest.shape)
-    for node in np.flatnonzero(shares):
-        mean += shares[node] * patch.at(np.array([node]))[0]
+    mean = _share_of_mean(patch, shares)
     return _BlockCheck(
         fingerprint(patch), longest if patch.longest_gap else None, patch.normals, mean, rejected
     )
