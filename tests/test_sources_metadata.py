@@ -79,6 +79,7 @@ def test_a_date_is_the_same_date_in_any_calendar(calendar, year, decoded):
         ),
         ("t", {"long_name": "Daily Maximum Air Temperature"}),
         ("t2m", {"long_name": "Mean daily min. temperature"}),
+        ("t", {"long_name": "highest temperature of the day"}),
         (AIR, {"description": "Daily Minimum Temperature"}),
         ("tas", {"cell_methods": "time: standard_deviation"}),
     ],

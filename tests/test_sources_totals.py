@@ -64,6 +64,23 @@ def test_one_shower_in_a_dry_month_in_packed_daily_files(tmp_path, running, hour
         np.testing.assert_allclose(series(open_forcing(source), RAIN), 5 * (np.arange(12) == 9), atol=1e-2)
 
 
+@pytest.mark.parametrize("running", [False, True])
+def test_a_file_for_each_hour(tmp_path, running):
+    rates = weather("ssrd", 0, 18)[:2]
+    data = ecmwf("ssrd", rates, running)
+    for hour in range(48):
+        save(data.isel(time=[hour]), tmp_path / f"{hour}.nc")
+    np.testing.assert_allclose(series(open_forcing(tmp_path / "*.nc"), SHORTWAVE), rates.mean(axis=1), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["ssrd", "slhf"])
+@pytest.mark.parametrize("chunk", [5, 9, 18])
+def test_part_of_a_day_of_hourly_totals_is_not_taken_for_a_running_total(name, chunk):
+    rates = weather(name, 0, 18)
+    opened = open_forcing(ecmwf(name, rates, False).chunk(time=chunk))
+    np.testing.assert_allclose(series(opened, TOTALS[name][0]), rates.mean(axis=1), rtol=1e-4)
+
+
 @pytest.mark.parametrize("step", [3, 6])
 def test_running_totals_of_some_hours_still_give_whole_days(step):
     rates = weather("ssrd", 0, 12)
@@ -124,7 +141,7 @@ def test_the_two_products_are_not_mixed(tmp_path, running_first):
     ("part", "hints", "message"),
     [
         (slice(None), {"units": {"tp": "m h-1"}}, "no rate"),
-        (slice(24, 47), {}, "no record at 00 UTC"),
+        (slice(24, 47), {"totals": "running"}, "no record at 00 UTC"),
     ],
 )
 def test_running_totals_that_cannot_be_read(part, hints, message):

@@ -3,6 +3,8 @@
 They run from 0 to 5: no data, bad, worst, low, acceptable and best.
 """
 
+import re
+
 import numpy as np
 import xarray as xr
 
@@ -12,12 +14,14 @@ from glst.sources.quantities import fold
 from glst.sources.variables import Match
 
 ACCEPTABLE, BEST = 4, 5
-_NAMES = ("lswt_quality_level", "quality_level")
+_NAMES = ("lswt_?quality_?level", "quality_?level")
 
 
 def quality_levels(dataset: xr.Dataset) -> xr.DataArray | None:
     """The dataset's variable of quality levels. One of that name whose flags go beyond 5 is another scale."""
-    found = (field for name in _NAMES for key, field in dataset.data_vars.items() if fold(key) == name)
+    found = (
+        field for name in _NAMES for key, field in dataset.data_vars.items() if re.fullmatch(name, fold(key))
+    )
     for field in found:
         flags = np.ravel(field.attrs.get("flag_values", BEST))
         if flags.dtype.kind not in "iuf" or flags.max() == BEST:

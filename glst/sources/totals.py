@@ -1,13 +1,15 @@
 """ECMWF's accumulated variables: whether a source holds ERA5's hourly totals or ERA5-Land's running ones."""
 
 import re
-from collections.abc import Callable, Iterator
-from math import prod
+from collections import defaultdict
+from collections.abc import Callable
+from math import ceil, prod
+from typing import Any
 
 import numpy as np
 
 from glst.errors import GlstError
-from glst.sources.accumulation import Kind, kind_of_totals
+from glst.sources.accumulation import LEAST_PER_DAY, Kind, kind_of_totals
 from glst.sources.blocks import Piece, loaded
 from glst.sources.daily import samples_per_day
 from glst.sources.grib import LONGEST_SPAN
@@ -70,10 +72,9 @@ def _since_midnight(match: Match) -> Match:
 def _has_running_totals(totals: list[Piece]) -> bool:
     """Whether the totals on one grid run from 00 UTC. It reads a few days of a few cells."""
     labels: dict[Kind | None, str] = {}
-    # Those that never change sign are the easiest to tell.
-    for piece in sorted(totals, key=lambda piece: -piece.convert.quantity.low):
-        kind = _kind_of_file(piece)
-        labels.setdefault(kind, piece.convert.label)
+    for pieces in _series(totals):
+        kind = _kind_of(pieces)
+        labels.setdefault(kind, pieces[0].convert.label)
         if kind == "hourly":
             break  # every block is checked again as it is read, so the other files need no reading now
     if "running" in labels and "hourly" in labels:
@@ -89,33 +90,45 @@ def _has_running_totals(totals: list[Piece]) -> bool:
     return "running" in labels
 
 
-def _kind_of_file(piece: Piece) -> Kind | None:
-    if not (piece.times.seconds == 3600).all():
-        return None
-    found, per_day = None, samples_per_day(piece.times.stamps)
-    for values, stamps in _samples(piece):
-        days = stamps.astype("datetime64[D]").astype(int)
-        found = kind_of_totals(values, days, per_day, piece.convert.quantity) or found
+def _series(totals: list[Piece]) -> list[list[Piece]]:
+    """Each file's variable by itself. Files that hold only a few hours of each day are taken together."""
+    series: dict[Any, list[Piece]] = defaultdict(list)
+    for position, piece in enumerate(totals):
+        if (piece.times.seconds == 3600).all():
+            per_day = samples_per_day(piece.times.stamps)
+            has_whole_days = LEAST_PER_DAY <= per_day <= len(piece.times.stamps)
+            series[position if has_whole_days else piece.convert.name_in_file].append(piece)
+    # Variables that never change sign are the easiest to tell, so they come first.
+    return sorted(series.values(), key=lambda pieces: -pieces[0].convert.quantity.low)
+
+
+def _kind_of(pieces: list[Piece]) -> Kind | None:
+    """Read a few days at a time, until they leave no doubt."""
+    stamps = np.concatenate([piece.times.stamps for piece in pieces])
+    records = np.concatenate([piece.times.records for piece in pieces])
+    owners = np.repeat(np.arange(len(pieces)), [len(piece.times.records) for piece in pieces])
+    found, in_order, per_day = None, np.argsort(stamps), samples_per_day(stamps)
+    for start in range(0, len(in_order), _RECORDS_AT_ONCE):
+        chosen = in_order[start : start + _RECORDS_AT_ONCE]
+        runs = np.split(chosen, np.flatnonzero(np.diff(owners[chosen])) + 1)
+        values = np.concatenate([_sample(pieces[owners[run[0]]], records[run]) for run in runs])
+        days = stamps[chosen].astype("datetime64[D]").astype(int)
+        found = kind_of_totals(values, days, per_day, pieces[0].convert.quantity) or found
         if found in ("hourly", "running"):
             break
     return found
 
 
-def _samples(piece: Piece) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few days at a time: the values (record, cell) of evenly spread cells, and their stamps."""
+def _sample(piece: Piece, records: np.ndarray) -> np.ndarray:
+    """Some records' values (record, cell), at evenly spread cells."""
     cells = {
-        piece.space.dims[dim]: slice(order.min(), order.max() + 1, -(-len(order) // _CELLS_A_SIDE))
+        piece.space.dims[dim]: slice(order.min(), order.max() + 1, ceil(len(order) / _CELLS_A_SIDE))
         for dim, order in piece.space.orders.items()
     }
-    dims, records, stamps, _ = piece.times
-    inner = prod(piece.stored.sizes[dim] for dim in dims[1:])
-    in_order = np.argsort(stamps)
-    for start in range(0, len(in_order), _RECORDS_AT_ONCE):
-        chosen = in_order[start : start + _RECORDS_AT_ONCE]
-        rows, within_row = np.divmod(records[chosen], inner)
-        part = piece.stored.isel({dims[0]: slice(rows.min(), rows.max() + 1), **cells})
-        stored = loaded(part, piece.origin).transpose(
-            part.get_axis_num([*dims, *(d for d in part.dims if d not in dims)])
-        )
-        stored = stored.reshape(len(stored) * inner, -1)[(rows - rows.min()) * inner + within_row]
-        yield piece.convert.unchecked(stored), stamps[chosen]
+    dims = piece.times.dims
+    per_row = prod(piece.stored.sizes[dim] for dim in dims[1:])  # the steps of each forecast
+    first, last = records.min() // per_row, records.max() // per_row
+    part = piece.stored.isel({dims[0]: slice(first, last + 1), **cells})
+    axes = part.get_axis_num([*dims, *(dim for dim in part.dims if dim not in dims)])
+    stored = loaded(part, piece.origin).transpose(axes).reshape((last + 1 - first) * per_row, -1)
+    return piece.convert.unchecked(stored[records - first * per_row])

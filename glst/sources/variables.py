@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _STATISTIC_METHOD = re.compile(r"time: *(max|min|range|standard_deviation|variance)")
 _EXTREME_NAME = re.compile(r"max|(?<!\d)(?<!\d_)min($|[^a-z]|imum|temp)|^(t(mm)?[xn]|m[xn]2t\d*)$")
 _EXTREME_WORDS = (
-    re.compile(r"\b(max(imum)?|gusts?)\b"),
+    re.compile(r"\b(max(imum)?|highest|greatest|gusts?)\b"),
     re.compile(r"\bminimum\b|(?<!\d)(?<!\d[ -])\bmin\b"),  # not the minutes of "10 min mean"
 )
 
