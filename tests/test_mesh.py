@@ -293,18 +293,21 @@ def test_a_line_between_two_basins_is_not_shore():
 
 
 @pytest.mark.parametrize(
-    "document",
+    ("document", "name"),
     [
-        POND.__geo_interface__,
-        feature(POND),
-        feature(shapely.force_3d(POND, 120), NAME="Pond"),
-        feature(shapely.GeometryCollection([POND, shapely.Point(0, 0)]), name=None, lake=" pond "),
-        collection(feature(POND, Lake_name="LAKE POND"), feature(shapely.Point(0, 0)), feature(None)),
+        (POND.__geo_interface__, "Lake Pond"),
+        (feature(POND), "Lake Pond"),
+        (feature(shapely.force_3d(POND, 120), NAME="Pond"), "Pond"),
+        (feature(shapely.GeometryCollection([POND, shapely.Point(0, 0)]), name=None, lake=" pond "), "pond"),
+        (
+            collection(feature(POND, Lake_name="LAKE POND"), feature(shapely.Point(0, 0)), feature(None)),
+            "LAKE POND",
+        ),
     ],
 )
-def test_forms_of_geojson(tmp_path, document):
+def test_forms_of_geojson(tmp_path, document, name):
     xr.testing.assert_identical(
-        mesh_from_outlines(saved(tmp_path, document)), mesh_from_outlines({"pond": POND})
+        mesh_from_outlines(saved(tmp_path, document)), mesh_from_outlines({name: POND})
     )
 
 
@@ -313,7 +316,7 @@ def test_features_with_one_name_are_one_lake(tmp_path):
     features = [feature(north, name="Mjøsa"), feature(other, name="b"), feature(south, name="MJØSA")]
     mesh = mesh_from_outlines(saved(tmp_path, collection(*features, features[0]), encoding="utf-8-sig"))
     areas = mesh.area.to_series().groupby(mesh.lake.values).sum()
-    assert areas.to_dict() == pytest.approx({"mjøsa": 5 * np.pi, "b": np.pi}, rel=0.01)
+    assert areas.to_dict() == pytest.approx({"Mjøsa": 5 * np.pi, "b": np.pi}, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_meshes_from_files(tmp_path):
     def mesh(given):
         return read(tmp_path, f"{SOURCES}mesh: {given}").build_mesh()
 
-    assert mesh(f"{{path: pond.14, crs: {UTM}, name: Mendota}}").lake.values.tolist() == ["mendota"] * 49
+    assert mesh(f"{{path: pond.14, crs: {UTM}, name: Mendota}}").lake.values.tolist() == ["Mendota"] * 49
     spaced = glst.mesh_from_outlines(tmp_path / "ponds.geojson", coast_km=1.2, offshore_km=2)
     assert mesh("{path: ponds.geojson, coast_km: 1.2, offshore_km: 2}").identical(spaced)
     assert mesh("{path: ponds.geojson, means: yes}").lake.values.tolist() == ["north", "south"]
@@ -72,11 +72,11 @@ def test_lake_means_of_other_lakes(tmp_path, client):
     (tmp_path / "depth.csv").write_text("lake,depth (m)\nfeeagh,14.5\nmendota,12.75")
     sources = "forcing: {path: air.csv, wide: air_temperature}\ntarget: {path: water.csv, wide: lst}\n"
     text = f"{sources}mesh: lake-means\ndepth: depth.csv\nmodel: climatology\ntrain: 2001/2004\ntest: 2005\n"
-    with pytest.raises(glst.GlstError, match=r"no lake 'mendoza'. Choose from: feeagh, mendota"):
+    with pytest.raises(glst.GlstError, match=r"no lake 'mendoza'. Choose from: Feeagh, Lake Mendota"):
         read(tmp_path, text + "lakes: [mendoza]").build_mesh()
     read(tmp_path, text)
     results = glst.run(tmp_path / "run.yaml", tmp_path / "out")
-    assert results.cube.lake.values.tolist() == ["feeagh", "mendota"]
+    assert results.cube.lake.values.tolist() == ["Feeagh", "Lake Mendota"]
     assert results.cube.depth.values.tolist() == [14.5, 12.75]
     assert results.scores.query("period == 'test'").rmse.between(0.15, 0.3).all()
     assert np.isfinite(results.cube.lst_upper.values).all()
@@ -85,7 +85,7 @@ def test_lake_means_of_other_lakes(tmp_path, client):
 def test_one_series_is_one_lake(tmp_path):
     (tmp_path / "air.csv").write_text("date,air_temperature (degC)\n2001-01-01,1")
     (tmp_path / "water.csv").write_text("date,lst (degC)\n2001-01-01,1")
-    for line, name in (("", "water"), ("lakes: Lough Feeagh", "lough feeagh")):
+    for line, name in (("", "water"), ("lakes: Lough Feeagh", "Lough Feeagh")):
         assert read(tmp_path, f"{SOURCES}mesh: lake-means\n{line}").build_mesh().lake.values.tolist() == [
             name
         ]
