@@ -161,7 +161,9 @@ def air2water(
     version: Annotated[int, typer.Option(help="How many parameters: 4, 6 or 8.")] = 6,
     scheme: Annotated[str, typer.Option(help="crank-nicolson, euler, rk2 or rk4.")] = "crank-nicolson",
     objective: Annotated[str, typer.Option(help="The score to optimise: rmse, nse or kge.")] = "rmse",
-    ice: Annotated[float, typer.Option(help="The water never cools below this, in C.")] = 0.0,
+    ice: Annotated[
+        float | None, typer.Option(help="The water never cools below this. Default: its freezing point.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Seed of the optimiser's starting points.")] = 0,
     output: Annotated[Path | None, typer.Option(help="Write the simulated series to this CSV file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,

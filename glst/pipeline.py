@@ -20,11 +20,11 @@ from glst.cube.reconstruction import reconstruct, select_variables
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
-from glst.exports.selection import within_lakes
 from glst.fingerprint import fingerprint
 from glst.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
 from glst.inputs import COPIES, Inputs
 from glst.mesh.sampling import lake_nodes
+from glst.mesh.subsets import within_lakes
 from glst.models import saving, training
 from glst.models.climatology import Climatology
 from glst.models.data import TrainingData

@@ -286,3 +286,40 @@ def test_a_budget_that_would_never_end_is_refused(tmp_path, model):
 
 def test_a_depth_in_quotes_is_a_depth(tmp_path):
     assert read_run_file(write_run(tmp_path, AIR, WATER, depth="14.5")).build_mesh().depth.item() == 14.5
+
+
+@pytest.mark.parametrize("means", [False, True])
+def test_land_or_cloud_written_as_zero_does_not_cool_the_water_beside_it(mesh, means):
+    mesh = glst.lake_means_mesh(outlines=ponds.OUTLINES) if means else mesh
+    summers = ponds.target().sel(time=ponds.target().time.dt.month.isin([6, 7, 8, 9]))
+    masked = summers.where(summers.lon > -84.25)
+    cubes = [
+        glst.reconstruct(
+            glst.train(ponds.weather(), each, mesh, "2001/2004", model="climatology"), ponds.weather(), 2005
+        )
+        for each in (masked, masked.fillna(0))
+    ]
+    assert abs(cubes[1].lst - cubes[0].lst).max() < 0.05
+
+
+def test_air2water_on_one_series_is_screened_and_follows_a_saline_lake(caplog):
+    def fitted(air, water):
+        return glst.calibrate_air2water(pd.DataFrame({"air_temperature": air, "lst": water}))
+
+    sound, faulty = fitted(AIR, WATER), fitted(AIR, held(WATER, "2005-06-01", "2005-08-31", 0))
+    assert abs(faulty.calibration.simulated - sound.calibration.simulated).max() < 0.1
+    assert "92 values" in caplog.text
+    assert fitted(AIR - 1.9, WATER - 1.9).calibration.simulated.min() == -1.9
+    with pytest.raises(glst.GlstError, match="no air temperature on 2002-04-01 to 2002-04-30"):
+        fitted(held(AIR, "2002-04-01", "2002-04-30", 0), WATER)
+
+
+def test_a_forecast_study_is_screened(tmp_path):
+    water = held(held(WATER, "2001-06-01", "2001-08-31", 0), "2005-07-04", "2005-07-04", -9.99)
+    table = pd.DataFrame({"lst (degC)": water, "air_temperature (degC)": AIR})
+    periods = {"train": "2000/2003", "validation": "2004", "test": "2005"}
+    results = glst.run_study({"data": table, "models": ["linear"], "fills": ["linear"], **periods}, tmp_path)
+    assert results.scores.rmse.item() < 0.3
+    assert len(pd.read_csv(tmp_path / "screened.csv")) == 93
+    assert "Test days left out: 1." in " ".join(results.notes)
+    assert abs(results.best.predict(table[:"2005-07-04"]).item() - WATER["2005-07-05"]) < 1.5

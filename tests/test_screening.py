@@ -140,13 +140,13 @@ def test_the_freezing_point_is_that_of_liquid_water(observed, freezing_point):
     ],
 )
 def test_stuck_and_spiked_air_is_rejected(faulty, first, last):
-    assert rejected_weather(faulty).equals(DAYS[(DAYS >= first) & (DAYS <= last)])
+    assert rejected_weather(faulty).equals(DAYS[(first <= DAYS) & (last >= DAYS)])
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5])
 @pytest.mark.parametrize("code", [0, -9.99, -17.78])
 def test_a_missing_code_within_the_limits_of_air_is_rejected(code, share):
-    coded = CHANCE < share
+    coded = share > CHANCE
     found = DAYS.isin(rejected_weather(AIR.mask(coded, code)))
     assert found[coded & (abs(AIR - code) > 12)].mean() > 0.97
     assert found[~coded].sum() <= 3

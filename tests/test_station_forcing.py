@@ -16,7 +16,7 @@ MESH = ponds.bare_mesh(["pond"], [-84], [45])
 
 
 def network():
-    """The nearest station is on an island, 4 C cooler in summer. The years warm, so its own are not typical."""
+    """The nearest station is on an island, 4 C cooler in summer. Each year is warmer than the last."""
     air = lake.weather().to_numpy() + 0.3 * (DAYS.year.to_numpy() - 2000)
     offsets = np.outer(np.sin(np.pi * DAYS.day_of_year.to_numpy() / 365) ** 2, [-4, 0, 1, 0.5])
     noise = np.random.default_rng(0).normal(0, 0.3, offsets.shape)

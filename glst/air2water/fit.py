@@ -125,22 +125,37 @@ def calibrate_air2water(
     version: Version = 6,
     scheme: Scheme = "crank-nicolson",
     objective: Objective = "rmse",
-    ice: float = 0.0,
+    ice: float | None = None,
     seed: int = 0,
 ) -> Air2waterFit:
     """Fit Air2water to one lake's `air_temperature` and `lst`, and score it on `validate` too.
 
     Each is a five-column file, a CSV table, an xarray Dataset, or a DataFrame in Celsius indexed by date.
-    `depth`, the lake's mean in metres, narrows the bounds. The water never cools below `ice`.
+    `depth`, the lake's mean in metres, narrows the bounds. The water never cools below `ice`: by default
+    0 C, unless the observations show a saline lake. Air and water are screened.
     """
     try:
         settings = Settings(
-            depth=depth, version=version, scheme=scheme, objective=objective, ice=ice, seed=seed, lake=lake
+            depth=depth,
+            version=version,
+            scheme=scheme,
+            objective=objective,
+            ice=ice or 0.0,
+            seed=seed,
+            lake=lake,
         )
     except ValidationError as error:
         raise GlstError(explain_invalid(error, Settings)) from None
-    record = read_record(data, lake, "The data")
-    held_out = None if validate is None else read_record(validate, lake, "The validation data")
+    # A floor above 0 C is for the model alone, as in the authors' program.
+    record = read_record(data, lake, "The data", None if ice is None else min(ice, 0.0))
+    if ice is None and record.freezing_point:
+        log.warning("The water is liquid down to %g C, which is taken for `ice`.", record.freezing_point)
+        settings = settings.model_copy(update={"ice": record.freezing_point})
+    held_out = (
+        None
+        if validate is None
+        else read_record(validate, lake, "The validation data", record.freezing_point)
+    )
     if held_out:
         _warn_of_unfair_validation(record, held_out)
     problem = Problem(_started(record, settings), record.observed.to_numpy()[:, None], version, objective)

@@ -12,6 +12,9 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.kernels.interpolation import fill_gaps
 from glst.period import YEAR_DAYS, describe_days
+from glst.screening.freezing import FRESH, infer_freezing_point
+from glst.screening.listing import describe_rejected
+from glst.screening.tables import screen_table
 from glst.sources.five_columns import COLUMNS, MISSING, read_five_columns
 from glst.sources.lakes import lake_key
 from glst.sources.opening import open_forcing, open_target
@@ -39,14 +42,20 @@ class Record:
     air: pd.Series  # every day, none missing
     observed: pd.Series  # the same days, NaN where missing
     filled: pd.DatetimeIndex
+    freezing_point: float = FRESH
 
 
-def read_record(data: RecordLike, lake: str | None, label: str) -> Record:
-    """`label` names data that has no path, in messages."""
+def read_record(
+    data: RecordLike, lake: str | None, label: str, freezing_point: float | None = None
+) -> Record:
+    """`label` names data that has no path, in messages. By default the data tell the freezing point."""
     origin = _origin(data, label)
-    table = _table(data, COLUMNS, lake, origin)
+    table = _table(data, COLUMNS, lake, origin).asfreq("D")
+    if freezing_point is None:
+        freezing_point = infer_freezing_point(table[LST].to_numpy()[None])
+    table = _screened(table, freezing_point, origin)
     air, filled = _complete(table[AIR], origin)
-    observed = table[LST].reindex(air.index).clip(lower=0)
+    observed = table[LST].reindex(air.index)
     if unused := table[LST].count() - observed.count():
         log.warning("%s: %d observations lie outside the air temperature's days: not used.", origin, unused)
     if observed.count() < _FEWEST_OBSERVATIONS:
@@ -56,12 +65,20 @@ def read_record(data: RecordLike, lake: str | None, label: str) -> Record:
         )
     if observed.nunique() == 1:
         raise GlstError(f"{origin}: the water is always at {observed.max():g} C. Check its column.")
-    return Record(air, observed, filled)
+    return Record(air, observed, filled, freezing_point)
 
 
 def read_air(data: RecordLike, lake: str | None) -> pd.Series:
     origin = _origin(data, "The data")
-    return _complete(_table(data, [AIR], lake, origin)[AIR], origin)[0]
+    table = _table(data, [AIR], lake, origin)[[AIR]].asfreq("D")
+    return _complete(_screened(table, FRESH, origin)[AIR], origin)[0]
+
+
+def _screened(table: pd.DataFrame, freezing_point: float, origin: str) -> pd.DataFrame:
+    kept, rejected = screen_table(table, [LST], freezing_point)
+    if len(rejected):
+        log.warning("%s: screening rejected %s.", origin, describe_rejected(rejected))
+    return kept
 
 
 def _origin(data: RecordLike, label: str) -> str:

@@ -12,11 +12,12 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.exports.grids import Grid, grid_for
-from glst.exports.selection import MOST_BLOCK_DAYS, provenance, refuse_unfinished, within_lakes
+from glst.exports.selection import MOST_BLOCK_DAYS, provenance, refuse_unfinished
 from glst.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, scatter
 from glst.mesh.locate import heaviest_nodes, located_weights, triangles
 from glst.mesh.sampling import interpolate_cells
+from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import select
 from glst.parcels import shipped
 

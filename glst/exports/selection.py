@@ -1,15 +1,14 @@
 """The days and lakes of a cube that are exported, and what the export says of itself."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.mesh.locate import triangles
-from glst.mesh.outlines import select_lakes
+from glst.mesh.subsets import as_index
 from glst.period import Period
 from glst.progress import Progress
 from glst.version import __version__
@@ -53,33 +52,7 @@ def within_period(cube: xr.Dataset, period: str | int | Period | None) -> xr.Dat
     ends = [Period.parse(end) for end in str(period).split("/")]
     if not asked.any() or ends[0].last < held.first or ends[-1].first > held.last:
         raise GlstError(f"The cube does not hold the period {period}. Choose one within {held}.")
-    return cube.isel(time=_as_index(asked))
-
-
-def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
-    """Some lakes' nodes, with the triangles and footprints renumbered."""
-    if lakes is None:
-        return cube
-    names = select_lakes(list(dict.fromkeys(cube.lake.values.tolist())), lakes)
-    kept = np.isin(cube.lake.values.tolist(), names)
-    number = np.cumsum(kept, dtype=np.int32) - 1
-    if "face_nodes" in cube.variables:
-        cube = cube.isel(face=kept[triangles(cube)[0]].all(axis=1))
-        cube = cube.assign_coords(face_nodes=cube.face_nodes.variable.copy(data=number[cube.face_nodes]))
-    if "footprint_node" in cube.variables and cube.footprint_node.max() + 1 == len(kept):
-        cube = cube.isel(footprint=kept[cube.footprint_node])
-        cube = cube.assign_coords(
-            footprint_node=cube.footprint_node.variable.copy(data=number[cube.footprint_node])
-        )
-    if "basin" in cube.dims:
-        cube = cube.isel(basin=np.isin(cube.basin.values.tolist(), names))
-    return cube.isel(node=_as_index(kept))
-
-
-def _as_index(kept: np.ndarray) -> slice | np.ndarray:
-    """Dask keeps its chunks for a slice, and shuffles them for a list."""
-    where = np.flatnonzero(kept)
-    return slice(where[0], where[-1] + 1) if np.ptp(where) < len(where) else where
+    return cube.isel(time=as_index(asked))
 
 
 def block_days(cube: xr.Dataset) -> int:

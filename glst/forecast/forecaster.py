@@ -1,6 +1,7 @@
 """A fitted model that forecasts the next day, and its folder. Its filler is fitted again on use."""
 
 import json
+import logging
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,14 +22,16 @@ from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
 from glst.forecast.methods import Method, air2water_lacks
 from glst.forecast.settings import Data, Study
-from glst.forecast.table import LST, PASS_COLUMNS, read_table
+from glst.forecast.table import LST, PASS_COLUMNS, read_table, screened
 from glst.models.saving import find_lake, save_lake
 from glst.period import DAY, Period
+from glst.screening.listing import describe_rejected
 from glst.sources import Source
 from glst.sources.hints import Hints
 from glst.sources.tables.frames import csv_text
 from glst.sources.tables.spreadsheet import is_spreadsheet
 
+log = logging.getLogger(__name__)
 _MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"
 _HISTORY_DAYS = 366  # more than any filler looks back
 _NO_KEYS = (
@@ -123,6 +126,9 @@ class Forecaster:
                 raise GlstError(f"The recent days lack `{name} ({units})`, which the model needs. Add it.")
         table = table[[*self.reference]].dropna(how="all")
         table = table.reindex(Period(table.index[0], table.index[-1] + DAY).days.rename("date"))
+        table, rejected = screened(table, self.reference)
+        if len(rejected):
+            log.warning("Screening rejected %s.", describe_rejected(rejected))
         day, window = table.index[-1], table.iloc[-about.window - 1 :]
         if len(window) <= about.window:
             raise GlstError(f"The table has {len(window) - 1} days. Give the last {about.window} or more.")

@@ -15,8 +15,9 @@ from glst.forecast.methods import air2water_lacks
 from glst.forecast.report import write_study_report
 from glst.forecast.results import KEYS, StudyResults
 from glst.forecast.settings import SettingsLike, Study
-from glst.forecast.table import clouded, read_table
-from glst.period import Period
+from glst.forecast.table import clouded, read_table, screened
+from glst.period import DAY, Period
+from glst.screening.listing import TARGET, combined, describe_rejected
 from glst.sources import Source
 from glst.sources.files import find_files, path_list
 from glst.sources.tables.frames import with_units
@@ -25,6 +26,7 @@ from glst.spreadsheets import write_csv
 _MARKER = ".glst-study"
 _TABLES = ("comparisons", "partial_correlations", "partial_autocorrelation", "scores")
 _SERIES, _FORECASTS, _REPORT = "series.csv", "forecasts.nc", "report.html"
+_SCREENED = "screened.csv"
 _FEWEST_DAYS = 30
 
 
@@ -48,7 +50,8 @@ def run_study(
         series = read_table(settings).reindex(
             Period(settings.train.first, settings.test.last).days.rename("date")
         )
-        table = clouded(series, settings.hide) if settings.hide else series
+        sound, rejected = _screened_by_period(settings, series)
+        table = clouded(sound, settings.hide) if settings.hide else sound
         _require_enough_days(settings, table)
         settings, notes = _runnable(settings, table)
         claim(folder, _MARKER)
@@ -57,8 +60,10 @@ def run_study(
             for name in (*(f"{each}.csv" for each in _TABLES), _FORECASTS, _REPORT):
                 (folder / name).unlink(missing_ok=True)  # or a killed run would leave the last one's results
             _write_table(with_units(series).reset_index(), folder / _SERIES)
+            _write_table(rejected, folder / _SCREENED)
+            notes += _screening_notes(settings, rejected)
             grid = run_grid(settings, table, folder / "fits")
-            results = StudyResults(settings, folder, table, grid, [*notes, *_labels(settings, series, table)])
+            results = StudyResults(settings, folder, table, grid, [*notes, *_labels(settings, sound, table)])
             _write(results)
     return results
 
@@ -71,6 +76,26 @@ def _refuse_to_replace_an_input(study: Study, written: Path) -> None:
             and written.resolve() in find_files(path_list(origin.path))
         ):
             raise GlstError(f"{written} is an input, and would be overwritten. Choose another output.")
+
+
+def _screened_by_period(study: Study, series: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each period is screened without the later ones, so that no test day decides what is learned from."""
+    training, kept, lists, first = series[: study.train.last], series.copy(), [], study.train.first
+    for period in study.periods.values():
+        sound, rejected = screened(series[: period.last], training)
+        kept[first : period.last] = sound[first:]
+        lists.append(rejected[rejected.date >= first])
+        first = period.last + DAY
+    return kept, combined(lists)
+
+
+def _screening_notes(study: Study, rejected: pd.DataFrame) -> list[str]:
+    if rejected.empty:
+        return []
+    test_days = rejected.date[
+        (rejected.source == TARGET) & study.test.holds(pd.Index(rejected.date))
+    ].nunique()
+    return [f"Screening rejected {describe_rejected(rejected)}. Test days left out: {test_days}."]
 
 
 def _require_enough_days(study: Study, table: pd.DataFrame) -> None:

@@ -11,6 +11,8 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.forecast.settings import Clouds, Data, Origin
 from glst.mesh.outlines import Outline, read_outlines, select_lakes
+from glst.screening.freezing import infer_freezing_point
+from glst.screening.tables import screen_table
 from glst.sources import open_forcing, open_target
 from glst.sources.canonical import synthetic_label
 from glst.sources.cells import DEGREE_KM, diagonal_km
@@ -49,6 +51,12 @@ def read_table(settings: Data) -> pd.DataFrame:
 
 def temperature_columns(table: pd.DataFrame) -> list[str]:
     return [LST] if LST in table else [*PASS_COLUMNS]
+
+
+def screened(table: pd.DataFrame, training: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table without its faulty values, and those values. The `training` days tell the freezing point."""
+    water = temperature_columns(table)
+    return screen_table(table, water, infer_freezing_point(training[water].to_numpy().T))
 
 
 def with_one_temperature(table: pd.DataFrame) -> pd.DataFrame:

@@ -21,6 +21,8 @@ _STRONGEST_UPWELLING = 12.0  # degC
 _UPWELLING_STEPS = 8  # times the usual daily change; a coast that has upwelling has large ones
 _COLDEST_UPWELLING = 3.5  # degC; the deep water of a stratified lake is no colder
 _LONGEST_EXCURSION = 400  # values
+_STEEP_EDGE = 6.0  # degC between two cells
+_LEAST_EDGES = 5
 _NEARBY_NODES = 4  # on each side, along the mesh's numbering
 
 
@@ -46,7 +48,7 @@ def _run_edges(values: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, cache=True)
 def _resolution(values: np.ndarray) -> float:
-    """The smallest change in a series. Infinite if it is too coarse for a run of one value to mean anything."""
+    """The smallest change in a series. Infinite if it is so coarse that a run of one value means nothing."""
     steps = np.abs(np.diff(values))
     steps = steps[steps > _SAME]
     return float(steps.min()) if len(steps) and values.std() > 3 * steps.min() else np.inf
@@ -194,7 +196,7 @@ def _could_be_upwelling(
 def _end_of_excursion(
     anomaly: np.ndarray, days: np.ndarray, first: int, trusted: int, spread: np.ndarray, step: np.ndarray
 ) -> int:
-    """If `first` jumps away from the `trusted` value before it, the last value before the jump back; or -1."""
+    """If `first` jumps away from the `trusted` value, the last value before the jump back; or else -1."""
     away = _surprise(anomaly, days, first, trusted, spread[days[first]], step[days[first]])
     if abs(away) <= 1:
         return -1
@@ -297,3 +299,26 @@ def mark_weather_spikes(series: np.ndarray, least: float, reasons: np.ndarray) -
                 if np.sign(away) * (values[last] - values[last + 1]) >= limit:
                     reasons[place][days[first : last + 1]] = SPIKE
                     break
+
+
+@njit(nogil=True, cache=True)
+def code_of_map(field: np.ndarray) -> float:
+    """The one value that lies on one side of nearly all of a map's steep edges, or NaN if there is none.
+
+    Real fronts have other temperatures all along them. Land or cloud that is written as a number has one.
+    """
+    sides = []
+    for row in range(field.shape[0]):
+        for column in range(field.shape[1]):
+            here = field[row, column]
+            for beside in (field[max(row - 1, 0), column], field[row, max(column - 1, 0)]):
+                if abs(here - beside) > _STEEP_EDGE:
+                    sides.append(here)
+                    sides.append(beside)
+    if len(sides) < 2 * _LEAST_EDGES:
+        return np.nan
+    ordered = np.sort(np.array(sides))
+    edges = _run_edges(ordered)
+    counts = np.diff(edges)
+    most, next_most = np.sort(counts)[-1], np.sort(counts)[-2]
+    return ordered[edges[counts.argmax()]] if most >= max(0.4 * len(sides), 2 * next_most) else np.nan

@@ -15,6 +15,7 @@ from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
 from glst.mesh.weights import nearest_among, node_weights, observation_weights, select
 from glst.parcels import shipped
+from glst.screening.maps import coded_cells
 from glst.sources import open_depth
 from glst.sources.cells import is_grid
 from glst.sources.quantities import SEES_LAND
@@ -92,6 +93,7 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(
         *(_interpolate_field, "nt", weights, None, field, axes),
+        screen=is_grid(target) and target.lst.attrs.get("units") == "degC",  # ice cover comes this way too
         new_axes={"n": nodes},
         concatenate=True,
         meta=np.empty((0, 0), np.float32),
@@ -106,9 +108,18 @@ def _used_weights(
     return select(observation_weights(grid, mesh, sees_land, extend), slice(0, mesh.sizes["node"]))
 
 
-def _interpolate_field(used_weights: tuple[Weights, np.ndarray], field: np.ndarray) -> np.ndarray:
+def _interpolate_field(
+    used_weights: tuple[Weights, np.ndarray], field: np.ndarray, screen: bool
+) -> np.ndarray:
     weights, used = used_weights
-    return interpolate_cells(weights, _take_cells(used, field)[:, :, 0])
+    cells = _take_cells(used, field)[:, :, 0]
+    if not screen or (coded := coded_cells(field)) is None:
+        return interpolate_cells(weights, cells)
+    # A node that has only coded cells takes the code whole, so that screening rejects and lists it.
+    is_code = _take_cells(used, coded)[:, :, 0] > 0
+    sound = interpolate_cells(weights, np.where(is_code, np.nan, cells))
+    code = interpolate_cells(weights._replace(least_share=0.0), np.where(is_code, cells, np.nan))
+    return np.where(np.isnan(sound), code, sound)
 
 
 def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:

@@ -39,6 +39,7 @@ class Examples(NamedTuple):
     inputs: Inputs
     constants: np.ndarray
     target: np.ndarray
+    visited: np.ndarray
     held_out: np.ndarray  # by day
     area: np.ndarray
 
@@ -107,7 +108,8 @@ def _batches(
     lakes: list[Examples], wanted: list[np.ndarray], seen: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Windows that end soon after an observation. Lakes come equally often, and their nodes by area."""
-    observed = [np.nonzero(np.isfinite(each)) for each in wanted]
+    # Rejected values are drawn too, at no weight, so that rejecting one changes no other window.
+    observed = [np.nonzero(lake.visited & ~lake.held_out) for lake in lakes]
     chances = [np.cumsum(lake.area[nodes]) for lake, (nodes, _) in zip(lakes, observed, strict=True)]
     constants, scored = lakes[0].constants.shape[1], _WINDOW - _BURN_IN
     weather = slice(constants, -len(OTHER_INPUTS))
@@ -130,7 +132,7 @@ def _batches(
         noisy += _WINDOW_NOISE * rng.standard_normal(noisy[:, :1].shape, np.float32)
         # A NaN target would spoil the weights even at weight 0.
         known = np.isfinite(y)
-        yield x * seen, np.nan_to_num(y)[..., None], (known / known.mean()).astype(np.float32)
+        yield x * seen, np.nan_to_num(y)[..., None], (known / max(known.mean(), 1e-9)).astype(np.float32)
 
 
 def _held_out_loss(correct: Corrector, lakes: list[Examples], misses: list[np.ndarray]) -> float:

@@ -34,6 +34,7 @@ class Sample(NamedTuple):
         np.ndarray
     )  # (node, day), NaN where unobserved. Far values are drawn in, which makes any fit robust.
     observed: np.ndarray  # the same with no value drawn in, for measuring errors
+    visited: np.ndarray  # true where there was an observation, even one that screening rejected
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,10 @@ class Shard:
 
     def sample(self, nodes: np.ndarray) -> Sample:
         own = nodes - self.first_node
-        return Sample(
-            nodes, self.patch.at(own), self.target[own], self.target[own] + self.drawn_in[own].toarray()
-        )
+        target, visited = self.target[own], np.zeros(self.target.shape, bool)
+        visited[self.rejected.places, self.rejected.days] = True
+        observed = target + self.drawn_in[own].toarray()
+        return Sample(nodes, self.patch.at(own), target, observed, visited[own] | np.isfinite(target))
 
     def samples(self) -> Iterator[Sample]:
         """Every node, a few at a time."""

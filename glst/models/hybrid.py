@@ -192,7 +192,14 @@ def _examples(sample: Sample, places: Places, fold: _Fold, most: int, seed: list
     some = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
     inputs = build_inputs(places.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
     nodes = sample.nodes[some]
-    return Examples(inputs, fold.constants[nodes], sample.target[some], fold.held_out, fold.area[nodes])
+    return Examples(
+        inputs,
+        fold.constants[nodes],
+        sample.target[some],
+        sample.visited[some],
+        fold.held_out,
+        fold.area[nodes],
+    )
 
 
 def _predict_held_out(sample: Sample, places: Places, fold: _Fold, pair: list[xr.Dataset]) -> np.ndarray:

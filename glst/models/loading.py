@@ -17,9 +17,9 @@ from scipy import sparse
 from glst.archives import fetch
 from glst.cluster import Tasks, compute, current_client
 from glst.errors import GlstError
-from glst.exports.selection import within_lakes
 from glst.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import lakes_of_stations
 from glst.models.data import AIR, LakeData, Shard, TrainingData
 from glst.models.forcing import NodeForcing, Patch, as_task, prepare_forcing

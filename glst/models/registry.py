@@ -36,7 +36,8 @@ def saved_method(settings: Mapping[str, Any], class_name: str | None) -> Method:
 
 
 def _subclasses(parent: type) -> list[type[Method]]:
-    return [each for child in parent.__subclasses__() for each in (child, *_subclasses(child))]
+    children: list[type[Method]] = parent.__subclasses__()
+    return [each for child in children for each in (child, *_subclasses(child))]
 
 
 def choose_method(given: Method | str | Mapping[str, Any] | None) -> Method:

@@ -1,0 +1,35 @@
+"""Some of a mesh's lakes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from glst.mesh.locate import triangles
+from glst.mesh.outlines import select_lakes
+
+
+def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
+    """Some lakes' nodes, with the triangles and footprints renumbered."""
+    if lakes is None:
+        return cube
+    names = select_lakes(list(dict.fromkeys(cube.lake.values.tolist())), lakes)
+    kept = np.isin(cube.lake.values.tolist(), names)
+    number = np.cumsum(kept, dtype=np.int32) - 1
+    if "face_nodes" in cube.variables:
+        cube = cube.isel(face=kept[triangles(cube)[0]].all(axis=1))
+        cube = cube.assign_coords(face_nodes=cube.face_nodes.variable.copy(data=number[cube.face_nodes]))
+    if "footprint_node" in cube.variables and cube.footprint_node.max() + 1 == len(kept):
+        cube = cube.isel(footprint=kept[cube.footprint_node])
+        cube = cube.assign_coords(
+            footprint_node=cube.footprint_node.variable.copy(data=number[cube.footprint_node])
+        )
+    if "basin" in cube.dims:
+        cube = cube.isel(basin=np.isin(cube.basin.values.tolist(), names))
+    return cube.isel(node=as_index(kept))
+
+
+def as_index(kept: np.ndarray) -> slice | np.ndarray:
+    """Dask keeps its chunks for a slice, and shuffles them for a list."""
+    where = np.flatnonzero(kept)
+    return slice(where[0], where[-1] + 1) if np.ptp(where) < len(where) else where
