@@ -35,9 +35,8 @@ def saved_method(settings: Mapping[str, Any], class_name: str | None) -> Method:
     return _with_settings(defined[-1], {key: value for key, value in settings.items() if key != "name"})
 
 
-def _subclasses(parent: type) -> list[type[Method]]:
-    children: list[type[Method]] = parent.__subclasses__()
-    return [each for child in children for each in (child, *_subclasses(child))]
+def _subclasses(parent: Any) -> list[type[Method]]:
+    return [each for child in parent.__subclasses__() for each in (child, *_subclasses(child))]
 
 
 def choose_method(given: Method | str | Mapping[str, Any] | None) -> Method:
