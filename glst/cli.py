@@ -15,7 +15,7 @@ from glst.errors import GlstError
 from glst.version import __version__
 
 if TYPE_CHECKING:
-    from glst.pipeline import Job, Results
+    from glst.runs.stages import Job, Results
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -77,8 +77,8 @@ def fetch(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
     """Download what the other stages need of remote archives. It starts no cluster, and writes no output."""
-    from glst.config import read_run_file
-    from glst.inputs import Inputs
+    from glst.runs.inputs import Inputs
+    from glst.runs.settings import read_run_file
 
     count = Inputs.of(read_run_file(run_file, output)).fetch()
     typer.echo(f"Fetched {count} pieces. The other stages of {run_file} need no network.")
@@ -222,8 +222,8 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 def _job(
     run_file: Path, output: Path | None, scheduler: str | None, workers: int | None, trained: bool = False
 ) -> AbstractContextManager["Job"]:
-    from glst.config import read_run_file
-    from glst.pipeline import open_job
+    from glst.runs.settings import read_run_file
+    from glst.runs.stages import open_job
 
     gc.freeze()  # modules are never garbage, and searching them slows the exit
     return open_job(read_run_file(run_file, output), scheduler, workers, trained)

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 
 from glst.cluster import connect
 from glst.errors import GlstError
-from glst.folders import claim
+from glst.io.folders import claim
 from glst.mesh import great_lakes_mesh
 from glst.mesh.sampling import lake_nodes
 from glst.models.saving import load_model
-from glst.pipeline import Results, run
-from glst.sources.cells import on_sphere
+from glst.runs.stages import Results, run
+from glst.sources.cf.cells import on_sphere
 from glst.sources.synthetic import synthetic_lst, synthetic_weather
 
 log = logging.getLogger(__name__)

@@ -19,14 +19,21 @@ settings.load_profile("quick")
 
 # Two processes share the suite, each with a cluster. Only one of those need import TensorFlow and compile.
 WITH_NETWORKS = (
-    "adjustment engines faults forecast hybrid lstm_kernel notebooks real_runs reconstruction store training"
+    "cube/",
+    "forecast/",
+    "kernels/",
+    "models/",
+    "training/",
+    "screening/test_faulty",
+    "forcing/",
 )
+WITH_NETWORKS += ("test_notebooks", "runs/test_interruptions", "runs/test_real_runs")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        with_networks = item.path.stem.removeprefix("test_").startswith(tuple(WITH_NETWORKS.split()))
+        with_networks = item.path.relative_to(Path(__file__).parent).as_posix().startswith(WITH_NETWORKS)
         item.add_marker(pytest.mark.xdist_group("networks" if with_networks else "others"))
 
 
@@ -65,7 +72,7 @@ def server(tmp_path, monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """For runs in this process whose page is not the point: drawing it takes longer than the rest."""
-    monkeypatch.setattr("glst.pipeline.Job._report", lambda job, results: results)
+    monkeypatch.setattr("glst.runs.stages.Job._report", lambda job, results: results)
 
 
 @pytest.fixture(scope="session")

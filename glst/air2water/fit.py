@@ -14,11 +14,11 @@ from glst.air2water.calibration import Objective, Problem, Version, calibrate, k
 from glst.air2water.record import Record, RecordLike, read_air, read_record
 from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError, explain_invalid
-from glst.folders import replacing
+from glst.io.csv_files import write_csv
+from glst.io.folders import replacing
 from glst.kernels.air2water import DENSEST
 from glst.period import describe_days
-from glst.sources.quantities import QUANTITIES
-from glst.spreadsheets import write_csv
+from glst.sources.cf.quantities import QUANTITIES
 
 log = logging.getLogger(__name__)
 

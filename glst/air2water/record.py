@@ -15,10 +15,10 @@ from glst.period import YEAR_DAYS, describe_days
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import describe_rejected
 from glst.screening.tables import screen_table
-from glst.sources.five_columns import COLUMNS, MISSING, read_five_columns
+from glst.sources.cf.variables import is_extreme
 from glst.sources.lakes import lake_key
 from glst.sources.opening import open_forcing, open_target
-from glst.sources.variables import is_extreme
+from glst.sources.products.air2water_files import COLUMNS, MISSING, read_five_columns
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from glst.archives.reanalyses import Cfsr, Era5
 from glst.archives.satellites import Glsea, GlseaAcspo, GlseaIce, Oisst
 from glst.archives.series import GlseaMeans, Ndbc
 from glst.errors import GlstError, explain_invalid
-from glst.folders import cache_folder
+from glst.io.folders import cache_folder
 from glst.period import Period
+from glst.sources.cf.quantities import QUANTITIES, ROLE_OF, Role
 from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
-from glst.sources.quantities import QUANTITIES, ROLE_OF, Role
 
 ARCHIVES = {each.name: each for each in (Cfsr, Era5, Glsea, GlseaAcspo, GlseaIce, GlseaMeans, Oisst, Ndbc)}
 HOSTS = {

@@ -13,7 +13,7 @@ from dask.utils import format_bytes
 
 from glst.archives.pieces import Piece
 from glst.archives.rounds import fetch_in_rounds
-from glst.progress import Progress
+from glst.cluster.progress import Progress
 
 log = logging.getLogger(__name__)
 

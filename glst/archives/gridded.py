@@ -15,8 +15,8 @@ from glst.archives.web import DownloadError, TooLargeError
 from glst.errors import GlstError
 from glst.period import Period
 from glst.sources.canonical import from_files
+from glst.sources.cf.quantities import ROLE_OF
 from glst.sources.hints import Hints
-from glst.sources.quantities import ROLE_OF
 
 _LARGEST_REQUEST = 64e6  # bytes
 _LEAST_SPLIT = 8  # cells

@@ -21,7 +21,7 @@ from zarr.storage import ZipStore
 from glst.archives.choices import Choices
 from glst.archives.web import DownloadError
 from glst.errors import GlstError
-from glst.folders import replacing
+from glst.io.folders import replacing
 from glst.period import DAY, Period
 
 log = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from glst.archives.choices import Box, Choices
 from glst.archives.gridded import Gridded, cells_between, decode
 from glst.archives.pieces import Download, Piece
 from glst.period import DAY
-from glst.sources.products import LATENT, SENSIBLE
-from glst.sources.regrid import onto, over_water
+from glst.sources.formats.regrid import onto, over_water
+from glst.sources.products.known import LATENT, SENSIBLE
 
 log = logging.getLogger(__name__)
 _FROM_WATER = (LATENT, SENSIBLE, "lwe_water_evaporation_rate")

@@ -15,8 +15,8 @@ from glst.archives.gridded import Gridded, decode
 from glst.archives.pieces import Download, Piece
 from glst.errors import GlstError
 from glst.period import Period
-from glst.sources.files import open_gridded
-from glst.sources.quantities import GLSEA_ICE_CODE, ICE_CODE
+from glst.sources.cf.quantities import GLSEA_ICE_CODE, ICE_CODE
+from glst.sources.formats.files import open_gridded
 
 
 class Erddap(Gridded):

@@ -14,9 +14,9 @@ from glst.archives.choices import Choices
 from glst.archives.pieces import Archive, Download, Piece
 from glst.errors import GlstError
 from glst.period import DAY, Period
-from glst.sources.buoys import POSITIONS
 from glst.sources.canonical import from_files
 from glst.sources.hints import Hints
+from glst.sources.products.ndbc import POSITIONS
 
 _LAKES = pd.Index(["erie", "huron", "michigan", "ontario", "superior"], dtype=object)
 

@@ -13,7 +13,7 @@ import xarray as xr
 from glst.archives import web
 from glst.archives.choices import Box
 from glst.errors import GlstError
-from glst.sources.files import open_gridded
+from glst.sources.formats.files import open_gridded
 
 _DAP_TYPES = {"Float32": ">f4", "Float64": ">f8", "Int32": ">i4"}
 

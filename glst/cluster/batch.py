@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING, Any
 import dask
 from distributed import Client, Future
 
-from glst.cancelling import cancel
+from glst.cluster.cancelling import cancel
 from glst.cluster.queues import Pbs, Queue, Slurm, Steps
 from glst.cluster.spec import ClusterSpec
 from glst.errors import GlstError
-from glst.folders import disk_errors
+from glst.io.folders import disk_errors
 
 if TYPE_CHECKING:
     from glst.cluster.scripts import Plan

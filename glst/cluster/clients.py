@@ -17,9 +17,9 @@ from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_
 from glst.cluster.batch import batch_workers
 from glst.cluster.local import local_workers
 from glst.cluster.spec import ClusterLike, ClusterSpec
+from glst.cluster.tls import isolate_tls_errors
+from glst.cluster.worker_files import lending
 from glst.errors import GlstError
-from glst.parcels import lending
-from glst.tls import isolate_tls_errors
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
@@ -57,7 +57,7 @@ class _ImportFirst(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         gc.disable()  # modules are never garbage, and searching them slows both the start and the exit
         try:
-            for module in ("dask.array", "xarray", "glst.models.training"):
+            for module in ("dask.array", "xarray", "glst.models.fitting"):
                 importlib.import_module(module)
         finally:
             gc.freeze()

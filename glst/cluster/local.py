@@ -9,8 +9,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
-from glst import tls
-from glst.cluster import machine
+from glst.cluster import machine, tls
 from glst.cluster.nanny import ScriptHidingNanny
 from glst.cluster.spec import (
     DASHBOARD,

@@ -14,8 +14,7 @@ from unittest import mock
 import dask
 from dask.utils import parse_bytes
 
-from glst import tls
-from glst.cluster import machine
+from glst.cluster import machine, tls
 from glst.cluster.spec import (
     DASHBOARD,
     GPU_THREADS,
@@ -25,7 +24,7 @@ from glst.cluster.spec import (
     refuse_unknown,
 )
 from glst.errors import GlstError
-from glst.folders import cache_folder, disk_errors
+from glst.io.folders import cache_folder, disk_errors
 
 with mock.patch("signal.signal"):  # or importing it would make Ctrl-C exit with success
     from dask_jobqueue import PBSCluster, SLURMCluster

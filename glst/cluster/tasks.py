@@ -10,7 +10,7 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from glst.cancelling import cancel
+from glst.cluster.cancelling import cancel
 
 
 class Tasks:

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.analysis.steps import find_steps
+from glst.forcing.adjustment import Adjustment
+from glst.forcing.gaps import describe_filled
+from glst.forcing.out_of_range import unfamiliar
+from glst.forcing.preparation import NodeForcing
+from glst.forcing.steps import find_steps
 from glst.mesh.sampling import lake_nodes
-from glst.models.adjustment import Adjustment
-from glst.models.familiarity import unfamiliar
-from glst.models.forcing import NodeForcing
-from glst.models.gaps import describe_filled
-from glst.models.intervals import margins
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
 from glst.screening.listing import describe_rejected
 from glst.sources.canonical import synthetic_label
+from glst.training.intervals import margins
 from glst.version import __version__
 
 _MOST_SHOWN = 6

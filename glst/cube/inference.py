@@ -9,12 +9,12 @@ import xarray as xr
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.errors import GlstError
-from glst.fingerprint import fingerprint
-from glst.models.forcing import TILE_BYTES, Patch
-from glst.models.intervals import margins
+from glst.forcing.preparation import TILE_BYTES, Patch
+from glst.io.fingerprint import fingerprint
 from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile
 from glst.models.model import freezing_point
 from glst.period import Period, calendar_day
+from glst.training.intervals import margins
 from glst.version import __version__
 
 _MOST_LOADED = 32

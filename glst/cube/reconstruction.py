@@ -8,20 +8,20 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from glst.analysis.pairing import CYCLIC
+from glst.cluster.worker_files import to_worker_file
 from glst.cube.description import describe, lake_coordinates
 from glst.cube.inference import Inference, LakeModel
 from glst.errors import GlstError
-from glst.fingerprint import fingerprint
+from glst.forcing.adjustment import adjustment_for, describe_change
+from glst.forcing.gaps import SHORT_GAP, check_longest_gap
+from glst.forcing.preparation import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean, rescaled
+from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
-from glst.models.adjustment import adjustment_for, describe_change
-from glst.models.forcing import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean, rescaled
-from glst.models.gaps import SHORT_GAP, check_longest_gap
 from glst.models.method import Engine, LakeMethod
 from glst.models.model import Model
-from glst.parcels import shipped
 from glst.period import COMMON_YEAR, Period
 from glst.sources import open_forcing
+from glst.validation.pairing import CYCLIC
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
@@ -162,7 +162,7 @@ def _map_blocks(
     outputs = list(_LONG_NAMES) if model.has_interval else ["lst"]
     inference = Inference(Period.spanning(forcing.days), period, needed, engine, len(outputs))
     regional = regional_mean(forcing.lake_means.values())
-    shared = da.from_delayed(shipped(regional, "regional-weather"), regional.shape, regional.dtype)
+    shared = da.from_delayed(to_worker_file(regional, "regional-weather"), regional.shape, regional.dtype)
     blocks, parts = defaultdict(list), defaultdict(list)
     for block in forcing.blocks:
         first, stop = (end - first_nodes[block.lake] for end in (block.nodes.start, block.nodes.stop))
@@ -193,7 +193,7 @@ def _boxed(value: Any, kind: str) -> da.Array:
     """Any object as an array of no dimension, which `apply_ufunc` can pass."""
     box = np.empty((), object)
     box[()] = value
-    return da.from_delayed(shipped(box, kind), (), object)
+    return da.from_delayed(to_worker_file(box, kind), (), object)
 
 
 def _apply(inference: Inference, *arrays: da.Array) -> da.Array:

@@ -12,7 +12,7 @@ import zarr
 
 from glst.cube.inference import BlockInputs, Inference, joined_states
 from glst.cube.storage import MARKER, UNFINISHED, pack, recorded
-from glst.fingerprint import fingerprint
+from glst.io.fingerprint import fingerprint
 from glst.models.method import State
 
 

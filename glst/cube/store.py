@@ -16,6 +16,8 @@ import dask.array as da
 import xarray as xr
 
 from glst.cluster import compute, current_client, gpu_request
+from glst.cluster.progress import gather
+from glst.cluster.worker_files import chunked
 from glst.cube.reading import open_cube, with_loaded_coordinates
 from glst.cube.reconstruction import Recipe
 from glst.cube.regions import StoredRegion
@@ -35,11 +37,9 @@ from glst.cube.storage import (
     take_place,
 )
 from glst.errors import GlstError
-from glst.fingerprint import fingerprint
-from glst.folders import disk_errors, exclusive, refuse_foreign
-from glst.models.forcing import BLOCK_NODES, as_task
-from glst.parcels import chunked
-from glst.progress import gather
+from glst.forcing.preparation import BLOCK_NODES, as_task
+from glst.io.fingerprint import fingerprint
+from glst.io.folders import disk_errors, exclusive, refuse_foreign
 
 log = logging.getLogger(__name__)
 _CHUNK_DAYS = 366

@@ -19,7 +19,7 @@ from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, plan_raster
 from glst.exports.selection import as_cube, provenance, within_period
 from glst.exports.wps import write_wps
-from glst.folders import refuse_foreign
+from glst.io.folders import refuse_foreign
 from glst.mesh.subsets import within_lakes
 from glst.period import Period
 from glst.sources.opening import SourceLike

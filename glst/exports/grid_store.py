@@ -15,6 +15,8 @@ import xarray as xr
 import zarr
 
 from glst.cluster import compute, reuse_freed_memory
+from glst.cluster.progress import gather
+from glst.cluster.worker_files import chunked, to_worker_file
 from glst.cube.storage import (
     MARKER,
     MISSING,
@@ -32,9 +34,7 @@ from glst.errors import GlstError
 from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, Tile, on_raster, plan_raster
 from glst.exports.selection import FORMAT, FORMAT_KEY, as_cube, block_days, slab_days
-from glst.fingerprint import fingerprint
-from glst.parcels import chunked, shipped
-from glst.progress import gather
+from glst.io.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ class _Region:
 
 
 def _compute_regions(cube: xr.Dataset, raster: Raster, todo: list[_Region]) -> None:
-    step, tiles = slab_days(cube), shipped(raster.wet_tiles, "tiles")
+    step, tiles = slab_days(cube), to_worker_file(raster.wet_tiles, "tiles")
     slabs = [chunked(array.variable, {"time": step, "node": -1}).data.to_delayed() for array in cube.values()]
     tasks = [
         dask.delayed(region.grid)(tiles, *(each[region.days.start // step, 0] for each in slabs))

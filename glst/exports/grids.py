@@ -12,9 +12,9 @@ from intake.source.base import DataSource
 from glst.errors import GlstError
 from glst.mesh.ugrid import POINT_ATTRS
 from glst.sources import Source
-from glst.sources.axes import Space, space_of
-from glst.sources.cells import DEGREE_KM, centres, on_sphere
-from glst.sources.files import find_files, open_all, path_list
+from glst.sources.cf.axes import Space, space_of
+from glst.sources.cf.cells import DEGREE_KM, centres, on_sphere
+from glst.sources.formats.files import find_files, open_all, path_list
 
 MOST_CELLS = 20_000_000  # the five Great Lakes have 17 million at 250 m
 _MOST_KM = 3000  # from the map's centre, where cells are stretched by 3%

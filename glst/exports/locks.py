@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from glst.cube.storage import beside
-from glst.folders import exclusive
+from glst.io.folders import exclusive
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import xarray as xr
 from glst.cube.storage import UNFINISHED
 from glst.exports.raster import Raster, on_raster
 from glst.exports.selection import FORMAT, FORMAT_KEY, block_days, provenance, slabs
-from glst.folders import replacing
+from glst.io.folders import replacing
 from glst.mesh.locate import triangles
 
 _CHUNK_NODES = 4096

@@ -10,16 +10,16 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
 from glst.exports.grids import Grid, grid_for
 from glst.exports.selection import MOST_BLOCK_DAYS, provenance, refuse_unfinished
-from glst.fingerprint import fingerprint
+from glst.io.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, scatter
 from glst.mesh.locate import heaviest_nodes, located_weights, triangles
 from glst.mesh.sampling import interpolate_cells
 from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import select
-from glst.parcels import shipped
 
 log = logging.getLogger(__name__)
 TILE = 128  # cells along each side of a stored chunk
@@ -170,7 +170,7 @@ def _boxed(raster: Raster) -> da.Array:
     boxes, across = np.empty((rows, columns), object), len(raster.tiles) // rows
     for row, column in np.ndindex(boxes.shape):
         boxes[row, column] = raster.tiles[row * across :][:across][column * _BAND_TILES :][:_BAND_TILES]
-    return da.from_delayed(shipped(boxes, "tiles"), boxes.shape, object).rechunk(1, method="tasks")
+    return da.from_delayed(to_worker_file(boxes, "tiles"), boxes.shape, object).rechunk(1, method="tasks")
 
 
 def _band_sizes(raster: Raster) -> tuple[tuple[int, ...], ...]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from glst.cluster.progress import Progress
 from glst.errors import GlstError
 from glst.mesh.subsets import as_index
 from glst.period import Period
-from glst.progress import Progress
 from glst.version import __version__
 
 FORMAT_KEY, FORMAT = "glst_export_format", 1

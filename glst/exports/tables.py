@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.analysis.means import lake_means
+from glst.climate.means import lake_means
 from glst.errors import GlstError
 from glst.exports.selection import TEMPERATURES, slabs
-from glst.folders import replacing
+from glst.io.csv_files import write_csv
+from glst.io.folders import replacing
 from glst.mesh.locate import heaviest_nodes, located_weights
 from glst.mesh.sampling import interpolate_cells
-from glst.sources.buoys import POSITIONS
-from glst.sources.quantities import fold
-from glst.spreadsheets import write_csv
+from glst.sources.cf.quantities import fold
+from glst.sources.products.ndbc import POSITIONS
 
 type Points = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
 BUOYS = "buoys"

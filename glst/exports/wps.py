@@ -22,7 +22,7 @@ from glst.exports.selection import slabs
 from glst.kernels.interpolation import Weights
 from glst.mesh.locate import located_weights, triangles
 from glst.mesh.sampling import interpolate_cells
-from glst.sources.cells import DEGREE_KM
+from glst.sources.cf.cells import DEGREE_KM
 from glst.sources.opening import SourceLike
 from glst.version import __version__
 

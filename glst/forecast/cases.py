@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from glst.fingerprint import fingerprint
 from glst.forecast.filling import FILLS, Stretches, window_rows
 from glst.forecast.table import LST, temperature_columns, with_one_temperature
+from glst.io.fingerprint import fingerprint
 from glst.period import Period
 
 AIR = "air_temperature"

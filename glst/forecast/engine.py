@@ -13,7 +13,7 @@ import numpy as np
 from glst.errors import GlstError
 from glst.forecast.architectures import Shape, build_network
 from glst.forecast.recipe import Recipe
-from glst.models.networks import build
+from glst.training.networks import build
 
 _STEPS = 32  # at most, in one call
 _ROWS = 256  # predicted in one call

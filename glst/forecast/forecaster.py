@@ -16,20 +16,20 @@ from pydantic import BaseModel, ValidationError
 
 from glst.cluster import Tasks, current_client
 from glst.errors import GlstError
-from glst.fingerprint import fingerprint
-from glst.folders import claim, replacing
 from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
 from glst.forecast.methods import Method, air2water_lacks
 from glst.forecast.settings import Data, Study
 from glst.forecast.table import LST, PASS_COLUMNS, read_table, screened
+from glst.io.fingerprint import fingerprint
+from glst.io.folders import claim, replacing
 from glst.models.saving import find_lake, save_lake
 from glst.period import DAY, Period
 from glst.screening.listing import describe_rejected
 from glst.sources import Source
+from glst.sources.formats.tables.frames import csv_text
+from glst.sources.formats.tables.spreadsheet import is_spreadsheet
 from glst.sources.hints import Hints
-from glst.sources.tables.frames import csv_text
-from glst.sources.tables.spreadsheet import is_spreadsheet
 
 log = logging.getLogger(__name__)
 _MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"

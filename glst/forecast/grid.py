@@ -10,14 +10,14 @@ import xarray as xr
 from distributed import Future, as_completed
 
 from glst.cluster import Tasks, current_client
-from glst.fingerprint import fingerprint
+from glst.cluster.progress import Progress, gather
 from glst.forecast.architectures import NETWORKS
 from glst.forecast.cases import Filling, Prepared, fill_gaps
 from glst.forecast.methods import Method
 from glst.forecast.recipe import Recipe
 from glst.forecast.settings import Study
+from glst.io.fingerprint import fingerprint
 from glst.models.saving import find_lake, save_lake
-from glst.progress import Progress, gather
 
 log = logging.getLogger(__name__)
 FORMAT = 1  # of fits and saved models; it rises when the same inputs would give other numbers

@@ -13,8 +13,8 @@ from glst.forecast import engine
 from glst.forecast.architectures import NETWORKS, Shape
 from glst.forecast.cases import AIR, Cases
 from glst.forecast.recipe import Recipe
-from glst.models.networks import weights_dataset
 from glst.period import YEAR_DAYS, calendar_day, runs
+from glst.training.networks import weights_dataset
 
 _PENALTIES = np.logspace(-2, 4, 13)
 _LONGEST_AIR_GAP = 14

@@ -24,10 +24,10 @@ from glst.errors import GlstError, explain_invalid
 from glst.forecast.architectures import NETWORKS
 from glst.forecast.filling import FILLS
 from glst.forecast.recipe import Recipe
+from glst.io.yaml_files import read_yaml
 from glst.period import Period
 from glst.sources import Source
-from glst.sources.quantities import QUANTITIES
-from glst.yaml_files import read_yaml
+from glst.sources.cf.quantities import QUANTITIES
 
 MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200

@@ -8,7 +8,6 @@ import pandas as pd
 
 from glst.cluster import connect
 from glst.errors import GlstError
-from glst.folders import claim, exclusive, refuse_foreign, replacing
 from glst.forecast.cases import in_months, scored_days
 from glst.forecast.grid import run_grid
 from glst.forecast.methods import air2water_lacks
@@ -16,12 +15,13 @@ from glst.forecast.report import write_study_report
 from glst.forecast.results import KEYS, StudyResults
 from glst.forecast.settings import SettingsLike, Study
 from glst.forecast.table import clouded, read_table, screened
+from glst.io.csv_files import write_csv
+from glst.io.folders import claim, exclusive, refuse_foreign, replacing
 from glst.period import DAY, Period
 from glst.screening.listing import TARGET, combined, describe_rejected
 from glst.sources import Source
-from glst.sources.files import find_files, path_list
-from glst.sources.tables.frames import with_units
-from glst.spreadsheets import write_csv
+from glst.sources.formats.files import find_files, path_list
+from glst.sources.formats.tables.frames import with_units
 
 _MARKER = ".glst-study"
 _TABLES = ("comparisons", "partial_correlations", "partial_autocorrelation", "scores")

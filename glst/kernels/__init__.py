@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numba
 
-from glst.folders import cache_folder
+from glst.io.folders import cache_folder
 
 
 def _cache_elsewhere() -> str:

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, sparse_shares, weights_of
-from glst.sources.cells import on_sphere
+from glst.sources.cf.cells import on_sphere
 
 _BATCH = 2**19  # points sought at once
 _ON_EDGE = 1e-6  # of a triangle's height

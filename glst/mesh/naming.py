@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from glst.mesh.build import great_lake_outlines
 from glst.mesh.outlines import Outline
 from glst.mesh.surface import Surface
-from glst.sources.cells import DEGREE_KM, on_sphere
+from glst.sources.cf.cells import DEGREE_KM, on_sphere
 
 _ST_CLAIR = {"st. clair": shapely.box(-82.93, 42.28, -82.38, 42.70)}
 _NEAR_KM = 10.0

@@ -24,8 +24,8 @@ from glst.mesh.surface import Surface, surface_of
 from glst.mesh.text_formats import read_text_mesh
 from glst.mesh.ugrid import Points, triangle_dataset
 from glst.mesh.ugrid_format import read_ugrid
+from glst.sources.cf.quantities import QUANTITIES
 from glst.sources.lakes import lake_name
-from glst.sources.quantities import QUANTITIES
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
 from glst.mesh.weights import nearest_among, node_weights, observation_weights, select
-from glst.parcels import shipped
 from glst.screening.maps import coded_cells
 from glst.sources import open_depth
-from glst.sources.cells import is_grid
-from glst.sources.quantities import SEES_LAND
+from glst.sources.cf.cells import is_grid
+from glst.sources.cf.quantities import SEES_LAND
 
 _LEAST_DEPTH_COVER = 0.8
 _NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
@@ -44,7 +44,7 @@ def node_blocks(mesh: xr.Dataset, size: int, aligned: bool) -> Iterator[tuple[st
 
 def at_cells(source: xr.Dataset, cells: np.ndarray) -> da.Array:
     """The numbered cells of a daily source, as (cell, time, variable)."""
-    cells_task = shipped(cells, "cells")
+    cells_task = to_worker_file(cells, "cells")
     taken = da.blockwise(
         *(_take_cells, "ctv", cells_task, None),
         *(argument for field in source.values() for argument in _whole_grids(field)),
@@ -88,7 +88,7 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
     grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
     weights = dask.delayed(_used_weights)(
-        shipped(grid, "grid"), shipped(places, "mesh"), SEES_LAND in target.lst.attrs, extend
+        to_worker_file(grid, "grid"), to_worker_file(places, "mesh"), SEES_LAND in target.lst.attrs, extend
     )
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(

@@ -17,9 +17,9 @@ from glst.mesh.build import (
 )
 from glst.mesh.reading import read_mesh
 from glst.sources import Source, open_target
-from glst.sources.files import find_files, path_list
+from glst.sources.formats.files import find_files, path_list
+from glst.sources.formats.tables import is_table, read_table
 from glst.sources.lakes import find_lakes, lake_key, lake_name, lake_names
-from glst.sources.tables import is_table, read_table
 
 BUILT_IN_MESHES = ("great-lakes", "lake-means")
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.mesh.stored import NO_NODE, StoredMesh, refuse_size
-from glst.sources.files import open_gridded
+from glst.sources.formats.files import open_gridded
 from glst.sources.lakes import lake_names
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, sparse_shares, weights_of
-from glst.sources.cells import DEGREE_KM, bilinear, centres, diagonal_km, is_grid, on_sphere, positions
+from glst.sources.cf.cells import DEGREE_KM, bilinear, centres, diagonal_km, is_grid, on_sphere, positions
 from glst.sources.lakes import find_lakes
 
 STATION_REACH_KM = 400.0

@@ -12,9 +12,9 @@ from glst.air2water.calibration import Objective, Problem, Version, calibrate, p
 from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
-from glst.models.data import AIR, LakeData, Sample, Shard
 from glst.models.method import Advance, Engine, LakeMethod, Predictor, State, Tile
 from glst.period import DAY, YEAR_DAYS, Period
+from glst.training.data import AIR, LakeData, Sample, Shard
 
 _COLUMNS = 64
 _ROUNDS = 15

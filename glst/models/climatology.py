@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.cluster.progress import results
 from glst.mesh.weights import nearest_among
-from glst.models import intervals
-from glst.models.data import LakeData, Sample, Shard
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
-from glst.progress import results
-from glst.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
+from glst.statistics.seasons import evaluate_cycles, fit_lake_cycle, fit_node_cycles
+from glst.training import intervals
+from glst.training.data import LakeData, Sample, Shard
 
 
 class Climatology(LakeMethod):

@@ -10,13 +10,13 @@ import xarray as xr
 from distributed import Future
 from pydantic import Field, PositiveInt
 
+from glst.cluster.progress import results
 from glst.errors import GlstError
 from glst.kernels import lstm
-from glst.models import batches, keras_engine, networks
-from glst.models.batches import Scaler, Split
-from glst.models.data import LakeData, Sample
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
-from glst.progress import results
+from glst.training import batches, keras_engine, networks
+from glst.training.batches import Scaler, Split
+from glst.training.data import LakeData, Sample
 
 log = logging.getLogger(__name__)
 WINDOW = 5

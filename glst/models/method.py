@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from pydantic import BaseModel, ConfigDict
 
-from glst.models.data import LakeData
 from glst.period import Period
+from glst.training.data import LakeData
 
 Engine = Literal["numba", "keras"]
 State = dict[str, np.ndarray]  # each with the nodes first

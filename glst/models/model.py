@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.fingerprint import fingerprint
+from glst.io.fingerprint import fingerprint
 from glst.models.method import Method
 from glst.period import Period
 from glst.screening.freezing import FRESH

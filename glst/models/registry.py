@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from glst.errors import GlstError, explain_invalid
 from glst.models.air2water import Air2water
 from glst.models.climatology import Climatology
-from glst.models.hybrid import Hybrid
+from glst.models.hybrid.method import Hybrid
 from glst.models.kayastha2023 import Kayastha2023
 from glst.models.method import Method
 

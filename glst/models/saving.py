@@ -12,8 +12,8 @@ from typing import Any
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.fingerprint import fingerprint
-from glst.folders import claim, disk_errors, replacing
+from glst.io.fingerprint import fingerprint
+from glst.io.folders import claim, disk_errors, replacing
 from glst.models.model import Model
 from glst.models.registry import own_class, saved_method
 from glst.period import Period

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.analysis.climatology import ANNUAL, SEASONS, seasonal_means
-from glst.analysis.means import area_means
-from glst.analysis.series import step_years
-from glst.analysis.steps import LEAST_YEARS
-from glst.analysis.tallies import PERIODS
-from glst.analysis.trends import ALL_SEASONS, change_of_means, trend_of_means
-from glst.analysis.validation import Validation
+from glst.climate.climatology import ANNUAL, SEASONS, seasonal_means
+from glst.climate.means import area_means
+from glst.climate.series import step_years
+from glst.climate.trends import ALL_SEASONS, change_of_means, trend_of_means
 from glst.cluster import compute
+from glst.cluster.progress import gather
+from glst.forcing.steps import LEAST_YEARS
 from glst.period import Period
-from glst.progress import gather
 from glst.report.comparisons import shared_seasons
 from glst.report.histories import plot_years
 from glst.report.maps import plot_change, plot_seasons, plot_trend
 from glst.report.page import Part, Section, Table, Text, picture, with_interval
 from glst.report.style import describe_years, spoken
+from glst.validation.error_sums import PERIODS
+from glst.validation.validate import Validation
 
 REGIME_SHIFT = 1998  # the first year after that of the Great Lakes
 _LEAST_SIDE_YEARS = 3

@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from glst.analysis.pairing import season_numbers
-from glst.analysis.validation import BASELINE, Validation
 from glst.errors import GlstError
 from glst.period import YEAR_DAYS, calendar_day
 from glst.report import style
 from glst.report.style import legend, panels, plain
+from glst.validation.pairing import season_numbers
+from glst.validation.validate import BASELINE, Validation
 
 TRAINING, UNSEEN = ("train", "validation"), ("test", "other")
 _WHOLE_SEASON_DAYS = 85

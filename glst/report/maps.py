@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.tri import Triangulation
 
-from glst.analysis.validation import Validation
 from glst.errors import GlstError
 from glst.mesh.locate import triangles
 from glst.report.comparisons import TRAINING, shared_seasons
 from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain
+from glst.validation.validate import Validation
 
 _NO_VALUE = "#969696"  # a paler grey would pass for a bias near 0
 _DOTS_ACROSS = 70

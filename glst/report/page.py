@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from glst.folders import replacing
+from glst.io.folders import replacing
 from glst.version import __version__
 
 _DPI = 150

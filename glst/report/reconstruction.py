@@ -7,18 +7,18 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from glst.analysis.validation import Validation, validate
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
 from glst.models.model import Model
 from glst.period import Period
-from glst.report import climate, comparisons, verdict
+from glst.report import climate, comparisons, skill_summary
 from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
 from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
 from glst.report.page import Part, Section, Table, Text, picture, write_page
 from glst.report.style import describe_years, spoken
 from glst.screening.listing import combined, summary
+from glst.validation.validate import Validation, validate
 
 _GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
 _PROVENANCE = (
@@ -53,7 +53,7 @@ def write_report(
         screened = combined([validation.screened, *([model.screened] if model else [])])
     seasons = climate.Seasons.of(cube)
     sections = [
-        verdict.verdict(cube, validation),
+        skill_summary.opening_summary(cube, validation),
         _screening(screened),
         _mesh(cube, validation),
         _training(model),
@@ -69,8 +69,8 @@ def write_report(
             list(_buoys(validation)),
             "Add `validate: {buoys: ndbc}`, or your own stations, on a full mesh.",
         ),
-        verdict.coverage(validation),
-        verdict.score_tables(validation),
+        skill_summary.coverage(validation),
+        skill_summary.score_tables(validation),
         climate.climatology(seasons),
         climate.change(seasons, validation, split),
         climate.trends(seasons),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glst.period import calendar_day
-from glst.seasons import evaluate_cycles, projection, roughness, seasonal_basis, whole_year
+from glst.statistics.seasons import evaluate_cycles, projection, roughness, seasonal_basis, whole_year
 
 _CYCLE_KNOTS = 16
 _RESPONSE_KNOTS = 6

@@ -9,7 +9,7 @@ import xarray as xr
 
 from glst.kernels import screening as tests
 from glst.period import Period, describe_days
-from glst.sources.cells import centres, is_grid
+from glst.sources.cf.cells import centres, is_grid
 
 TARGET, FORCING = "target", "forcing"  # as names of sources
 _REASONS = {

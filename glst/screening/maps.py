@@ -3,7 +3,7 @@
 import numpy as np
 
 from glst.kernels.screening import code_of_map
-from glst.sources.quantities import GLSEA_ICE_CODE
+from glst.sources.cf.quantities import GLSEA_ICE_CODE
 
 
 def coded_cells(maps: np.ndarray) -> np.ndarray | None:

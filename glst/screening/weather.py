@@ -6,7 +6,7 @@ import numpy as np
 
 from glst.kernels import screening as tests
 from glst.screening.listing import Rejected
-from glst.sources.quantities import WEATHER
+from glst.sources.cf.quantities import WEATHER
 
 # In canonical units. No weather moves a daily mean so far and back again, with calm weeks on either side.
 _LEAST_SPIKE = {

@@ -9,11 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.axes import Box
-from glst.sources.blocks import Piece
-from glst.sources.daily import refuse_sparse_forcing
-from glst.sources.files import open_all
-from glst.sources.grids import (
+from glst.sources.cf.axes import Box
+from glst.sources.cf.daily import refuse_sparse_forcing
+from glst.sources.cf.quantities import ICE_CODE, NAME_OF_ROLE, OWN_NAME, QUANTITIES, SEES_LAND, Role
+from glst.sources.cf.units import Converter, converter_for
+from glst.sources.cf.variables import Match, is_extreme, match_variables, recognise
+from glst.sources.cf.wrong_units import checked_by_year
+from glst.sources.formats.blocks import Piece
+from glst.sources.formats.files import open_all
+from glst.sources.formats.grids import (
     daily_files,
     join_pieces,
     piece_of,
@@ -21,19 +25,15 @@ from glst.sources.grids import (
     refuse_long_means,
     water_masks,
 )
+from glst.sources.formats.tables import is_table, join_columns, parse_table, read_table, refuse_unused_keys
+from glst.sources.formats.tables.flags import without_poor_values
+from glst.sources.formats.tables.frames import csv_text
 from glst.sources.hints import Hints
-from glst.sources.modis import from_appeears, is_appeears
-from glst.sources.products import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.products.era5_totals import with_totals_settled
+from glst.sources.products.ghrsst import quality_levels
+from glst.sources.products.known import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.products.modis import from_appeears, is_appeears
 from glst.sources.provenance import name_of, named, product_of
-from glst.sources.quality import quality_levels
-from glst.sources.quantities import ICE_CODE, NAME_OF_ROLE, OWN_NAME, QUANTITIES, SEES_LAND, Role
-from glst.sources.tables import is_table, join_columns, parse_table, read_table, refuse_unused_keys
-from glst.sources.tables.flags import without_poor_values
-from glst.sources.tables.frames import csv_text
-from glst.sources.totals import with_totals_settled
-from glst.sources.units import Converter, converter_for
-from glst.sources.variables import Match, is_extreme, match_variables, recognise
-from glst.sources.wrong_units import checked_by_year
 
 COSTLY = (
     "glst_costly"  # in a dataset's encoding: reading it again takes much longer than reading a daily copy

@@ -8,12 +8,12 @@ import xarray as xr
 from intake.source.base import DataSource, Schema
 
 from glst.errors import GlstError
-from glst.sources.axes import Box
 from glst.sources.canonical import from_files
-from glst.sources.files import find_files, path_list
+from glst.sources.cf.axes import Box
+from glst.sources.cf.quantities import Role
+from glst.sources.formats.files import find_files, path_list
 from glst.sources.hints import Hints
 from glst.sources.provenance import named
-from glst.sources.quantities import Role
 
 
 class Use(NamedTuple):

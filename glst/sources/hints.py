@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from glst.errors import GlstError, explain_invalid
-from glst.sources.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
+from glst.sources.cf.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
 
 # The keys that only some sources take.
 _APPLIES_TO = {

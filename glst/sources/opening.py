@@ -9,9 +9,9 @@ import xarray as xr
 from intake.source.base import DataSource
 
 from glst.sources.canonical import from_pandas, from_xarray
+from glst.sources.cf.quantities import Role
 from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
-from glst.sources.quantities import Role
 from glst.sources.spec import Source, with_listed_variables
 
 type SourceLike = (

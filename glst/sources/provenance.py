@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from glst.sources.products import is_cfsr
-from glst.sources.variables import Match
+from glst.sources.cf.variables import Match
+from glst.sources.products.known import is_cfsr
 
 _OWN_SOURCE = "glst_source"
 

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from glst.sources.catalog import catalog
 from glst.sources.driver import Files
-from glst.sources.files import path_list
+from glst.sources.formats.files import path_list
 from glst.sources.hints import Hints
 
 

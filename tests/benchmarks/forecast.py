@@ -21,7 +21,7 @@ from glst.forecast.filling import FILLS
 from glst.forecast.grid import run_grid
 from glst.forecast.settings import Clouds, Study
 from glst.forecast.table import clouded, read_table
-from glst.models.networks import import_keras
+from glst.training.networks import import_keras
 
 
 def plain_fit(name, recipe, seed, train, validation):

@@ -16,8 +16,8 @@ from inference import keras_network, kernel_rate
 
 import glst
 from glst.cluster import connect
-from glst.models import batches
 from glst.sources.synthetic import synthetic_weather
+from glst.training import batches
 
 PERIOD = "1979/2020"
 SLICE_DAYS = 120

@@ -17,9 +17,9 @@ from distributed import Client
 from inference import keras_network
 
 import glst
-from glst.models import batches, networks
 from glst.models.method import Tile
 from glst.sources.synthetic import synthetic_weather
+from glst.training import batches, networks
 
 NODES, DAYS = 512, 15_341
 BATCH_SIZES = (2048, 32_768, 262_144, 1_048_576)

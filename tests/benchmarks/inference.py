@@ -17,8 +17,9 @@ from common import CORES, best_rate, on_all_cores, quick_model, random_weather
 
 import glst
 from glst.cluster import connect
-from glst.models import batches, kayastha2023, networks
+from glst.models import kayastha2023
 from glst.models.method import Tile
+from glst.training import batches, networks
 
 NODES, DAYS = 64, 2048
 BATCH_SIZES = (64, 128, 256, 512, 1024, 2048, 8192, 32768)

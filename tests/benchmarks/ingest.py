@@ -18,7 +18,7 @@ from common import CORES, peak_memory
 import glst
 from glst.cluster import connect
 
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[1] / "helpers"))
 import gribs
 
 SHAPE = (41, 84)

@@ -19,7 +19,7 @@ import glst
 from glst.cluster import connect
 from glst.mesh.build import GREAT_LAKES_FILE
 from glst.mesh.sampling import lake_nodes
-from glst.sources.cells import on_sphere
+from glst.sources.cf.cells import on_sphere
 from glst.sources.synthetic import synthetic_weather
 
 PERIOD = "2017/2020"

@@ -1,1 +1,0 @@
-"""Lazy reductions of a cube."""

@@ -1,0 +1,1 @@
+"""Normals, trends, heatwaves and other lazy reductions of a cube."""

@@ -1,0 +1,72 @@
+"""Lake-wide means of a cube."""
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from glst.climate.series import refuse_path
+from glst.mesh.sampling import lake_nodes
+from glst.screening.freezing import freezing_points
+
+
+def lake_means(cube: xr.Dataset) -> xr.Dataset:
+    """Lazy, area-weighted `lst` as (time, lake), with its own 90% interval where the model gives one.
+
+    The interval is for whole lakes: it is missing for a lake of which the cube holds only some nodes.
+    """
+    refuse_path(cube)
+    lakes, area = lake_nodes(cube), cube.area.values
+    means = xr.Dataset({"lst": area_means(cube.lst, cube)}, attrs=cube.attrs)
+    means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})
+    means.coords["lat"] = area_means(cube.lat, cube).variable  # `crossing_dates` needs the hemisphere
+    means.coords["freezing_point"] = (
+        "lake",
+        freezing_points(cube)[[nodes.start for nodes in lakes.values()]],
+        {"units": "degC"},
+    )
+    means.lst.attrs = {
+        "long_name": "lake-wide mean surface temperature",
+        "units": cube.lst.attrs.get("units", ""),
+    }
+    if "lake_mean_margin" not in cube.coords:
+        return means
+    index = [cube.basin.values.tolist().index(lake) for lake in lakes]
+    whole = np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
+    margin = cube.lake_mean_margin.transpose(..., "basin").values[..., index] * np.where(whole, 1, np.nan)
+    return means.assign(
+        lst_lower=(means.lst - margin).clip(
+            min=xr.where(means.lst < means.freezing_point - 0.01, -np.inf, means.freezing_point)
+        ),
+        lst_upper=means.lst + margin,
+    )
+
+
+def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
+    """With `lake` last, in place of `node`. A lake that lacks a value at any node has none."""
+    lakes, values = lake_nodes(mesh), field.variable.transpose(..., "node")
+    member = mesh.lake.values[:, None] == np.array(list(lakes), object)
+    shares = member * mesh.area.values[:, None] / (mesh.area.values @ member)
+    if values.chunks:
+        axes, weights = tuple(range(values.ndim)), da.from_array(shares, (values.chunks[-1], -1))
+        parts = da.blockwise(
+            *(_lake_sums, (*axes, -1), values.data, axes, weights, (axes[-1], -1)),
+            adjust_chunks={axes[-1]: 1},
+            meta=np.empty((0,) * (values.ndim + 1)),
+        )
+        means = parts.sum(axis=-2, split_every=64)
+    else:
+        means = _lake_sums(values.values, shares)[..., 0, :]
+    coords = {dim: field[dim].variable for dim in values.dims[:-1] if dim in field.coords}
+    return xr.DataArray(
+        means, {**coords, "lake": list(lakes)}, [*values.dims[:-1], "lake"], attrs=field.attrs
+    )
+
+
+def _lake_sums(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As (..., 1, lake). One lake's missing values must not reach another's sum."""
+    sums = np.zeros((*block.shape[:-1], 1, shares.shape[1]))
+    for lake in np.flatnonzero(shares.any(axis=0)):
+        own = np.flatnonzero(shares[:, lake])
+        nodes = slice(own[0], own[-1] + 1)
+        sums[..., 0, lake] = block[..., nodes] @ shares[nodes, lake]
+    return sums

@@ -1,0 +1,166 @@
+"""Trends, and the change between two periods, at every place. Both are lazy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+from glst.climate.climatology import ANNUAL, SEASONS, seasonal_means
+from glst.climate.series import Daily, as_daily, step_years
+from glst.errors import GlstError
+from glst.forcing.steps import LEAST_YEARS
+from glst.period import Period
+from glst.statistics.regression import first_coefficient
+
+ALL_SEASONS = (*SEASONS, ANNUAL)
+_LEAST_PERIOD_YEARS = 2
+
+
+def trend(
+    data: Daily,
+    period: Any = None,
+    *,
+    seasons: Sequence[str] = ALL_SEASONS,
+    alpha: float = 0.05,
+    steps: Sequence[int] | None = None,
+) -> xr.Dataset:
+    """Linear trend of the seasonal means, per decade. Incomplete seasons are left out, and ten are needed.
+
+    `data` may also be an array along `year`, such as the `days` of `heatwaves`.
+    `significant` allows for autocorrelation, and holds the false discovery rate over all places to `alpha`.
+    `step_could_explain` marks where the trend halves, or is lost in noise, once the temperature may step at
+    the start of the years `steps`: by default, those in which a cube's forcing does.
+    """
+    if isinstance(data, xr.DataArray) and "year" in data.dims:
+        yearly = _within(data, period)
+    else:
+        yearly = seasonal_means(data, period, seasons=seasons)
+    return trend_of_means(yearly, step_years(yearly) if steps is None else steps, alpha)
+
+
+def period_change(
+    data: Daily, before: Any, after: Any, *, seasons: Sequence[str] = ALL_SEASONS, alpha: float = 0.05
+) -> xr.Dataset:
+    """Each season's mean in the years `after`, less that in the years `before`; tested as `trend` is."""
+    daily = as_daily(data)
+    first, second = (Period.spanning(as_daily(daily, each).indexes["time"]) for each in (before, after))
+    if first.last.year >= second.first.year:
+        raise GlstError(f"{first} must end in an earlier year than {second} begins in. Give separate years.")
+    days = daily.indexes["time"]
+    for each in (first, second):
+        if (each.holds(days) != days.year.isin(each.days.year)).any():
+            raise GlstError(f"{each} cuts a year in two. Give whole years, and choose months with `seasons`.")
+    return change_of_means(seasonal_means(daily, seasons=seasons), first, second, step_years(daily), alpha)
+
+
+def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
+    if yearly.dtype.kind not in "fiu":
+        raise GlstError(
+            f"A trend needs numbers, not {yearly.dtype}. For dates, take `spring_day` or `autumn_day`."
+        )
+    if period is None:
+        return yearly.sortby("year")
+    span = Period.parse(period)
+    if not {span.first.year, span.last.year} <= {*yearly.year.values}:
+        raise GlstError(
+            f"The data does not hold the first and last years of {span}. Choose a period within it."
+        )
+    return yearly.sortby("year").sel(year=slice(span.first.year, span.last.year))
+
+
+def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.05) -> xr.Dataset:
+    years = means.year.values
+    if len(years) < LEAST_YEARS:
+        raise GlstError(
+            f"A trend needs {LEAST_YEARS} years or more, and there are {len(years)}. Give a longer period."
+        )
+    result = _tested(means, years / 10, steps, LEAST_YEARS, alpha, "slope")
+    for name in ("slope", "margin", "slope_with_steps"):
+        result[name].attrs["units"] = f"{means.attrs.get('units', '')} decade-1".strip()
+    return result
+
+
+def change_of_means(
+    means: xr.DataArray, before: Period, after: Period, steps: Sequence[int], alpha: float = 0.05
+) -> xr.Dataset:
+    places = means.sel(year=slice(before.first.year, after.last.year))  # a step outside explains nothing
+    means = places.reset_coords(drop=True)
+    early, late = (
+        (means.year >= each.first.year) & (means.year <= each.last.year) for each in (before, after)
+    )
+    counts = [means.where(each).count("year") for each in (early, late)]
+    used = means.where(
+        (early | late) & (counts[0] >= _LEAST_PERIOD_YEARS) & (counts[1] >= _LEAST_PERIOD_YEARS)
+    )
+    result = _tested(
+        used.assign_coords(places.coords), late.values * 1.0, steps, 2 * _LEAST_PERIOD_YEARS, alpha, "change"
+    )
+    for name in ("change", "margin", "change_with_steps"):
+        result[name].attrs["units"] = means.attrs.get("units", "")
+    return result.drop_vars("years").assign(years_before=counts[0], years_after=counts[1])
+
+
+def _tested(
+    means: xr.DataArray,
+    regressor: np.ndarray,
+    steps: Sequence[int],
+    least_years: int,
+    alpha: float,
+    name: str,
+) -> xr.Dataset:
+    years = means.year.values
+    inside = [year for year in steps if years[0] < year <= years[-1]]
+    design = np.column_stack([regressor, *(years >= year for year in inside)])
+    value, margin, p_value, stepped, stepped_p = xr.apply_ufunc(
+        _fit,
+        means.reset_coords(drop=True).chunk(year=-1),
+        kwargs={"design": design, "least_years": least_years},
+        input_core_dims=[["year"]],
+        output_core_dims=[[]] * 5,
+        dask="parallelized",
+        output_dtypes=[np.float32] * 5,
+        keep_attrs=False,
+    )
+    places = [dim for dim in p_value.dims if dim != "season"]
+    q_value = xr.apply_ufunc(
+        _false_discovery,
+        p_value.chunk(dict.fromkeys(places, -1)),
+        input_core_dims=[places],
+        output_core_dims=[places],
+        vectorize=True,
+        dask="parallelized",
+        output_dtypes=[np.float32],
+    )
+    survives = (stepped_p <= alpha) & (stepped * value >= value**2 / 2)
+    arrays = {
+        name: value,
+        "margin": margin,
+        "p_value": p_value,
+        "q_value": q_value,
+        "significant": q_value <= alpha,
+        f"{name}_with_steps": stepped,
+        "step_could_explain": (p_value <= alpha) & ~survives,
+        "years": means.reset_coords(drop=True).count("year"),
+    }
+    result = xr.Dataset(arrays, attrs={"steps": inside})
+    for array in result.values():
+        array.attrs = {key: each for key, each in means.attrs.items() if key == "grid_mapping"}
+    return result.assign_coords({key: each for key, each in means.coords.items() if "year" not in each.dims})
+
+
+def _fit(values: np.ndarray, design: np.ndarray, least_years: int) -> tuple[np.ndarray, ...]:
+    results = np.full((5, *values.shape[:-1]), np.nan, np.float32)
+    some = np.isfinite(values).any(axis=-1)  # most of a raster is land
+    plain = first_coefficient(values[some], design[:, :1], least_years)
+    stepped = first_coefficient(values[some], design, least_years) if design.shape[1] > 1 else plain
+    results[:, some] = plain.value, plain.margin, plain.p_value, stepped.value, stepped.p_value
+    return tuple(results)
+
+
+def _false_discovery(p_values: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's adjusted p-values."""
+    adjusted, tested = np.array(p_values), np.isfinite(p_values)
+    adjusted[tested] = stats.false_discovery_control(adjusted[tested]) if tested.any() else np.nan
+    return adjusted

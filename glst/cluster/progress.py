@@ -1,0 +1,62 @@
+"""A progress bar on a terminal or in a notebook, and plain log lines in a batch job."""
+
+import logging
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from distributed import Future, as_completed
+from tqdm import tqdm
+
+from glst.cluster.cancelling import cancel
+
+log = logging.getLogger(__name__)
+_SECONDS_BETWEEN_LINES = 15
+
+
+class Progress:
+    """Counts work done, as a share of `total`."""
+
+    def __init__(self, title: str, total: float) -> None:
+        self._title, self._total, self._done = title, total, 0.0
+        self._last_line = time.monotonic()
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = tqdm(
+            desc=title, total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=not watched
+        )
+
+    def advance(self, amount: float = 1) -> None:
+        self._done += amount
+        share = min(self._done / self._total, 1)
+        if not self._bar.disable:
+            self._bar.update(share - self._bar.n)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            log.info("%s: %.0f%%", self._title, 100 * share)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+
+def gather(futures: Sequence[Future], title: str) -> list[Any]:
+    """The futures' results, in order. The first failure, or an interrupt, cancels the rest."""
+    done = {}
+    try:
+        with Progress(title, len(futures)) as progress:
+            for future in as_completed(futures):
+                done[future.key] = future.result()
+                progress.advance()
+    except BaseException:
+        cancel(futures)
+        raise
+    for future in futures:
+        future.release()
+    return [done[future.key] for future in futures]
+
+
+def results(futures: Sequence[Future]) -> list[Any]:
+    return [future.result() for future in futures]

@@ -1,0 +1,416 @@
+"""Forcing, checked and cut into blocks of nodes. It stays on its own cells until a task needs it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.delayed import Delayed
+
+from glst.archives import fetch, is_remote
+from glst.cluster import compute
+from glst.cluster.progress import gather
+from glst.cluster.worker_files import to_worker_file
+from glst.errors import GlstError
+from glst.forcing import stations
+from glst.forcing.gaps import LONGEST_ALLOWED, SHORT_GAP, Normals, refuse_long_gaps
+from glst.io.fingerprint import fingerprint
+from glst.kernels.interpolation import Weights, fill_gaps
+from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
+from glst.mesh.weights import STATION_REACH_KM, node_weights, select
+from glst.period import DAY, YEAR_DAYS, Period, describe_days
+from glst.screening.listing import FORCING, Rejected, cell_names, combined
+from glst.screening.weather import screen_weather, without_rejected
+from glst.sources.cf.quantities import physical_limits
+
+BLOCK_NODES = 1024
+ARCHIVE_HISTORY_YEARS = 2
+TILE_BYTES = 16e6
+_MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
+_WHOLE_TILE = 32  # a multiple of every kernel's vector width
+
+
+class Rescaling(NamedTuple):
+    """A gain and an offset for each month and variable, interpolated from anchor nodes."""
+
+    weights: Weights
+    table: np.ndarray  # (anchor, gain or offset, month, variable)
+    limits: np.ndarray  # (low or high, variable)
+    months: np.ndarray  # of each day, from 0
+    warming: np.ndarray  # (day, variable): the product's own change of climate, which the gain must not scale
+
+    def of(self, nodes: slice) -> "Rescaling":
+        weights, used = select(self.weights, nodes)
+        return self._replace(weights=weights, table=self.table[used])
+
+    def during(self, days: slice) -> "Rescaling":
+        return self._replace(months=self.months[days], warming=self.warming[days])
+
+    def apply(self, series: np.ndarray, nodes: np.ndarray) -> None:
+        gain, offset = interpolate_cells(self.weights, self.table, nodes).swapaxes(0, 1)
+        series -= self.warming
+        series *= gain[:, self.months]
+        series += offset[:, self.months] + self.warming
+        series.clip(*self.limits, out=series)
+
+
+class Patch(NamedTuple):
+    """One block's forcing, in memory."""
+
+    weights: Weights
+    cells: np.ndarray  # (cell, day, variable)
+    longest_gap: int  # at any node, in days
+    normals: Normals | None = None  # if that is too long to be filled linearly
+    rescaling: Rescaling | None = None
+    shown: tuple[int, int | None] = (0, None)  # the days that `at` gives; the others help to fill gaps
+
+    def during(self, days: slice) -> "Patch":
+        margin = 2 * self.longest_gap
+        kept = slice(max(0, days.start - margin), days.stop + margin)
+        rescaling = self.rescaling and self.rescaling.during(kept)
+        shown = days.start - kept.start, days.stop - kept.start
+        normals = self.normals and self.normals._replace(calendar_days=self.normals.calendar_days[kept])
+        cells = np.ascontiguousarray(self.cells[:, kept])
+        return Patch(self.weights, cells, self.longest_gap, normals, rescaling, shown)
+
+    def at(self, nodes: np.ndarray) -> np.ndarray:
+        """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
+        series = interpolate_cells(self.weights, self.cells, nodes)
+        if self.normals:
+            self.normals.fill(series, self.weights, nodes)
+        if self.longest_gap:
+            fill_gaps(series)
+        if self.rescaling:
+            self.rescaling.apply(series, nodes)
+        return np.ascontiguousarray(series[:, slice(*self.shown)])
+
+    def tiles(self, size_bytes: float = TILE_BYTES) -> Iterator[np.ndarray]:
+        """All of the block's nodes, a few at a time, so that little is interpolated at once."""
+        nodes = len(self.weights.spares)
+        size = _WHOLE_TILE * max(1, int(size_bytes / (_WHOLE_TILE * self.cells[0].nbytes)))
+        return (np.arange(start, min(start + size, nodes)) for start in range(0, nodes, size))
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of one lake's nodes, and the lazy forcing that they read."""
+
+    lake: str
+    nodes: slice
+    weights: Weights
+    cells: da.Array
+    cell_numbers: np.ndarray  # among the cells that any block reads
+    fingerprint: str = ""
+    longest_gap: int = 0
+    normals: Normals | None = None
+    rescaling: Rescaling | None = None
+
+    @property
+    def patch(self) -> Patch:
+        """Without its cells, which a task puts in."""
+        return Patch(self.weights, np.empty(0), self.longest_gap, self.normals, self.rescaling)
+
+
+@dataclass(frozen=True)
+class NodeForcing:
+    days: pd.DatetimeIndex
+    blocks: list[Block]
+    filled: pd.DataFrame  # by day and variable: whether a gap was filled at any node
+    lake_means: dict[str, pd.DataFrame]  # by day and variable
+    rejected: pd.DataFrame  # what screening took out, as in screened.csv
+
+
+def anchor_nodes(count: int) -> np.ndarray:
+    """The few hundred of a lake's nodes that stand for it."""
+    return np.arange(0, count, max(1, count // _MEAN_NODES))
+
+
+def prepare_forcing(
+    forcing: xr.Dataset,
+    mesh: xr.Dataset,
+    period: Period,
+    history: int | None = 0,
+    block_nodes: int = BLOCK_NODES,
+    for_training: bool = False,
+    *,
+    longest_gap: int = SHORT_GAP,
+    training: Period | None = None,
+) -> NodeForcing:
+    """Read the forcing once to screen it, and to check that it serves every node on every day of the period.
+
+    The result starts as `days_read` says, or after the last long gap before the period.
+    `for_training`, it depends on no day outside the period, and no lake's blocks depend on another lake.
+    The normals of weather stations are those of the `training` period, by default `period`.
+    """
+    record, read = Period.spanning(forcing.indexes["time"]), days_read(forcing, period, history)
+    weights = node_weights(forcing, mesh)
+    _require_lakes(forcing, mesh, weights)
+    weights, used = select(weights, slice(0, len(weights.spares)))
+    shares = _mean_shares(mesh)
+
+    def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
+        days = Period(max(first, record.first), min(last, record.last)).days
+        if len(used) > 1 and "station" in forcing.dims:
+            cells, of_stations = _read_stations(forcing, used, days, training or period)
+        else:
+            cells, of_stations = _read_cells(forcing, used, days), None
+        blocks = _cut(cells, weights, node_blocks(mesh, block_nodes, not for_training))
+        found = _scan(forcing, used, blocks, shares, days, screen=of_stations is None)
+        return found if of_stations is None else found._replace(rejected=of_stations)
+
+    first, last = read.first, read.last
+    found = scan(first, last)
+    # A gap at either end is measured and filled as it would be in a longer run.
+    before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (longest_gap + 1)).tolist()
+    wider = scan(first - before * DAY, last + after * DAY) if before or after else found
+    refuse_long_gaps(wider.gaps, period, longest_gap, wider.rejected)
+    found = found if for_training else wider
+    days, rejected = found.gaps.index, found.rejected
+    broken = days[(found.gaps > longest_gap).any(axis=1) & (days < period.first)]
+    if len(broken):
+        found = scan(broken[-1] + DAY, days[-1])
+    return NodeForcing(
+        pd.DatetimeIndex(found.gaps.index),
+        found.blocks,
+        found.gaps > 0,
+        found.lake_means,
+        combined([rejected, found.rejected]),
+    )
+
+
+def rescaled(prepared: NodeForcing, mesh: xr.Dataset, rescalings: Mapping[str, Rescaling]) -> NodeForcing:
+    """The same forcing, with each lake's rescaling applied."""
+    where, shares, blocks, tasks = lake_nodes(mesh), _mean_shares(mesh), [], []
+    for block in prepared.blocks:
+        first = where[block.lake].start
+        own = rescalings[block.lake].of(slice(block.nodes.start - first, block.nodes.stop - first))
+        blocks.append(replace(block, rescaling=own))
+        weighted = to_worker_file((blocks[-1].patch, shares[block.nodes]), "weights")
+        tasks.append(dask.delayed(_rescale_block)(weighted, as_task(block.cells)))
+    means = {lake: 0 * table for lake, table in prepared.lake_means.items()}
+    for index, (digest, mean) in enumerate(gather(compute(tasks), "Adjusting the forcing")):
+        blocks[index] = replace(blocks[index], fingerprint=digest)
+        means[blocks[index].lake] += mean
+    return replace(prepared, blocks=blocks, lake_means=means)
+
+
+def _rescale_block(weighted: tuple[Patch, np.ndarray], cells: np.ndarray) -> tuple[str, np.ndarray]:
+    patch = weighted[0]._replace(cells=cells)
+    return fingerprint(patch), _share_of_mean(patch, weighted[1])
+
+
+def _share_of_mean(patch: Patch, shares: np.ndarray) -> np.ndarray:
+    mean = np.zeros(patch.cells.shape[1:])
+    for node in np.flatnonzero(shares):
+        mean += shares[node] * patch.at(np.array([node]))[0]
+    return mean
+
+
+def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Period:
+    """The period and `history` days before it. None is all, but of an archive only a few years."""
+    record = Period.spanning(forcing.indexes["time"])
+    _require_period(forcing, record, period)
+    if history is not None:
+        first = period.first - history * DAY
+    elif is_remote(forcing):
+        first = Period.parse(period.first.year - ARCHIVE_HISTORY_YEARS).first
+    else:
+        first = record.first
+    return Period(max(first, record.first), period.last)
+
+
+def fetch_beside_gaps(forcing: xr.Dataset, read: Period, longest_gap: int) -> int:
+    """Fetch the days beyond `read` that `prepare_forcing` turns to where a gap lies at its end."""
+    beside = []
+    for end in (read.first, read.last):
+        day, reach = forcing.sel(time=slice(end, end)), (longest_gap + 1) * DAY
+        if is_remote(day) and day.to_dataarray().isnull().any().compute(scheduler="synchronous"):
+            beside.append(forcing.sel(time=slice(end - reach, end + reach)))
+    return fetch(beside)
+
+
+def regional_mean(lake_means: Iterable[np.ndarray | pd.DataFrame]) -> np.ndarray:
+    """The mean over the lakes, rounded so that the order of the sums behind it does not show."""
+    return np.mean(list(lake_means), axis=0).astype(np.float32)
+
+
+def limits_of(units: Mapping[str, str]) -> np.ndarray:
+    """The lowest and highest possible values, as (low or high, variable)."""
+    return np.array([physical_limits(*each) for each in units.items()], np.float32).T
+
+
+def _units(forcing: xr.Dataset) -> dict[str, str]:
+    return {str(name): field.attrs.get("units", "") for name, field in forcing.items()}
+
+
+def _require_period(forcing: xr.Dataset, record: Period, period: Period) -> None:
+    outside = ~record.holds(period.days)
+    if outside.any():
+        raise GlstError(
+            f"The forcing ({', '.join(map(str, forcing))}) covers {record} and lacks "
+            f"{describe_days(period.days, outside)}. Shorten the period, or add forcing."
+        )
+
+
+def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> None:
+    rows = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
+    covered = np.bincount(rows, weights.shares, len(weights.spares)) > 0.99
+    lakes = [lake for lake, nodes in lake_nodes(mesh).items() if not covered[nodes].all()]
+    if not lakes:
+        return
+    if "station" in forcing.dims:
+        extent = f"no station within {STATION_REACH_KM:.0f} km"
+    elif "lat" in forcing.coords:
+        lon, lat = forcing.lon.values, forcing.lat.values
+        extent = (
+            f"longitudes {lon.min():.2f} to {lon.max():.2f} and latitudes {lat.min():.2f} to {lat.max():.2f}"
+        )
+    else:
+        extent = ", ".join(forcing.lake.values)
+    raise GlstError(
+        f"The forcing ({', '.join(map(str, forcing))}) does not cover {', '.join(lakes)}: it has {extent}. "
+        "Give forcing that covers every lake, or choose others with `lakes`."
+    )
+
+
+def _read_cells(forcing: xr.Dataset, cells: np.ndarray, days: pd.DatetimeIndex) -> da.Array:
+    """Lazily, as (cell, day, variable)."""
+    forcing = forcing.sel(time=slice(days[0], days[-1]))
+    fetch(forcing)
+    if forcing.sizes["time"] < len(days):
+        forcing = forcing.reindex(time=days).chunk()
+    return at_cells(forcing, cells).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
+
+
+def _read_stations(
+    forcing: xr.Dataset, used: np.ndarray, days: pd.DatetimeIndex, training: Period
+) -> tuple[da.Array, pd.DataFrame]:
+    """As `_read_cells`, but screened and completed, for which each station needs the others."""
+    base = training.days[Period.spanning(forcing.indexes["time"]).holds(training.days)]
+    base = base if len(base) >= min(YEAR_DAYS, len(training.days)) else days
+    span = Period.spanning(days.union(base)).days
+    wanted = forcing.isel(time=forcing.indexes["time"].isin(days.union(base)))
+    places = forcing.coords.to_dataset().drop_vars("time").isel(station=used).compute()
+    cells = as_task(_read_cells(wanted, used, span).rechunk(-1))
+    task = dask.delayed(_prepare_stations)(
+        cells, to_worker_file((places, span, span.isin(base)), "stations"), _units(forcing)
+    )
+    [(whole, found)] = gather(compute([task]), "Checking the stations")
+    whole = np.ascontiguousarray(whole[:, span.isin(days)])
+    rejected = _listed(found, cell_names(forcing, used), span)
+    return da.from_delayed(to_worker_file(whole, "stations"), whole.shape, whole.dtype), rejected[
+        rejected.date.isin(days)
+    ]
+
+
+def _prepare_stations(
+    cells: np.ndarray, layout: tuple[xr.Dataset, pd.DatetimeIndex, np.ndarray], units: dict[str, str]
+) -> tuple[np.ndarray, dict[str, Rejected]]:
+    found = screen_weather(cells, list(units))
+    return stations.completed(without_rejected(cells, list(units), found), *layout, limits_of(units)), found
+
+
+def _listed(found: dict[str, Rejected], places: list[str], days: pd.DatetimeIndex) -> pd.DataFrame:
+    return combined(rejected.listed(FORCING, places, days, name) for name, rejected in found.items())
+
+
+def _cut(cells: da.Array, weights: Weights, runs: Iterator[tuple[str, slice]]) -> list[Block]:
+    blocks = []
+    for lake, nodes in runs:
+        own_weights, own = select(weights, nodes)
+        mine = cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
+        blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks"), own))
+    return blocks
+
+
+class _Scan(NamedTuple):
+    blocks: list[Block]  # with their fingerprints
+    gaps: pd.DataFrame  # the longest that each day of each variable lies in
+    lake_means: dict[str, pd.DataFrame]
+    rejected: pd.DataFrame
+
+
+class _BlockCheck(NamedTuple):
+    fingerprint: str
+    gaps: np.ndarray | None  # as in `_Scan`, if there are any
+    normals: Normals | None
+    mean: np.ndarray  # the block's part of its lake's mean
+    rejected: dict[str, Rejected]
+
+
+def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
+    shares = np.zeros(mesh.sizes["node"])
+    for nodes in lake_nodes(mesh).values():
+        some = nodes.start + anchor_nodes(nodes.stop - nodes.start)
+        shares[some] = mesh.area.values[some] / mesh.area.values[some].sum()
+    return shares
+
+
+def _scan(
+    forcing: xr.Dataset,
+    used: np.ndarray,
+    blocks: list[Block],
+    shares: np.ndarray,
+    days: pd.DatetimeIndex,
+    screen: bool,
+) -> _Scan:
+    check, units = dask.delayed(_check_block, name="check-forcing"), _units(forcing)
+    variables, span = list(units), Period.spanning(days)
+    tasks = [
+        check(
+            to_worker_file((block.patch, shares[block.nodes], span), "weights"),
+            as_task(block.cells),
+            units,
+            screen,
+        )
+        for block in blocks
+    ]
+    longest = np.zeros((len(days), len(variables)), np.int32)
+    means = {block.lake: np.zeros(longest.shape) for block in blocks}
+    checked, rejected = [], []
+    for block, found in zip(blocks, gather(compute(tasks), "Checking the forcing"), strict=True):
+        block = replace(block, fingerprint=found.fingerprint, normals=found.normals)
+        if found.gaps is not None:
+            longest = np.maximum(longest, found.gaps)
+            block = replace(block, longest_gap=int(found.gaps.max()))
+        if found.rejected:
+            places = cell_names(forcing, used[block.cell_numbers])
+            rejected.append(_listed(found.rejected, [each or block.lake for each in places], days))
+            kept = block.cells.map_blocks(
+                without_rejected, variables, to_worker_file(found.rejected, "rejected"), meta=block.cells
+            )
+            block = replace(block, cells=kept)
+        means[block.lake] += found.mean
+        checked.append(block)
+    tables = {lake: pd.DataFrame(mean, days, variables) for lake, mean in means.items()}
+    return _Scan(checked, pd.DataFrame(longest, days, variables), tables, combined(rejected))
+
+
+def as_task(array: da.Array) -> Delayed:
+    """An array of one chunk as a task. Unoptimised, it shares its inputs with those of other blocks."""
+    return array.to_delayed(optimize_graph=False).item()
+
+
+def _check_block(
+    terms: tuple[Patch, np.ndarray, Period], cells: np.ndarray, units: dict[str, str], screen: bool
+) -> _BlockCheck:
+    patch, shares, span = terms
+    rejected = screen_weather(cells, list(units)) if screen else {}
+    patch = patch._replace(cells=without_rejected(cells, list(units), rejected))
+    longest = np.zeros(cells.shape[1:], np.int32)
+    if np.isnan(patch.cells).any():
+        for nodes in patch.tiles():
+            longest = np.maximum(longest, fill_gaps(patch.at(nodes)))
+    # A variable with no value at all cannot be filled, however short the record.
+    longest[:, (longest == len(longest)).all(axis=0)] = LONGEST_ALLOWED + 1
+    patch = patch._replace(longest_gap=int(longest.max()))
+    if patch.longest_gap > SHORT_GAP:
+        patch = patch._replace(normals=Normals.of(patch.cells, span.days, limits_of(units)))
+    mean = _share_of_mean(patch, shares)
+    return _BlockCheck(
+        fingerprint(patch), longest if patch.longest_gap else None, patch.normals, mean, rejected
+    )

@@ -1,0 +1,1 @@
+"""Folders, fingerprints, YAML and CSV."""

@@ -1,0 +1,1 @@
+"""The default model: two first guesses, each corrected by LSTMs."""

@@ -1,0 +1,227 @@
+"""The default model: Air2water and the seasonal cycle, each corrected by LSTMs that all lakes share.
+
+Each fold of years trains one network for each first guess, without those years. Their errors there set the
+interval; the reconstruction is the mean over all networks.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from distributed import Future, as_completed
+from pydantic import Field
+
+from glst.cluster.progress import results
+from glst.errors import GlstError
+from glst.forcing.preparation import regional_mean
+from glst.mesh.weights import nearest_among
+from glst.models.hybrid import correctors
+from glst.models.hybrid.correctors import GUESSES, Corrector, Examples
+from glst.models.hybrid.first_guess import (
+    SPIN_UP,
+    Inputs,
+    PlaceFitter,
+    Places,
+    Weather,
+    build_inputs,
+    place_fitter,
+    weather_of,
+)
+from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
+from glst.period import MOST_YEARS
+from glst.training import intervals
+from glst.training.data import LakeData, Sample, Shard, joined
+
+_EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
+_PLACE_DIMS = {
+    "cycle": ("node", "knot"),
+    "air2water": ("node", "parameter"),
+    "air2water_cycle": ("node", "water_knot"),
+    "regional_cycle": ("node", "weather_knot"),
+    "weather_cycle": ("node", "variable", "weather_knot"),
+}
+_CURVES = ["step", "loss", "validation_loss"]
+
+
+class Hybrid(Method):
+    name: ClassVar[str] = "hybrid"
+    has_network: ClassVar[bool] = True
+    history: ClassVar[int | None] = None
+
+    folds: int = Field(intervals.FOLDS, ge=2, le=MOST_YEARS)
+    units: int = Field(16, ge=1, le=512)
+    steps: int = Field(250, ge=1, le=1_000_000)
+
+    def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        lakes = [lake.with_whole_seasons() for lake in lakes]
+        folds = intervals.year_folds(lakes, self.folds)
+        for lake, own_folds in zip(lakes, folds, strict=True):
+            _require_years(lake, own_folds)
+        weather, constants = weather_of(lakes), _constants(lakes)
+        samples = [lake.draw(intervals.calibration_nodes(lake, len(lakes))) for lake in lakes]
+        networks, held_out = [], []
+        for index, years in enumerate(zip(*folds, strict=True)):
+            hiding = [lake.without(own) for lake, own in zip(lakes, years, strict=True)]
+            pair, predictions = self._fit_fold(hiding, samples, weather, constants, [seed, index])
+            networks += pair
+            held_out.append(predictions)
+        margins = [
+            intervals.calibrate(lake, sample, own, predictions)
+            for lake, sample, own, predictions in zip(
+                lakes, samples, folds, zip(*held_out, strict=True), strict=True
+            )
+        ]
+        regional = regional_mean(lake.mean_forcing for lake in lakes)
+        places = [
+            lake.fit_shards(_fit_shard, place_fitter(lake, weather.air_column, regional, seed))
+            for lake in lakes
+        ]
+        del samples, held_out, predictions
+        work = [*networks, *(shard for lake in places for shard in lake)]
+        for done in as_completed(work):
+            done.result()
+            advance(1 / len(work))
+        shared = _stack(results(networks)).assign(
+            air_column=weather.air_column, spread=("variable", weather.spread)
+        )
+        return [
+            shared.assign(_node_parameters(lake, results(own), fixed)).assign(margin.result())
+            for lake, own, fixed, margin in zip(lakes, places, constants, margins, strict=True)
+        ]
+
+    def _fit_fold(
+        self,
+        lakes: list[LakeData],
+        samples: list[Future],
+        weather: Weather,
+        constants: list[np.ndarray],
+        seed: list[int],
+    ) -> tuple[list[Future], list[Future]]:
+        """The fold's networks, and each lake's predictions for the years that it hides."""
+        submit, days = lakes[0].submit, lakes[0].days
+        most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 10) * len(lakes))))
+        terms, regional = [], regional_mean(lake.mean_forcing for lake in lakes)
+        for lake, sample, fixed in zip(lakes, samples, constants, strict=True):
+            places = submit(
+                PlaceFitter.fit, place_fitter(lake, weather.air_column, regional, seed[0]), sample
+            )
+            fold = _Fold(weather, regional, days, fixed, lake.hidden_days, lake.nodes.area.values)
+            terms.append((sample, places, fold))
+        examples = [submit(_examples, *own, most, seed) for own in terms]
+        kept = lakes[0].checkpoints.kept
+        seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
+        pair = [
+            lakes[0].submit_network(
+                kept(f"network-{seed[1]}-{guess}", correctors.train_corrector),
+                examples,
+                guess,
+                self.units,
+                self.steps,
+                own,
+            )
+            for guess, own in enumerate(seeds)
+        ]
+        return pair, [submit(_predict_held_out, *own, pair) for own in terms]
+
+    def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
+        places = Places(*(parameters[name].values for name in Places._fields))
+        weather = Weather(int(parameters.air_column), parameters.spread.values)
+        constants = parameters.constants.values
+        members = [parameters.isel(network=index) for index in range(parameters.sizes["network"])]
+        correct = correctors.corrector(members, engine)
+
+        def predict(tile: Tile) -> np.ndarray:
+            inputs = build_inputs(
+                places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days, tile.state
+            )
+            return _corrected(inputs, constants[tile.nodes], correct, tile.state)
+
+        return predict
+
+
+def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
+    if not intervals.can_calibrate(lake, folds) or len(lake.days) < SPIN_UP:
+        raise GlstError(
+            f"The hybrid model holds out each year in turn, so it needs the same season of {lake.name} "
+            "observed in two training years or more, on 30 days in all, and in different folds. "
+            "Train on more years, or choose `model: air2water`."
+        )
+
+
+def _corrected(
+    inputs: Inputs, constants: np.ndarray, correct: Corrector, state: State | None = None
+) -> np.ndarray:
+    """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
+    result = (inputs.guesses[0] + inputs.guesses[1]) / len(GUESSES)
+    seen = int("memory" in (state or {}))  # a resumed state has taken in its first day
+    result[:, seen:] += correct(inputs.series[:, seen:], constants, state)[:, seen - result.shape[1] :]
+    return result
+
+
+def _constants(lakes: list[LakeData]) -> list[np.ndarray]:
+    """Each node's distance to shore, and its depth if every lake has one, as standardised logarithms."""
+    with_depth = all(lake.mean_depth is not None for lake in lakes)
+    columns = []
+    for lake in lakes:
+        count = lake.nodes.sizes["node"]
+        shore = lake.nodes.get("shore_distance", np.zeros(count))
+        depth = np.zeros(count)
+        if with_depth:
+            depth[:] = lake.mean_depth if lake.depths is None else lake.depths
+        columns.append(np.log(np.column_stack([shore + 2, depth + 3])))
+    pooled = np.concatenate(columns)
+    return [
+        ((own - pooled.mean(axis=0)) / np.maximum(pooled.std(axis=0), 0.3)).astype(np.float32)
+        for own in columns
+    ]
+
+
+class _Fold(NamedTuple):
+    """One lake's part in a fold, but for its sample and that sample's fits, which stay on the cluster."""
+
+    weather: Weather
+    regional: np.ndarray
+    days: pd.DatetimeIndex
+    constants: np.ndarray
+    held_out: np.ndarray
+    area: np.ndarray
+
+
+def _examples(sample: Sample, places: Places, fold: _Fold, most: int, seed: list[int]) -> Examples:
+    usable = np.flatnonzero(np.isfinite(sample.target[:, ~fold.held_out]).any(axis=1))
+    some = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
+    inputs = build_inputs(places.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
+    nodes = sample.nodes[some]
+    return Examples(
+        inputs,
+        fold.constants[nodes],
+        sample.target[some],
+        sample.visited[some],
+        fold.held_out,
+        fold.area[nodes],
+    )
+
+
+def _predict_held_out(sample: Sample, places: Places, fold: _Fold, pair: list[xr.Dataset]) -> np.ndarray:
+    inputs = build_inputs(places, fold.weather, sample.forcing, fold.regional, fold.days)
+    return _corrected(inputs, fold.constants[sample.nodes], correctors.corrector(pair, "numba"))[
+        :, fold.held_out
+    ]
+
+
+def _fit_shard(shard: Shard, fitter: PlaceFitter) -> xr.Dataset:
+    places = joined(*map(fitter.fit, shard.samples()))
+    return xr.Dataset({name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()})
+
+
+def _node_parameters(lake: LakeData, shards: list[xr.Dataset], constants: np.ndarray) -> xr.Dataset:
+    """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
+    own = xr.concat(shards, "node")
+    places = own.isel(node=nearest_among(lake.nodes, lake.well_observed))
+    return places.assign(weather_cycle=own.weather_cycle, constants=(("node", "constant"), constants))
+
+
+def _stack(networks: list[xr.Dataset]) -> xr.Dataset:
+    stacked = xr.concat(networks, "network")
+    return stacked.assign(stacked[_CURVES].mean("network")).assign(step=networks[0].step)

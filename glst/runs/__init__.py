@@ -1,0 +1,1 @@
+"""A run: its file, its inputs, its stages and its scores."""

@@ -1,0 +1,98 @@
+"""A run's model and its baseline, against the target and the other references."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.cube.reconstruction import reconstruct_quietly, seasonal_cube
+from glst.models.model import Model
+from glst.runs.inputs import Inputs
+from glst.screening.listing import TARGET, combined
+from glst.validation.pairing import OUTPUTS
+from glst.validation.validate import Validation, validate
+
+log = logging.getLogger(__name__)
+
+
+def score(cube: xr.Dataset, model: Model, baseline: Model, inputs: Inputs) -> Validation:
+    """The stored cube's errors, and those of any training or test days that lie outside it."""
+    settings = inputs.settings
+    references = {_label(name, each): each for name, each in inputs.references.items()}
+    cycle = seasonal_cube(baseline)
+
+    def validated(scored: xr.Dataset) -> Validation:
+        return validate(scored, references, test=settings.test, baseline=cycle, ice=inputs.ice)
+
+    beyond = [
+        reconstruct_quietly(
+            model,
+            inputs.forcing,
+            period,
+            settings.engine,
+            same_product=True,
+            longest_gap=settings.longest_gap,
+        )[0]
+        for period in inputs.periods_beyond_cube
+    ]
+    if inputs.driver is inputs.forcing:
+        result = validated(_joined([cube, *beyond]))
+        parts = [result]
+    else:
+        # The figures are the cube's, and the verdict is the model's on the forcing that it was trained on.
+        name = f"{model.method.name} on other forcing"
+        result = validated(cube.assign_attrs(model=json.dumps({"name": name})))
+        parts = [validated(_joined(beyond)), replace(result, table=result.table[result.table.model == name])]
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    table = _with_held_out_rows(table, next(iter(references)), [model, baseline])
+    if settings.test and "test" not in set(table.period[table.reference == next(iter(references))]):
+        log.warning("The target has nothing to score in the test period, %s.", settings.test)
+    screened = combined(part.screened for part in parts).replace({"source": {next(iter(references)): TARGET}})
+    return replace(result, table=table, screened=screened)
+
+
+def _label(name: str, reference: xr.Dataset) -> str:
+    return f"synthetic {name}" if name == TARGET and "synthetic" in reference.attrs else name
+
+
+def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
+    """In order of time. A day that several have comes from the first."""
+    if len(cubes) == 1:
+        return cubes[0]
+    unwanted = [
+        name
+        for name, each in cubes[0].coords.items()
+        if "time" in each.dims and name not in ("time", "lake_mean_margin")
+    ]
+    parts = [cube.drop_vars(unwanted)[[name for name in OUTPUTS if name in cube]] for cube in cubes]
+    joined = xr.concat(parts, "time", "minimal", "minimal", "override").drop_duplicates("time").sortby("time")
+    return joined.assign_coords(cubes[0].drop_dims("time").coords)
+
+
+def _with_held_out_rows(table: pd.DataFrame, target: str, models: list[Model]) -> pd.DataFrame:
+    """A model that holds out each year in turn has no validation years, but records its errors on them."""
+    if not all(model.has_interval for model in models):
+        return table
+    rows = pd.DataFrame([row for model in models for row in _held_out_rows(model)]).drop_duplicates(
+        ["lake", "model"]
+    )
+    level = "node" if models[0].mesh.sizes["node"] > len(models[0].lakes) else "lake_mean"
+    rows = rows.assign(reference=target, level=level, series="continuous", days="all", period="validation")
+    return pd.concat([table, rows], ignore_index=True)
+
+
+def _held_out_rows(model: Model) -> Iterator[dict[str, object]]:
+    for lake, parameters in model.lakes.items():
+        n, area, error, absolute, squared = parameters.held_out_sums.values
+        errors = {
+            "rmse": np.sqrt(squared / area),
+            "mse": squared / area,
+            "bias": error / area,
+            "mae": absolute / area,
+        }
+        counts = {"n": int(n), "left_out": int(parameters.get("rejected_count", 0))}
+        yield {"lake": lake, "place": lake, "model": model.method.name, **counts, **errors}

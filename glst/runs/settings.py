@@ -1,0 +1,116 @@
+"""The run file."""
+
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import xarray as xr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from glst.cluster.spec import ClusterSpec
+from glst.errors import GlstError, explain_invalid
+from glst.exports.grids import spacing_of
+from glst.forcing.gaps import SHORT_GAP, check_longest_gap
+from glst.io.yaml_files import read_yaml
+from glst.mesh.sampling import with_depth
+from glst.mesh.spec import MeshSpec
+from glst.models.method import Engine, Method
+from glst.models.registry import choose_method
+from glst.period import Period
+from glst.screening.freezing import check_freezing_point
+from glst.sources import Source
+
+_Period = Annotated[Period, PlainValidator(Period.parse)]
+_Names = Annotated[
+    list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+]
+
+
+def _read_grid(given: Any) -> str | Source | None:
+    return given if given is None or spacing_of(given) else Source.parse(given)
+
+
+def _read_depth(given: Any) -> float | Source | None:
+    if isinstance(given, str) and re.fullmatch(r"\s*\d+\.?\d*\s*", given):
+        return float(given)
+    return given if given is None or type(given) in (int, float) else Source.parse(given)
+
+
+class RunFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    output: Path
+    mesh: MeshSpec = MeshSpec(path="great-lakes")
+    lakes: _Names | None = None
+    depth: Annotated[float | Source, PlainValidator(_read_depth)] | None = None
+    forcing: Source
+    target: Source
+    model: Annotated[Method, PlainValidator(choose_method)] = choose_method(None)
+    train: _Period
+    test: _Period | None = None
+    reconstruct: _Period | None = None
+    seed: NonNegativeInt = 0
+    freezing_point: Annotated[float, AfterValidator(check_freezing_point)] | None = None
+    longest_gap: Annotated[int, AfterValidator(check_longest_gap)] = SHORT_GAP
+    engine: Engine | None = None
+    reconstruct_from: Source | None = None
+    same_product: bool | None = None
+    references: dict[str, Source] = Field({}, alias="validate")
+    ice: Source | None = None
+    grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
+    split: Annotated[int, Field(ge=1700, le=2260)] | None = None
+    cluster: ClusterSpec | None = None
+
+    @field_validator("references", mode="before")
+    @classmethod
+    def _name_each_reference(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict) or {"target", "path", "entry"} & given.keys():
+            raise ValueError(
+                "give each source a name other than target, as in `validate: {buoy: 45004h*.txt.gz}`"
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _keep_test_unseen(self) -> Self:
+        if self.test and self.train.holds(self.test.days).any():
+            raise ValueError(f"`test` ({self.test}) overlaps `train` ({self.train}). Give them separate days")
+        return self
+
+    def build_mesh(self) -> xr.Dataset:
+        mesh = self.mesh.build(self.lakes, self.forcing, self.target)
+        return mesh if self.depth is None else with_depth(mesh, self.depth)
+
+
+def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None = None) -> RunFile:
+    """Read and check a run file. Its paths are relative to it; `output` is relative to the working folder."""
+    path = Path(path).expanduser()
+    folder = path.absolute().parent
+    settings = read_yaml(path)
+    if output is not None:
+        settings["output"] = Path(output).expanduser()
+    elif settings.get("output") is not None:
+        settings["output"] = folder / Path(str(settings["output"])).expanduser()
+    else:
+        settings["output"] = Path(path.stem)
+    try:
+        run = RunFile.model_validate(settings)
+    except ValidationError as error:
+        raise GlstError(f"{path}: {explain_invalid(error, RunFile)}") from None
+    anchored = {key: each.relative_to(folder) for key, each in run if isinstance(each, Source | MeshSpec)}
+    references = {name: source.relative_to(folder) for name, source in run.references.items()}
+    cluster = run.cluster and run.cluster.relative_to(folder)
+    return run.model_copy(update={**anchored, "references": references, "cluster": cluster})

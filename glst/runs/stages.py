@@ -1,0 +1,274 @@
+"""The stages of a run, from a run file to its output folder."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from glst.cluster import connect
+from glst.cube import store
+from glst.cube.reading import open_cube
+from glst.cube.reconstruction import reconstruct, select_variables
+from glst.errors import GlstError
+from glst.exports.grid_store import refuse_other_than_grid, write_grid
+from glst.exports.raster import check_grid
+from glst.forcing.gaps import LongGapError
+from glst.forcing.preparation import prepare_forcing
+from glst.io.csv_files import write_csv
+from glst.io.fingerprint import fingerprint
+from glst.io.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
+from glst.mesh.sampling import lake_nodes
+from glst.mesh.subsets import within_lakes
+from glst.models import fitting, saving
+from glst.models.climatology import Climatology
+from glst.models.model import Model
+from glst.period import Period
+from glst.runs.inputs import COPIES, Inputs
+from glst.runs.scoring import score
+from glst.runs.settings import RunFile, read_run_file
+from glst.screening.listing import combined
+from glst.training.data import TrainingData
+from glst.training.loading import load_training_data
+from glst.validation.validate import Validation
+
+log = logging.getLogger(__name__)
+_GRID = "lst_grid.zarr"
+_MARKER = ".glst-run"
+_SCREENED = "screened.csv"
+_SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "report.html"
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    output: Path
+    model: Model
+    cube: xr.Dataset
+    validation: Validation
+    screened: pd.DataFrame  # as screened.csv
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.validation.scores
+
+    def __repr__(self) -> str:
+        return f"<glst.Results> in {self.output}\n{self.model!r}\n{self.validation!r}"
+
+
+def run(run_file: str | PathLike[str], output: str | PathLike[str] | None = None) -> Results:
+    """Train, reconstruct, validate and report as a run file says.
+
+    It uses the Dask client that you have open, or else the file's `cluster`, or else local workers.
+    """
+    with open_job(read_run_file(run_file, output)) as job:
+        return job.run()
+
+
+@contextmanager
+def open_job(
+    settings: RunFile, scheduler: str | None = None, workers: int | None = None, trained: bool = False
+) -> Iterator["Job"]:
+    """Check all that is quick to check, then hold the output folder and a cluster.
+
+    A stage that needs a `trained` model so does not wait in a queue to learn that there is none.
+    """
+    output = settings.output.absolute()
+    _refuse_foreign_files(output)
+    if trained:
+        saving.read_manifest(output / "models")
+    inputs = Inputs.of(settings)
+    select_variables({str(name): each.units for name, each in inputs.forcing.items()}, inputs.driver)
+    if settings.grid:
+        refuse_other_than_grid(output / _GRID)
+        check_grid(settings.grid, inputs.mesh)
+    with disk_errors(output):
+        output.mkdir(parents=True, exist_ok=True)
+        (output / _MARKER).touch()
+        with exclusive(output / ".glst-lock", output), connect(scheduler, workers, settings.cluster):
+            try:
+                yield Job(inputs.settings, output, inputs.with_daily_copies())
+            except LongGapError as error:
+                if len(error.rejected) and not (output / _SCORES).exists():  # a finished run keeps its list
+                    _write_table(error.rejected, output / _SCREENED)
+                raise
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: RunFile
+    output: Path
+    inputs: Inputs
+
+    def run(self) -> Results:
+        self.inputs.fetch()
+        # Forcing that cannot give the cube is refused now, and not after hours of training.
+        rejected = self._screen_forcing()
+        return self._report(self._reconstruct(*self.train(), rejected))
+
+    def train(self) -> tuple[Model, Model]:
+        """The chosen model, and the baseline that it is scored beside."""
+        with self._training_data() as data:
+            folder = claim(self.output / "models", saving.MARKER)
+            self._retire_results(data)
+            model = fitting.fit(data, self.settings.model, self.settings.seed, folder)
+            if not (self.output / _SCORES).exists():
+                _write_table(model.screened, self.output / _SCREENED)
+            if model.method == Climatology():
+                return model, model
+            baseline = fitting.baseline_data(data, model)
+            return model, fitting.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
+
+    def reconstruct(self) -> Results:
+        model, baseline = self._saved()
+        self.inputs.fetch()
+        self._refuse_stale(model, baseline)
+        return self._reconstruct(model, baseline, self._screen_forcing())
+
+    def report(self) -> Results:
+        """Score the stored cube again, since the run file may name more references, and write the page."""
+        model, baseline = self._saved()
+        cube = open_cube(self.output / "lst.zarr")
+        settings, inputs = self.settings, self.inputs
+        lakes = [lake for lake in lake_nodes(inputs.mesh) if lake not in model.lakes_left_out]
+        mesh = within_lakes(inputs.mesh, lakes if model.lakes_left_out and lakes else None)
+        freezing = {model.freezing_point(lake) for lake in model.lakes}
+        stored_and_stated = {
+            "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
+            "training": (
+                (model.period, model.method, model.provenance["seed"]),
+                (settings.train, settings.model, str(settings.seed)),
+            ),
+            "freezing point": (
+                freezing,
+                freezing if settings.freezing_point is None else {settings.freezing_point},
+            ),
+            "mesh": (fingerprint(model.mesh), fingerprint(mesh)),
+            "target": (model.provenance["training_target"], inputs.target.attrs["source"]),
+            "forcing": (cube.attrs.get("forcing"), inputs.driver.attrs["source"]),
+            "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
+        }
+        for what, (stored, stated) in stored_and_stated.items():
+            if stored != stated:
+                raise GlstError(
+                    f"The cube in {self.output} has another {what} than the run file gives. Run `glst run`."
+                )
+        inputs.fetch()
+        if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
+            self._refuse_stale(model, baseline)
+        return self._report(self._score(cube, model, baseline, self._screen_forcing()))
+
+    def _screen_forcing(self) -> pd.DataFrame:
+        """Check the forcing of the cube and of the scores, and list what screening rejects of it."""
+        settings = self.settings
+        prepare = partial(prepare_forcing, longest_gap=settings.longest_gap, training=settings.train)
+        lists = []
+        for forcing, period in self.inputs.reconstructions:
+            rejected = prepare(forcing, self.inputs.mesh, period, settings.model.history).rejected
+            lists.append(
+                rejected if forcing is self.inputs.forcing else rejected.assign(source="reconstruct_from")
+            )
+        return combined(lists)
+
+    def _report(self, results: Results) -> Results:
+        from glst.report.reconstruction import write_report  # matplotlib is slow to import
+
+        log.info("Writing the report.")
+        write_report(
+            results.cube,
+            self.output / _REPORT,
+            model=results.model,
+            validation=results.validation,
+            split=self.settings.split,
+            screened=results.screened,
+        )
+        return results
+
+    def _saved(self) -> tuple[Model, Model]:
+        model = saving.load_model(self.output / "models")
+        is_baseline = model.method == Climatology()
+        return model, model if is_baseline else saving.load_model(self.output / "models/baseline")
+
+    def _refuse_stale(self, model: Model, baseline: Model) -> None:
+        with self._training_data() as data:
+            current = fitting.is_fit_of(model, data, self.settings.model, self.settings.seed) and (
+                baseline is model
+                or fitting.is_fit_of(baseline, fitting.baseline_data(data, model), Climatology(), 0)
+            )
+        if not current:
+            raise GlstError(
+                f"The model in {self.output / 'models'} was trained on other inputs or settings than "
+                "the run file now gives. Run `glst train` or `glst run` with it."
+            )
+
+    def _training_data(self) -> AbstractContextManager[TrainingData]:
+        inputs, settings = self.inputs, self.settings
+        screening = settings.freezing_point, settings.longest_gap
+        return load_training_data(inputs.forcing, inputs.target, inputs.mesh, settings.train, *screening)
+
+    def _retire_results(self, data: TrainingData) -> None:
+        """Before a model is replaced, drop its scores and say that its cube is the old model's."""
+        with suppress(GlstError):
+            saved = saving.load_model(self.output / "models")
+            if fitting.is_fit_of(saved, data, self.settings.model, self.settings.seed):
+                return
+        self._drop_scores()
+        if (self.output / "lst.zarr").exists():
+            log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
+
+    def _drop_scores(self) -> None:
+        """They must not outlive the cube that they describe."""
+        for name in _OF_THE_CUBE:
+            (self.output / name).unlink(missing_ok=True)
+
+    def _reconstruct(self, model: Model, baseline: Model, rejected_forcing: pd.DataFrame) -> Results:
+        settings, inputs = self.settings, self.inputs
+        options = {
+            "same_product": settings.same_product,
+            "engine": settings.engine,
+            "longest_gap": settings.longest_gap,
+        }
+        lazy = reconstruct(model, inputs.driver, inputs.cube_period, **options)  # type: ignore[arg-type]
+        cube = store.write(lazy, self.output / "lst.zarr")
+        self._drop_scores()
+        results = self._score(cube, model, baseline, rejected_forcing)
+        if settings.grid:
+            write_grid(cube, self.output / _GRID, settings.grid)
+        elif (self.output / _GRID / store.MARKER).exists():
+            log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
+        return results
+
+    def _score(
+        self, cube: xr.Dataset, model: Model, baseline: Model, rejected_forcing: pd.DataFrame
+    ) -> Results:
+        validation = score(cube, model, baseline, self.inputs)
+        screened = combined([model.screened, rejected_forcing, validation.screened])
+        for name, table in {
+            _SCREENED: screened,
+            _SCORES: validation.scores,
+            _VALIDATION: validation.table,
+        }.items():
+            _write_table(table, self.output / name)
+        log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
+        return Results(self.output, model, cube, validation, screened)
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as unfinished:
+        write_csv(table.round(dict.fromkeys(table.select_dtypes("number"), 4)), unfinished)
+
+
+def _refuse_foreign_files(output: Path) -> None:
+    if output.exists() and not output.is_dir():
+        raise GlstError(f"The output {output} is a file. Name a folder.")
+    refuse_foreign(output / "models", saving.MARKER)
+    refuse_foreign(output / "lst.zarr", store.MARKER)
+    for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
+        if (output / name).exists() and not (output / _MARKER).exists():
+            raise GlstError(
+                f"{output / name} exists and glst did not make it. Move it, or choose another output."
+            )

@@ -1,0 +1,1 @@
+"""Axes, time, names and units, made canonical."""

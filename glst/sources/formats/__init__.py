@@ -1,0 +1,1 @@
+"""File formats: netCDF, Zarr, GRIB and tables."""

@@ -1,0 +1,75 @@
+"""The one table reader: CSV and its kin, spreadsheets, NDBC's buoy files and GLERL's lake means."""
+
+import logging
+from pathlib import Path
+
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.sources.cf.quantities import Role
+from glst.sources.formats.tables.cells import Cells, gather_cells, text_rows
+from glst.sources.formats.tables.columns import name_columns
+from glst.sources.formats.tables.joining import join_columns
+from glst.sources.formats.tables.places import at_stations, placed_table
+from glst.sources.formats.tables.spreadsheet import is_spreadsheet, read_sheet
+from glst.sources.formats.tables.text import read_text
+from glst.sources.hints import Hints
+from glst.sources.products.ghrsst import quality_levels
+from glst.sources.products.glerl import read_glerl
+from glst.sources.products.ndbc import is_buoy, read_buoy
+
+__all__ = ["is_table", "join_columns", "parse_table", "read_table", "refuse_unused_keys"]
+
+log = logging.getLogger(__name__)
+_KEYS = "keys"  # an attribute of a table: the keys of a source that apply to it
+
+
+def is_table(path: Path) -> bool:
+    name = path.name.lower().removesuffix(".gz")
+    return is_spreadsheet(path) or name.endswith((".csv", ".tsv", ".txt", ".dat"))
+
+
+def read_table(path: Path, hints: Hints, role: Role = "any") -> xr.Dataset:
+    """The table's columns along `line`, with `time`, `lake` or `station` as coordinates where it has them."""
+    if is_spreadsheet(path):
+        return _from_cells(read_sheet(path, hints), path, hints, role, {"sheet"})
+    return parse_table(read_text(path), path, hints, role)
+
+
+def parse_table(text: str, path: Path, hints: Hints, role: Role) -> xr.Dataset:
+    """As `read_table`, from the text of the file at `path`."""
+    if is_buoy(text):
+        return at_stations(*read_buoy(text, path), hints)
+    if (table := read_glerl(text, path)) is not None:
+        return table
+    return _from_cells(gather_cells(text_rows(text, path, hints), path, hints), path, hints, role, set())
+
+
+def refuse_unused_keys(tables: dict[str, xr.Dataset], hints: Hints) -> None:
+    """Refuse a key that applies to none of a source's tables, and positions of none of its stations."""
+    keys = {key for table in tables.values() for key in table.attrs.get(_KEYS, ())}
+    stations = {
+        name for table in tables.values() if "station" in table.coords for name in table.station.values
+    }
+    if stations:
+        keys.add("positions")
+    origin = next(iter(tables))
+    hints.refuse_unused(keys, origin)
+    known = {name.lower() for name in stations}
+    if absent := [name for name in hints.positions if name.lower() not in known]:
+        complaint = f"{origin} has no station {absent[0]!r}, of which `positions` gives the position."
+        if len(absent) == len(hints.positions):
+            raise GlstError(f"{complaint} Choose from: {', '.join(sorted(stations)[:20])}.")
+        log.warning(complaint)  # one list of positions may serve several sources
+
+
+def _from_cells(cells: Cells, path: Path, hints: Hints, role: Role, keys: set[str]) -> xr.Dataset:
+    columns = name_columns(cells, path, hints)
+    table = placed_table(columns, cells.title, role, hints)
+    applies = {
+        "dates": columns.date_column is not None,
+        "quality": quality_levels(table) is not None,
+        "wide": "lake" in table.coords and "lake" not in columns.keys,
+    }
+    keys = keys | {"columns", "decimal", "where"} | {key for key in applies if applies[key]}
+    return table.assign_attrs({_KEYS: keys})

@@ -1,0 +1,220 @@
+"""A block of cells as columns along `line`, dated and placed."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.sources.cf.quantities import canonical_name, fold
+from glst.sources.cf.units import normalise
+from glst.sources.formats.blank_separated import dates_from_parts
+from glst.sources.formats.tables.cells import Cells
+from glst.sources.formats.tables.dates import read_clocks, read_stamps
+from glst.sources.formats.tables.headings import Heading, compact, read_heading, spell_units
+from glst.sources.formats.tables.numbers import NO_VALUE, Decimals, find_decimals, read_small_numbers
+from glst.sources.hints import Hints
+from glst.sources.lakes import great_lake
+
+DECIMALS = "decimals"  # an attribute of each column of text
+DEPTHS = "depths"  # another, in a table with a column of depths
+_VALUES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: Path
+    lines: np.ndarray
+    keys: dict[str, tuple[Heading, np.ndarray]]
+    values: dict[Heading, np.ndarray]
+    decimals: Decimals
+
+    @property
+    def date_column(self) -> str | None:
+        """The key of the column that holds whole dates; None if they come in parts, or not at all."""
+        candidates = ("datetime", "date", *(() if self.has_date_parts else ("time", "day")))
+        return next((key for key in candidates if key in self.keys), None)
+
+    @property
+    def has_date_parts(self) -> bool:
+        return "year" in self.keys and bool({"day", "day_of_year"} & self.keys.keys())
+
+    def numbers(self, key: str) -> np.ndarray:
+        heading, cells = self.keys[key]
+        return read_small_numbers(cells, self.lines, self.path, heading.name)
+
+    def dataset(self, hints: Hints) -> xr.Dataset:
+        """The values as text, with `time` if the table has dates."""
+        exact = {canonical_name(heading.name) for heading in self.values}
+        table = xr.Dataset(coords={"line": self.lines})
+        shared = {DECIMALS: self.decimals, **_depths(self.values, self.lines)}
+        for heading, cells in self.values.items():
+            attrs = {"units": heading.units, **shared}
+            if heading.meaning and canonical_name(heading.meaning) not in exact:
+                attrs["standard_name"] = heading.meaning
+            table[heading.name] = ("line", cells, attrs)
+        stamps = _stamps(self, hints)
+        return table if stamps is None else table.assign_coords(time=("line", stamps))
+
+
+def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
+    headings = [read_heading(text, hints) for text in cells.header[1]]
+    lines, body = cells.lines, cells.body
+    if len(body) > 1 and _is_units_row(body[0], headings):
+        where = f"{path}, line {lines[0]}"
+        headings = [_with_units(*pair, where) for pair in zip(headings, body[0], strict=True)]
+        kept = (body != body[0]).any(axis=1)
+        lines, body = lines[kept], body[kept]
+    if not headings[0].name and not any(each.key for each in headings) and body[0, 0]:
+        headings[0] = Heading("date", "", "date", None)  # as pandas writes an index
+    if not any(each.key for each in headings) and headings[0].name[:1].isdigit():
+        raise GlstError(
+            f"{path} has no headings above line {cells.header[0]}. Add some, as in `date,lst (degC)`."
+        )
+    _refuse_twins(
+        [each for each in headings if each.key or _is_used(each, hints)], f"{path}, line {cells.header[0]}"
+    )
+    if absent := hints.columns.keys() - {each.key for each in headings}:
+        raise _no_column(hints.columns[absent.pop()], "columns", headings, path)
+    if hints.where:
+        kept = _chosen_rows(headings, body, hints.where, path)
+        lines, body = lines[kept], body[kept]
+    named = [pair for pair in zip(headings, body.T, strict=True) if fold(pair[0].name) not in ("", "line")]
+    values = {heading: column for heading, column in named if not _is_key(heading)}
+    keys = {heading.key: (heading, column) for heading, column in named if heading.key}
+    used = [column for heading, column in values.items() if _is_used(heading, hints)]
+    # Where the numbers that are read have no points, any column may show that commas are decimal marks.
+    evidence = used if any("." in "".join(column) for column in used) else values.values()
+    return Columns(path, lines, keys, values, find_decimals(evidence, hints.decimal))
+
+
+def _is_used(heading: Heading, hints: Hints) -> bool:
+    """Whether a column may be read. The others, such as notes and flags, are no reason to refuse a table."""
+    named = {compact(name) for name in (*hints.variables.values(), *hints.where)}
+    return bool(heading.meaning or hints.wide or great_lake(heading.name) or compact(heading.name) in named)
+
+
+def _is_key(heading: Heading) -> bool:
+    """A column named as a coordinate is no variable, even if `columns` gives its part to another."""
+    return bool(heading.key or read_heading(heading.name, Hints()).key)
+
+
+def _is_units_row(row: np.ndarray, headings: list[Heading]) -> bool:
+    """No number under the values, and under the keys nothing that could date a row or name its lake."""
+    keys = {heading.key: cell.lower() for heading, cell in zip(headings, row, strict=True) if heading.key}
+    values = [cell.lower() for heading, cell in zip(headings, row, strict=True) if not heading.key]
+    if keys.keys() == {"lake"} and keys["lake"] not in (*NO_VALUE, "name", "text", "unit", "units"):
+        return False
+    numbers = [cell for cell in values if cell != "1" and re.fullmatch(r"\W*\d[\d\W]*(e\W?\d+)?", cell)]
+    dated = any(re.search(r"\d\d", cell) for cell in keys.values())
+    return not numbers and not dated
+
+
+def _with_units(heading: Heading, cell: str, where: str) -> Heading:
+    units = "" if cell.lower() in NO_VALUE else spell_units(cell)
+    if heading.meaning and heading.units and units and normalise(units) != normalise(heading.units):
+        raise GlstError(
+            f"{where}: {heading.name} is in {units!r}, but is headed {heading.units!r}. Keep one."
+        )
+    return heading._replace(units=heading.units or units)
+
+
+def _refuse_twins(headings: list[Heading], where: str) -> None:
+    seen: dict[str, str] = {}
+    for heading in headings:
+        if (label := heading.key or fold(heading.name)) in seen and label:
+            raise GlstError(
+                f"{where}: two columns, {seen[label]!r} and {heading.name!r}, say the same. Rename one."
+            )
+        seen[label] = heading.name
+
+
+def _no_column(name: str, option: str, headings: list[Heading], path: Path) -> GlstError:
+    names = ", ".join(heading.name for heading in headings)
+    return GlstError(f"{path} has no column {name!r}. In `{option}`, choose from: {names}.")
+
+
+def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str], path: Path) -> np.ndarray:
+    kept = np.ones(len(body), bool)
+    columns = {compact(heading.name): column for heading, column in zip(headings, body.T, strict=True)}
+    for name, wanted in where.items():
+        if compact(name) not in columns:
+            raise _no_column(name, "where", headings, path)
+        codes, texts = pd.factorize(columns[compact(name)])
+        kept &= np.array([_comparable(text) == _comparable(wanted) for text in texts])[codes]
+        if not kept.any():
+            held = ", ".join(texts[:_VALUES_SHOWN]) + " and more" * (len(texts) > _VALUES_SHOWN)
+            raise GlstError(f"{path}: `where` leaves no row. {name} holds {held}.")
+    return kept
+
+
+def _depths(values: dict[Heading, np.ndarray], lines: np.ndarray) -> dict[str, pd.Series]:
+    """By line, and named as the column is."""
+    for heading, cells in values.items():
+        if heading.meaning == "depth":
+            codes, texts = pd.factorize(cells)
+            numbers = np.array(
+                [each if isinstance(each, float) else np.nan for each in map(_comparable, texts)]
+            )
+            return {DEPTHS: pd.Series(numbers[codes], lines, name=heading.name)}
+    return {}
+
+
+def _comparable(text: str) -> float | str:
+    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d*)?", text) else fold(text)
+
+
+def _stamps(columns: Columns, hints: Hints) -> np.ndarray | None:
+    keys, lines, path = columns.keys, columns.lines, columns.path
+    if columns.date_column:
+        heading, cells = keys[columns.date_column]
+        stamps = read_stamps(cells, lines, hints.dates or _stated_order(heading.units), path)
+    elif columns.has_date_parts:
+        parts = {"year": "year", "month": "month", "day": "day"}
+        if not parts.keys() <= keys.keys():
+            parts = {"year": "year", "day_of_year": "day_of_year" if "day_of_year" in keys else "day"}
+        stamps = dates_from_parts(
+            pd.DataFrame({to: columns.numbers(key) for to, key in parts.items()}, lines), path
+        )
+    else:
+        return None
+    if _are_dates(stamps) and columns.date_column != "time":
+        stamps = stamps + _time_of_day(columns)
+    for heading, _ in (keys[key] for key in ("datetime", "date", "time", "hour") if key in keys):
+        if not _are_dates(stamps) and not _is_utc(heading.units):
+            raise GlstError(
+                f"{path}: its times are headed {heading.units!r}. Give them in UTC, or each with its offset."
+            )
+    return stamps
+
+
+def _time_of_day(columns: Columns) -> np.ndarray | np.timedelta64:
+    if "time" in columns.keys:
+        return read_clocks(columns.keys["time"][1], columns.lines, columns.path)
+    if "hour" not in columns.keys:
+        return np.timedelta64(0, "ns")
+    clock = {key: columns.numbers(key) for key in ("hour", "minute") if key in columns.keys}
+    on_one_day = dates_from_parts(pd.DataFrame(clock, columns.lines), columns.path)
+    return on_one_day - np.datetime64(0, "ns")
+
+
+def _are_dates(stamps: np.ndarray) -> bool:
+    return bool((stamps == stamps.astype("datetime64[D]")).all())
+
+
+def _is_utc(units: str) -> bool:
+    """Whether what follows a heading names no other zone: it may be a pattern, such as hh:mm."""
+    words = re.findall(r"[a-z]+|\d+", units.lower().replace("ddthh", " "))
+    return all(
+        re.fullmatch(r"utc|gmt|z|date|time|hours?|hr|0+|y+|m+|d+|h+|s+|(yy|mm|dd|hh|ss)+", each)
+        for each in words
+    )
+
+
+def _stated_order(units: str) -> str | None:
+    """As in the heading `date (dd/mm/yyyy)`."""
+    found = re.match(r"(d+\W*m+|m+\W*d+)\W*y", units.lower())
+    return found and ("day-first" if found[1][0] == "d" else "month-first")

@@ -1,0 +1,138 @@
+"""Where a table's rows are: in lakes, or at stations."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.errors import GlstError
+from glst.sources.cf.quantities import ROLE_OF, Role, fold
+from glst.sources.cf.units import normalise
+from glst.sources.formats.tables.cells import distinct, refuse_cells
+from glst.sources.formats.tables.columns import DECIMALS, Columns
+from glst.sources.formats.tables.headings import compact
+from glst.sources.formats.tables.numbers import NO_VALUE
+from glst.sources.hints import Hints
+from glst.sources.lakes import GREAT_LAKES, great_lake, lake_name, lake_names
+
+log = logging.getLogger(__name__)
+
+_SUMMARIES = ("total", "sum", "mean", "average")
+
+
+def placed_table(columns: Columns, title: list[list[str]], role: Role, hints: Hints) -> xr.Dataset:
+    """The columns with `station`, `lat` and `lon`, or with `lake`, or as one series."""
+    table, keys = columns.dataset(hints), columns.keys
+    if "station" in keys and ({"lat", "lon"} <= keys.keys() or hints.positions or "lake" not in keys):
+        stations = _names(columns, "station", partial(unicodedata.normalize, "NFKC"))
+        lat, lon = _degrees(columns, "lat", 90), _degrees(columns, "lon", 360)
+        if hints.positions or "lat" in keys or (stations != stations[0]).any():
+            return at_stations(table, stations, lat, lon, hints)
+    if "lake" in keys:
+        return table.assign_coords(lake=("line", _names(columns, "lake", lake_name)))
+    if lakes := _lake_columns(columns, hints):
+        return _stacked(table, lakes, _wide_variable(columns, role, hints), str(columns.path))
+    if station := _station_in_title(title):
+        return at_stations(table, *station, hints)
+    return table
+
+
+def at_stations(
+    table: xr.Dataset,
+    station: np.ndarray | str,
+    lat: np.ndarray | float,
+    lon: np.ndarray | float,
+    hints: Hints,
+) -> xr.Dataset:
+    """Stated positions take the place of the table's own."""
+    size = table.sizes["line"]
+    places = {"station": np.full(size, station, object), "lat": np.full(size, lat), "lon": np.full(size, lon)}
+    codes, names = pd.factorize(places["station"])
+    stated = {name.lower(): position.model_dump() for name, position in hints.positions.items()}
+    for key in ("lat", "lon"):
+        degrees = np.array([stated.get(name.lower(), {}).get(key, np.nan) for name in names])[codes]
+        places[key] = np.where(np.isnan(degrees), places[key], degrees)
+    return table.assign_coords({key: ("line", each) for key, each in places.items()})
+
+
+def _names(columns: Columns, key: str, spell: Callable[[str], str]) -> np.ndarray:
+    """Spellings that differ in letter case or a last full stop become the commonest of them."""
+    codes, text = distinct(columns.keys[key][1], columns.lines)
+    refuse_cells(
+        text,
+        text.str.lower().isin([*NO_VALUE, *_SUMMARIES]),
+        columns.path,
+        f"names no {key}. Name one on every row",
+    )
+    names = [spell(each) for each in text]
+    usual = {fold(names[at]).rstrip("."): names[at] for at in np.bincount(codes).argsort(kind="stable")}
+    usual |= {lake: lake for lake in GREAT_LAKES if key == "lake"}
+    names = [usual[fold(name).rstrip(".")] for name in names]
+    return np.array(lake_names(names, columns.path) if key == "lake" else names, object)[codes]
+
+
+def _degrees(columns: Columns, key: str, limit: float) -> np.ndarray | float:
+    if key not in columns.keys:
+        return np.nan
+    heading, cells = columns.keys[key]
+    degrees = columns.numbers(key)
+    text = pd.Series(cells, columns.lines, dtype=object)
+    refuse_cells(text, np.abs(degrees) > limit, columns.path, f"in column {heading.name} is not in degrees")
+    if re.search(r"west|south|(\b|deg)[ws]$", heading.units, re.I):
+        refuse_cells(
+            text, degrees < 0, columns.path, f"is negative, but headed {heading.units!r}. Keep one sign"
+        )
+        return -degrees
+    return degrees
+
+
+def _station_in_title(title: list[list[str]]) -> tuple[str, float, float] | None:
+    """GLERL's station files give the id and the position above the headings."""
+    entries = {compact(cells[0]): [cell.strip() for cell in cells[1:]] for cells in title}
+    try:
+        lat, lon = (float(each.replace(",", ".")) for each in entries["latlong"][:2])
+        return (entries["stationid"][0], lat, lon) if abs(lat) <= 90 and abs(lon) <= 360 else None
+    except (LookupError, ValueError):
+        return None
+
+
+def _lake_columns(columns: Columns, hints: Hints) -> dict[str, str]:
+    """In a wide table, the lake of each column."""
+    names = [heading.name for heading in columns.values]
+    if hints.wide:
+        return dict(
+            zip(names, lake_names([great_lake(name) or name for name in names], columns.path), strict=True)
+        )
+    chosen = {*map(fold, hints.variables.values())} & {*map(fold, names)}
+    if chosen or any(heading.meaning for heading in columns.values):
+        return {}
+    lakes = {name: lake for name in names if (lake := great_lake(name))}
+    if lakes and (others := [name for name in names if name not in lakes]):
+        log.warning("%s: not read as lakes unless `wide` is given: %s", columns.path, ", ".join(others))
+    return lakes
+
+
+def _wide_variable(columns: Columns, role: Role, hints: Hints) -> str:
+    if name := hints.wide or {own: name for name, own in ROLE_OF.items()}.get(role):
+        return name
+    raise GlstError(
+        f"{columns.path} has a column for each lake. Say what they hold, as in `wide: air_temperature`."
+    )
+
+
+def _stacked(table: xr.Dataset, lakes: dict[str, str], name: str, origin: str) -> xr.Dataset:
+    units = [table[column].attrs["units"] for column in lakes]
+    if len(set(map(normalise, units))) > 1:
+        raise GlstError(
+            f"{origin}: the lakes' columns differ in units ({', '.join(map(repr, units))}). Give one."
+        )
+    cells = np.column_stack([table[column].values for column in lakes]).ravel()
+    attrs = {"units": units[0], DECIMALS: table[next(iter(lakes))].attrs[DECIMALS]}
+    coords = {key: ("line", each.values.repeat(len(lakes))) for key, each in table.coords.items()}
+    coords["lake"] = ("line", np.tile(np.array(list(lakes.values()), object), table.sizes["line"]))
+    return xr.Dataset({name: ("line", cells, attrs)}, coords)

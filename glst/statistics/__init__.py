@@ -1,0 +1,1 @@
+"""Seasonal splines and regressions, on plain arrays."""

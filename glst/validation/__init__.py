@@ -1,0 +1,1 @@
+"""Score a cube against observations."""

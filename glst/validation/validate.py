@@ -1,0 +1,324 @@
+"""A cube against gridded products, lake means and buoys, beside the seasonal cycle."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from glst.archives import fetch
+from glst.climate.climatology import SEASONS
+from glst.climate.series import refuse_path
+from glst.cluster import compute
+from glst.cluster.progress import gather
+from glst.cluster.worker_files import chunked
+from glst.errors import GlstError
+from glst.kernels.screening import ICE_BAND
+from glst.mesh.sampling import lake_nodes
+from glst.mesh.weights import lakes_of_stations
+from glst.period import COMMON_YEAR, YEAR_DAYS, Period
+from glst.screening.freezing import freezing_points
+from glst.screening.listing import Rejected, combined, describe_rejected, node_names
+from glst.sources import open_ice, open_target
+from glst.sources.cf.cells import is_grid
+from glst.sources.products.ndbc import POSITIONS
+from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
+from glst.validation import pairing
+from glst.validation.error_sums import PERIODS, Calendar, score_rows, tally
+from glst.validation.pairing import CYCLIC, OUTPUTS, Cubes, on_days
+from glst.validation.scores import score_columns
+
+log = logging.getLogger(__name__)
+BASELINE = "climatology"
+_A_POINT = " (a point, not the lake's mean)"
+_LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    table: pd.DataFrame  # a row for each combination of the label columns
+    series: dict[tuple[str, str], xr.Dataset]  # by reference and level, the values compared: (time, place)
+    seasons: dict[str, xr.Dataset]  # by gridded reference, means over shared days: (year, season, node)
+    screened: pd.DataFrame = field(default_factory=combined)  # what screening left out of the references
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """One row for each lake, period, reference and model: all days, in the reference's own form."""
+        rows = self.table.query("series == 'continuous' and days == 'all'")
+        rows = rows[rows.level == rows.groupby("reference")["level"].transform("first")]
+        several = (rows.level == "point") & (rows.groupby("reference").place.transform("nunique") > 1)
+        rows = rows.assign(reference=rows.reference.where(~several, rows.reference + ": " + rows.place))
+        return rows[["lake", "period", "reference", "model", *score_columns()]].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        rmse = self.scores.pivot_table("rmse", ["reference", "period", "model"], "lake", sort=False)
+        return f"<glst.Validation> RMSE (C)\n{rmse.to_string(float_format='%.2f', na_rep='-')}"
+
+
+def validate(
+    cube: xr.Dataset,
+    references: Mapping[str, Any],
+    *,
+    test: str | int | Period | None = None,
+    baseline: xr.Dataset | None = None,
+    ice: Any = None,
+) -> Validation:
+    """Score a cube against each named reference, which is anything that `open_target` opens.
+
+    `test` names the days to report as the test period; the cube knows its training and validation years.
+    `baseline` is the cube of a `climatology` model; by default, the cube's own mean seasonal cycle serves.
+    `ice` is a source of ice cover. Without one, only water observed at freezing counts as ice.
+    Each reference is screened by its own values alone, so every model is scored on the same ones.
+    """
+    refuse_path(cube)
+    if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
+        raise GlstError('Give each reference a name, as in `{"glsea": "glsea/*.nc"}`.')
+    if "training_period" not in cube.attrs or "node" not in cube.dims:
+        raise GlstError(
+            "Give the cube as `reconstruct` or `open_cube` gives it, on its mesh and with its attributes."
+        )
+    tested = None if test is None else Period.parse(test)
+    if tested and Period.parse(cube.training_period).holds(tested.days).any():
+        raise GlstError(
+            f"The test period {tested} overlaps training, {cube.training_period}. Give other days."
+        )
+    opened = {str(name): open_target(source, around=cube) for name, source in references.items()}
+    cover = None if ice is None else open_ice(ice, around=cube)
+    cube = _lazy(cube)
+    cubes = Cubes(cube, _checked(baseline, cube) if baseline else _own_cycle(cube) if opened else cube)
+    stations = _stations(opened, cube)
+    rows: list[dict[str, Any]] = []
+    series: dict[tuple[str, str], xr.Dataset] = {}
+    seasons: dict[str, xr.Dataset] = {}
+    screened = combined()
+    for name, reference in opened.items():
+        days = reference.indexes["time"].intersection(cube.indexes["time"])
+        found = (
+            _compare(cubes.on(days), on_days(reference, days), cover, stations[name], tested)
+            if len(days)
+            else None
+        )
+        if found is None or not found.rows:
+            log.warning("%s shares no day and lake with the cube, so it is not scored.", name)
+            continue
+        if len(found.rejected):
+            screened = combined([screened, found.rejected.assign(source=name)])
+        if "face_nodes" not in cube.variables and "point" in found.series:
+            log.warning(
+                "%s is one point of a large lake, so its scores are not errors of the lake's mean.", name
+            )
+            name += _A_POINT
+        rows += [{"reference": name, **row} for row in found.rows]
+        series |= {(name, level): each for level, each in found.series.items()}
+        seasons |= {} if found.seasons is None else {name: found.seasons}
+    if len(screened):
+        log.warning("Screening left out of the scores %s.", describe_rejected(screened))
+    return Validation(pd.DataFrame(rows, columns=[*_LABELS, *score_columns()]), series, seasons, screened)
+
+
+def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
+    """Each day's position in PERIODS."""
+    days = cube.indexes["time"]
+    trained = Period.parse(cube.training_period).holds(days)
+    held_out = np.isin(days.year, json.loads(cube.validation_years).get(lake, []))
+    conditions = [trained & ~held_out, trained, test.holds(days) if test else np.zeros(len(days), bool)]
+    return np.select(conditions, range(len(conditions)), len(PERIODS) - 1)
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    rows: list[dict[str, Any]]
+    series: dict[str, xr.Dataset]
+    seasons: xr.Dataset | None
+    rejected: pd.DataFrame
+
+
+def _compare(
+    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, stations: pd.DataFrame, test: Period | None
+) -> _Comparison:
+    cube, days = cubes.model, reference.indexes["time"]
+    calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
+    at_nodes, lazy = _paired(cubes, reference, ice, stations, calendars)
+    fetch(reference, ice and ice.sel(time=slice(days[0], days[-1])))
+    [((tallies, maps, of_blocks), series)] = gather(compute([_together(at_nodes, lazy)]), "Validating")
+    freezing = pd.Series(freezing_points(cube), cube.lake.values).groupby(level=0).first()
+    if tallies:
+        rejected, places, lakes = (
+            Rejected(*map(np.concatenate, zip(*of_blocks, strict=True))),
+            node_names(cube),
+            cube.lake.values,
+        )
+        series = {"lake_mean": pairing.means_over_shared_area(tallies, cubes)} | series
+    elif series:
+        [(level, paired)] = series.items()
+        places, lakes = paired.place.values.tolist(), paired.lake.values
+        paired, rejected = pairing.screen_series(paired, freezing[lakes].to_numpy())
+        if "large" in stations:
+            level, paired = _of_lake_means(paired, stations)
+        floor = xr.DataArray(freezing[paired.lake.values].to_numpy(), dims="place")
+        series = {level: paired.assign(ice=paired.ice | (paired.observed < floor + ICE_BAND))}
+    else:
+        return _Comparison([], {}, None, combined())
+    models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
+    rows = [
+        {"level": "node", "lake": lake, "place": lake, **row}
+        for lake, total in tallies.items()
+        for row in score_rows(total, calendars[lake], models)
+    ]
+    periods = {lake: np.take(PERIODS, each.periods[each.groups]) for lake, each in calendars.items()}
+    for level, paired in series.items():
+        rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
+        paired.coords["period"] = ("place", "time"), [periods[lake] for lake in paired.lake.values]
+    listed = rejected.listed("", places, days)
+    by_station = "point" in series and not tallies
+    owners = pd.Series(rejected.days).groupby(
+        np.asarray(places if by_station else lakes, object)[rejected.places]
+    )
+    days_left_out = {owner: own.to_numpy() for owner, own in owners}
+    for row in rows:
+        own = days_left_out.get(row["place" if by_station else "lake"], [])
+        row["left_out"] = np.count_nonzero(periods[row["lake"]][own] == row["period"])
+    return _Comparison(rows, series, _seasonal_means(maps, days) if maps else None, listed)
+
+
+def _paired(
+    cubes: Cubes,
+    reference: xr.Dataset,
+    ice: xr.Dataset | None,
+    stations: pd.DataFrame,
+    calendars: dict[str, Calendar],
+) -> tuple[tuple[Any, ...], dict[str, xr.Dataset]]:
+    """Lazily: the tallies, seasonal means and rejected values at nodes; and the other levels' series."""
+    no_nodes: tuple[Any, ...] = {}, [], []
+    is_means = cubes.model.sizes["node"] == len(calendars)
+    if "station" in reference.dims:
+        if not len(stations):
+            return no_nodes, {}
+        if is_means:
+            return no_nodes, {"point": pairing.at_stations_of_means(cubes, reference, ice, stations)}
+        return no_nodes, {"point": pairing.at_points(cubes, reference, ice, stations, None)}
+    if is_means or not is_grid(reference):
+        return no_nodes, {"lake_mean": pairing.as_lakes(cubes, reference, ice)}
+    nodes = pairing.at_nodes(cubes, reference, ice, calendars)
+    points = (
+        {"point": pairing.at_points(cubes, reference, ice, stations, nodes.packed)} if len(stations) else {}
+    )
+    return (nodes.tallies, nodes.seasonal_means, nodes.rejected), points
+
+
+def _of_lake_means(paired: xr.Dataset, stations: pd.DataFrame) -> tuple[str, xr.Dataset]:
+    """Stations stand for the mean of a small lake. In a large one they stay points, with no interval."""
+    if stations.large.any():
+        return "point", paired.drop_vars(
+            [name for name in map(str, paired) if name.endswith(("_lower", "_upper"))]
+        )
+    lakes, first = np.unique(paired.lake.values, return_index=True)
+    observed = paired.observed.groupby("lake").mean().transpose("time", "lake")
+    means = paired.isel(place=first).drop_vars(["lon", "lat"]).assign_coords(place=lakes)
+    return "lake_mean", means.assign(observed=(("time", "place"), observed.values))
+
+
+def _together(at_nodes: Any, series: dict[str, xr.Dataset]) -> Any:
+    """One graph, left unoptimised so that all its parts share one reading of the reference."""
+    arrays = {
+        level: {
+            name: array.data.rechunk(-1).to_delayed(optimize_graph=False).item()
+            for name, array in each.items()
+        }
+        for level, each in series.items()
+    }
+    frames = {level: each.drop_vars(list(each)) for level, each in series.items()}
+    return dask.delayed(_assembled)(at_nodes, arrays, dask.delayed(frames, traverse=False))
+
+
+def _assembled(at_nodes: Any, arrays: dict[str, Any], frames: dict[str, xr.Dataset]) -> tuple[Any, ...]:
+    series = {
+        level: frames[level].assign({name: (("time", "place"), array) for name, array in each.items()})
+        for level, each in arrays.items()
+    }
+    return at_nodes, series
+
+
+def _series_rows(
+    paired: xr.Dataset, calendars: dict[str, Calendar], models: list[str]
+) -> Iterator[dict[str, Any]]:
+    for index, (place, lake) in enumerate(zip(paired.place.values, paired.lake.values, strict=True)):
+        own = {name: np.ascontiguousarray(array.values[:, [index]]) for name, array in paired.items()}
+        values = [
+            [own[key] for name in OUTPUTS if (key := f"{role}_{name}") in own] for role in Cubes._fields
+        ]
+        total = tally(calendars[lake], np.ones(1), own["observed"], own["ice"], *values)
+        yield from (
+            {"lake": lake, "place": place, **row} for row in score_rows(total, calendars[lake], models)
+        )
+
+
+def _seasonal_means(blocks: list[np.ndarray], days: pd.DatetimeIndex) -> xr.Dataset:
+    means = np.concatenate(blocks, axis=2)
+    means = means.reshape(len(means), -1, len(SEASONS), means.shape[2])
+    dims = "year", "season", "node"
+    return xr.Dataset(
+        {name: (dims, each) for name, each in zip(("observed", "model", "days"), means, strict=True)},
+        {"year": days.year[0] + np.arange(means.shape[1]), "season": list(SEASONS)},
+    )
+
+
+def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> dict[str, pd.DataFrame]:
+    """Each reference's points in the lakes. A grid takes the others' stations, or else the NDBC buoys."""
+    if "face_nodes" not in cube.variables:
+        means = cube.sizes["node"] == len(lake_nodes(cube))
+        return {
+            name: lakes_of_stations(each, cube) if means and "station" in each.dims else pd.DataFrame()
+            for name, each in references.items()
+        }
+    own = {name: _afloat(each, cube) for name, each in references.items() if "station" in each.dims}
+    buoys = pd.DataFrame.from_dict(POSITIONS, "index", columns=["lat", "lon"])
+    every = pd.concat(own.values()) if own else pairing.points_on_water(buoys, cube)
+    return dict.fromkeys(references, every[~every.index.duplicated()]) | own
+
+
+def _afloat(reference: xr.Dataset, cube: xr.Dataset) -> pd.DataFrame:
+    places = reference.reset_coords()[["lon", "lat"]].to_dataframe()
+    points = pairing.points_on_water(places, cube)
+    if (outside := places.index.difference(points.index)).size:
+        log.warning("These stations have no position, or none in the cube's lakes: %s.", ", ".join(outside))
+    return points
+
+
+def _lazy(cube: xr.Dataset) -> xr.Dataset:
+    return cube.assign(
+        {name: chunked(cube[name].variable, {}).transpose("time", "node") for name in OUTPUTS if name in cube}
+    )
+
+
+def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
+    has_days = CYCLIC in baseline.attrs or cube.time.isin(baseline.time).all()
+    if not np.array_equal(baseline.lon, cube.lon, equal_nan=True) or not has_days:
+        raise GlstError("The baseline must have the cube's nodes, and all of its days.")
+    return _lazy(baseline)
+
+
+def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
+    days = cube.indexes["time"]
+    trained = Period.parse(cube.training_period).holds(days)
+    if trained.sum() < 365:
+        raise GlstError(
+            "The cube holds too little of its training period to give a seasonal cycle. "
+            "Pass the cube of a `climatology` model as `baseline`."
+        )
+    series = on_days(cube, days[trained]).lst.data.rechunk((-1, "auto"))
+    cycles = series.map_blocks(_cycle, days[trained], chunks=(YEAR_DAYS, series.chunks[1]), dtype=np.float32)
+    cycles = da.maximum(cycles, freezing_points(cube).astype(np.float32))
+    year = cube.drop_dims("time").assign_coords(time=COMMON_YEAR.days).assign_attrs({CYCLIC: True})
+    return year.assign(lst=(("time", "node"), cycles))
+
+
+def _cycle(lst: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    mean = fit_lake_cycle(pd.DataFrame(lst).mean(axis=1).to_numpy(), days)
+    return whole_year(fit_node_cycles(lst.T, days, mean)).T

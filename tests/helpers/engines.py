@@ -1,0 +1,62 @@
+"""Prints the largest difference between the engines, on random networks. Run it under each Keras backend."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import xarray as xr
+
+from glst.models import kayastha2023
+from glst.models.hybrid import correctors
+from glst.training import networks
+
+RNG = np.random.default_rng(0)
+
+
+def random_weights(builder, shape):
+    weights = networks.named_weights(networks.build(builder, shape, 0))
+    return networks.weights_dataset(
+        {name: each + RNG.uniform(0, 0.2, each.shape).astype("f4") for name, each in weights.items()}
+    )
+
+
+def windows():
+    parameters = random_weights(kayastha2023.build_network, 3).assign(
+        mean=xr.DataArray([5.0, 0, 100, 10], dims="scaled"),
+        spread=xr.DataArray([8.0, 3, 50, 7], dims="scaled"),
+    )
+    keras, numba = (
+        make(parameters) for make in (kayastha2023._keras_predictor, kayastha2023._numba_predictor)
+    )
+    for shape in [(1, 2, 3), (7, 3001, 3)]:  # less than a window; several calls, with nodes across them
+        forcing = (RNG.standard_normal(shape) * [8, 3, 50] + [5, 0, 100]).astype("f4")
+        with ThreadPoolExecutor(8) as threads:
+            yield np.abs(np.array(list(threads.map(keras, [forcing] * 16))) - numba(forcing)).max()
+
+
+def memory():
+    members = [random_weights(correctors.build_network, correctors.Shape(6, 5, 1)) for _ in range(3)]
+    series, fixed = RNG.standard_normal((9, 700, 4), "f4"), RNG.standard_normal((9, 2), "f4")
+    keras, numba = (correctors.corrector(members, engine) for engine in ("keras", "numba"))
+    whole, state = numba(series, fixed), {}
+    yield np.abs(keras(series[:, :600], fixed, state) - whole[:, :600]).max()
+    yield np.abs(numba(series[:, 600:650], fixed, state) - whole[:, 600:650]).max()
+    yield np.abs(keras(series[:, 650:], fixed, state) - whole[:, 650:]).max()
+
+
+def learning():
+    """Training must lower the loss under this backend too."""
+    shape, x = correctors.Shape(2, 4, 30), RNG.standard_normal((8, 20, 2), "f4")
+    state, losses = networks.initial_state(correctors.build_network, shape, 0), []
+    for _ in range(2):
+        state = networks.train_steps(correctors.build_network, shape, state, [(x, 1 + 0 * x[..., :1])] * 15)
+        losses.append(state.loss)
+    assert losses[1] < 0.8 * losses[0]
+
+
+def largest_difference():
+    return max(*windows(), *memory())
+
+
+if __name__ == "__main__":
+    learning()
+    print(largest_difference(), networks.import_keras().backend.backend(), networks.device())
