@@ -18,6 +18,7 @@ from glst.period import Period
 from glst.sources.cf.quantities import QUANTITIES, ROLE_OF, Role
 from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
+from glst.sources.provenance import Provenance, with_provenance
 
 ARCHIVES = {each.name: each for each in (Cfsr, Era5, Glsea, GlseaAcspo, GlseaIce, GlseaMeans, Oisst, Ndbc)}
 HOSTS = {
@@ -57,7 +58,7 @@ class Remote(Entry):
         dataset = archive.open(names, self._period(archive.span), choices)
         for name in names:
             dataset[name].attrs["units"] = QUANTITIES[name].units
-        return dataset.assign_attrs(source=archive.name, product=archive.name)
+        return with_provenance(dataset, Provenance(archive.name, True, archive.name, is_remote=True))
 
     def _archive(self) -> Archive:
         setting = f"GLST_{self.kind.service}_HOST"

@@ -16,7 +16,7 @@ from glst.mesh.sampling import lake_nodes
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
 from glst.screening.listing import describe_rejected
-from glst.sources.canonical import synthetic_label
+from glst.sources.provenance import synthetic_label
 from glst.training.intervals import margins
 from glst.version import __version__
 

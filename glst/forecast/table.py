@@ -14,10 +14,10 @@ from glst.mesh.outlines import Outline, read_outlines, select_lakes
 from glst.screening.freezing import infer_freezing_point
 from glst.screening.tables import screen_table
 from glst.sources import open_forcing, open_target
-from glst.sources.canonical import synthetic_label
 from glst.sources.cf.cells import DEGREE_KM, diagonal_km
 from glst.sources.cf.quantities import SEES_LAND
 from glst.sources.products.modis import PASSES
+from glst.sources.provenance import synthetic_label
 
 LST, PASS_COLUMNS = "lst", tuple(f"lst_{name}" for name in PASSES)
 

@@ -31,23 +31,27 @@ from glst.sources.formats.tables.frames import csv_text
 from glst.sources.hints import Hints
 from glst.sources.products.era5_totals import with_totals_settled
 from glst.sources.products.ghrsst import quality_levels
-from glst.sources.products.known import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.products.known import LATENT, SENSIBLE, TOTAL, explained, is_cfsr
 from glst.sources.products.modis import from_appeears, is_appeears
-from glst.sources.provenance import name_of, named, product_of
+from glst.sources.provenance import Provenance, provenance_of, synthetic_label, with_provenance
 
 COSTLY = (
     "glst_costly"  # in a dataset's encoding: reading it again takes much longer than reading a daily copy
 )
 
 
-def from_files(paths: list[Path], role: Role, hints: Hints, box: Box | None = None) -> xr.Dataset:
-    """With a `box`, a grid is cut down to what places within it depend on."""
+def from_files(
+    paths: list[Path], role: Role, hints: Hints, box: Box | None = None, label: str | None = None
+) -> xr.Dataset:
+    """Read files. A grid is cut down to the cells that places in `box` need. `label` names the source."""
+    provenance = Provenance(label or str(paths[0]), is_named=True)
     tabular = is_table(paths[0])
     if odd := [path for path in paths if is_table(path) != tabular]:
         raise GlstError(f"Only one of {paths[0]} and {odd[0]} is a table. Give tables or grids, not both.")
     if not tabular:
-        return _from_grids(open_all(paths, box), role, hints, box)
-    return _from_tables({str(path): read_table(path, hints, role) for path in paths}, role, hints)
+        return _from_grids(open_all(paths, box), role, hints, box, provenance)
+    tables = {str(path): read_table(path, hints, role) for path in paths}
+    return with_provenance(_from_tables(tables, role, hints), provenance)
 
 
 def from_pandas(data: pd.DataFrame | pd.Series, role: Role, hints: Hints) -> xr.Dataset:
@@ -59,18 +63,19 @@ def from_pandas(data: pd.DataFrame | pd.Series, role: Role, hints: Hints) -> xr.
     if isinstance(data, pd.Series) and len(table) == 1:
         hints = _for_lone_variable(next(iter(table.values())), role, hints)
     dataset = _from_tables({origin: table}, role, hints)
-    return named(dataset.assign_attrs(synthetic_label(data)), f"xarray Dataset from a pandas {origin}")
+    provenance = Provenance(f"xarray Dataset from a pandas {origin}", is_named=False)
+    return with_provenance(dataset.assign_attrs(synthetic_label(data)), provenance)
 
 
 def from_xarray(
     data: xr.Dataset | xr.DataArray, role: Role, hints: Hints, box: Box | None = None
 ) -> xr.Dataset:
     origin = f"xarray {type(data).__name__}"
-    source = name_of(data)
+    provenance = provenance_of(data)
     if isinstance(data, xr.DataArray):
         data = data.rename("unnamed" if data.name is None else data.name)
         hints, data = _for_lone_variable(data, role, hints), data.to_dataset()
-    return named(_from_grids({origin: data}, role, hints, box), source)
+    return _from_grids({origin: data}, role, hints, box, provenance)
 
 
 def read_pieces(
@@ -93,11 +98,6 @@ def read_pieces(
         return piece_of(match, datasets[match.origin], hints, box, match.name in daily)
 
     return with_totals_settled(matches, read, hints)
-
-
-def synthetic_label(*sources: xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series) -> dict[str, str]:
-    """Whatever is made from synthetic data says so, in the words of the last such source."""
-    return {key: label for source in sources for key, label in source.attrs.items() if key == "synthetic"}
 
 
 def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
@@ -125,10 +125,12 @@ def _from_tables(tables: dict[str, xr.Dataset], role: Role, hints: Hints) -> xr.
     for match in _matches(tables, role, hints):
         kept = without_poor_values(match, tables[match.origin], hints)
         columns[match.name].append((kept, converter_for(match, hints.missing)))
-    return _canonical(join_columns(columns), columns, role).assign_attrs(product="")
+    return _canonical(join_columns(columns), columns, role)
 
 
-def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None) -> xr.Dataset:
+def _from_grids(
+    datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None, provenance: Provenance
+) -> xr.Dataset:
     pieces: dict[str, list[Piece]] = defaultdict(list)
     parts: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
     for match, piece in read_pieces(datasets, role, hints, box):
@@ -137,8 +139,22 @@ def _from_grids(datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: 
     masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
     dataset = _canonical(join_pieces(pieces, masks), parts, role)
     dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
-    product = product_of([match for each in parts.values() for match, _ in each], datasets)
-    return dataset.assign_attrs(synthetic_label(*reversed(datasets.values())), product=product)
+    product = provenance.product or _product_of(
+        [match for each in parts.values() for match, _ in each], datasets
+    )
+    dataset.attrs |= synthetic_label(*reversed(datasets.values()))
+    return with_provenance(dataset, provenance._replace(product=product))
+
+
+def _product_of(matches: list[Match], datasets: dict[str, xr.Dataset]) -> str:
+    """The product that the files say they hold. A daily copy has kept glst's own record of it."""
+    for match in matches:
+        dataset = datasets[match.origin]
+        if product := provenance_of(dataset).product:
+            return product
+        if is_cfsr(match.field.attrs, dataset.attrs):
+            return "cfsr"
+    return ""
 
 
 def _canonical(

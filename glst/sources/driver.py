@@ -13,7 +13,7 @@ from glst.sources.cf.axes import Box
 from glst.sources.cf.quantities import Role
 from glst.sources.formats.files import find_files, path_list
 from glst.sources.hints import Hints
-from glst.sources.provenance import named
+from glst.sources.provenance import provenance_of, with_provenance
 
 
 class Use(NamedTuple):
@@ -49,11 +49,12 @@ class Entry(DataSource):
         """The variables that serve `role`, with `hints` laid over the entry's own."""
         raise NotImplementedError
 
-    def open_named(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
-        """As `open`, with the record of where the data came from. An entry may state its `product`."""
+    def open_with_metadata(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
+        """As `open`, but with the `product` that the entry's metadata states, if it states one."""
         dataset = self.open(role, hints, use)
-        product = str(self.metadata.get("product") or dataset.attrs.get("product", "")).lower()
-        return named(dataset, str(dataset.attrs.get("source", self.name))).assign_attrs(product=product)
+        if product := self.metadata.get("product"):
+            return with_provenance(dataset, provenance_of(dataset)._replace(product=str(product).lower()))
+        return dataset
 
     def refuse_unknown(self, parameters: Iterable[str], declared: Iterable[str] = ()) -> None:
         known = sorted({*declared, *self.keywords()})
@@ -76,7 +77,7 @@ class Entry(DataSource):
 
     def to_dask(self) -> xr.Dataset:
         """Weather and `lst`, or `depth` where the source holds neither."""
-        return self.open_named("any", Hints(), Use())
+        return self.open_with_metadata("any", Hints(), Use())
 
     def read(self) -> xr.Dataset:
         return self.to_dask().load()
@@ -106,6 +107,6 @@ class Files(Entry):
     def open(self, role: Role, hints: Hints, use: Use) -> xr.Dataset:
         if not self.patterns:
             raise GlstError(f"The catalog entry {self.name!r} needs a `path`: say which files to read.")
-        dataset = from_files(find_files(self.patterns), role, hints.over(self.hints), use.box)
         more = f" and {len(self.patterns) - 1} more" if len(self.patterns) > 1 else ""
-        return dataset.assign_attrs(source=self.patterns[0] + more)
+        label = self.patterns[0] + more
+        return from_files(find_files(self.patterns), role, hints.over(self.hints), use.box, label)

@@ -95,5 +95,5 @@ def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
         spec = Source.parse(source)
         source, hints = spec.driver(), hints.over(spec)
     if isinstance(source, Entry):
-        return source.open_named(role, hints, use)
+        return source.open_with_metadata(role, hints, use)
     return from_xarray(source.to_dask(), role, hints, use.box)

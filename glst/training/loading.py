@@ -29,7 +29,7 @@ from glst.period import Period
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import TARGET, Rejected, cell_names, combined, describe_rejected, node_names
 from glst.screening.observations import screen_water
-from glst.sources.canonical import synthetic_label
+from glst.sources.provenance import synthetic_label
 from glst.training.data import AIR, LakeData, Shard, TrainingData
 
 log = logging.getLogger(__name__)
