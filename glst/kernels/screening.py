@@ -13,11 +13,15 @@ LEAST_RUN = 5  # equal values in a row, for a sensor to be suspected
 
 _SAME = 1e-4  # interpolation leaves rounding errors on equal values
 _LEAST_CODE_JUMPS = 3
+_CHANCE = 1e-7  # of a run of one value, below which the sensor is stuck
+_STUCK_CHANGE = 3.0  # degC that the water must have moved, for a run to do harm
+_DENSEST = 4.0  # degC; water under ice is no warmer
+_LONGEST_WEATHER_FAULT = 92  # days
 _SPREADS = 5  # standard deviations, for a value to be far from what is expected
 _LEAST_ANOMALY = 2.0  # degC
 _MEMORY_DAYS = 20  # of a lake's temperature anomalies
 _LONGEST_UPWELLING_DAYS = 40
-_STRONGEST_UPWELLING = 12.0  # degC
+_STRONGEST_UPWELLING = 16.0  # degC
 _UPWELLING_STEPS = 8  # times the usual daily change; a coast that has upwelling has large ones
 _COLDEST_UPWELLING = 3.5  # degC; the deep water of a stratified lake is no colder
 _LONGEST_EXCURSION = 400  # values
@@ -47,11 +51,18 @@ def _run_edges(values: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def _resolution(values: np.ndarray) -> float:
-    """The smallest change in a series. Infinite if it is so coarse that a run of one value means nothing."""
-    steps = np.abs(np.diff(values))
-    steps = steps[steps > _SAME]
-    return float(steps.min()) if len(steps) and values.std() > 3 * steps.min() else np.inf
+def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int) -> bool:
+    """Whether a run is too long for chance, given how often the runs within `reach` of it repeat a value.
+
+    Each side is judged alone, since an instrument may have been changed for a finer one.
+    """
+    repeats = -1.0
+    for side in (lengths[max(0, run - reach) : run], lengths[run + 1 : run + 1 + reach]):
+        side = side[side > 0]
+        if len(side) >= LEAST_RUN:
+            # Another stuck run must not count for much. A calm season repeats more than the runs nearby.
+            repeats = max(repeats, 1.5 * (1 - len(side) / (np.minimum(side, 30).sum() + 1)))
+    return bool(0 < repeats < 1 and repeats ** (lengths[run] - 1) < _CHANCE)
 
 
 @njit(nogil=True, cache=True)
@@ -116,40 +127,64 @@ def mark_stuck_water(series: np.ndarray, months: np.ndarray, floor: float, reaso
         days = _usable_days(series[place], reasons[place])
         values = np.maximum(series[place][days], np.float32(floor))
         edges = _run_edges(values)
+        lengths = np.diff(edges)
         runs = [
             run
-            for run in range(len(edges) - 1)
-            if edges[run + 1] - edges[run] >= LEAST_RUN and values[edges[run]] > floor + ICE_BAND
+            for run in range(len(lengths))
+            if lengths[run] >= LEAST_RUN and values[edges[run]] > floor + ICE_BAND
         ]
-        if not len(runs) or len(edges) < 3:
+        if not len(runs) or len(lengths) < 2:
             continue
-        steps, counts, resolution = np.zeros(12), np.zeros(12), _resolution(values)
+        steps, counts = np.zeros(12), np.zeros(12)
         for index in range(1, len(days)):
-            step = abs(values[index] - values[index - 1])
-            steps[months[days[index]]] += min(step, 3.0)  # a fault's own jump must not count for much
+            # A fault's own jump must not count for much.
+            steps[months[days[index]]] += min(abs(values[index] - values[index - 1]), _STUCK_CHANGE)
             counts[months[days[index]]] += 1
         for run in runs:
-            own = np.bincount(months[days[edges[run] + 1 : edges[run + 1]]], minlength=12)
+            start, stop = edges[run], edges[run + 1]
+            own = np.bincount(months[days[start + 1 : stop]], minlength=12)
             usual = (steps + 3 * steps.sum() / counts.sum()) / (counts - own + 3)
-            if (own * usual).sum() > max(3.0, 10 * resolution):
-                reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
+            if (own * usual).sum() <= _STUCK_CHANGE:
+                continue
+            jump = 0.0
+            for edge in (start, stop):
+                if 0 < edge < len(days) and days[edge] - days[edge - 1] <= 3:
+                    jump = max(jump, abs(values[edge] - values[edge - 1]))
+            # Under ice, a logger may read any cold value for months, but it gets there gently.
+            is_open_water = values[start] > _DENSEST
+            if jump > _STUCK_CHANGE or (is_open_water and _is_beyond_chance(lengths, run, 20)):
+                reasons[place][days[start:stop]] = STUCK
 
 
 @njit(nogil=True, cache=True)
-def mark_false_ice(series: np.ndarray, expected: np.ndarray, floor: float, reasons: np.ndarray) -> None:
+def _months_too_warm_for_ice(values: np.ndarray, months: np.ndarray, floor: float) -> np.ndarray:
+    """The lake's warmest month, and any other in which its open water is warm."""
+    is_open = values > floor + ICE_BAND
+    open_counts, counts = np.bincount(months, is_open * 1.0, 12), np.bincount(months, minlength=12)
+    # A few spikes in a month of ice must not make it a warm one.
+    warmth = np.bincount(months, (values - floor) * is_open, 12) / np.maximum(open_counts, 1 + counts / 5)
+    is_peak = (warmth == warmth.max()) & (np.roll(warmth, 1) > 0) & (np.roll(warmth, -1) > 0)
+    return (warmth > 14) | (is_peak & (warmth > 5))
+
+
+@njit(nogil=True, cache=True)
+def mark_false_ice(series: np.ndarray, months: np.ndarray, floor: float, reasons: np.ndarray) -> None:
     """Mark stretches at or below freezing that lie next to water too warm to freeze, or in high summer."""
     for place in range(len(series)):
         days = _usable_days(series[place], reasons[place])
         values, stop = series[place][days], 0
+        if not (values <= floor + ICE_BAND).any():
+            continue
+        is_summer = _months_too_warm_for_ice(values, months[days], floor)
         while stop < len(days):
-            start, warmest = stop, -np.inf
+            start, in_summer = stop, False
             while stop < len(days) and values[stop] <= floor + ICE_BAND:
-                warmest = max(warmest, expected[place, days[stop]])
+                in_summer |= is_summer[months[days[stop]]]
                 stop += 1
             if stop == start:
                 stop += 1
                 continue
-            # How far above freezing the water is on each side, less what it could lose in the days between.
+            # How warm the water is on each side, less what it could lose in the days between.
             before = after = -np.inf
             if start:
                 before = values[max(0, start - 3) : start].min() - 0.5 * (days[start] - days[start - 1] - 1)
@@ -161,7 +196,7 @@ def mark_false_ice(series: np.ndarray, expected: np.ndarray, floor: float, reaso
                 and values[start:stop].max() < floor - 1
                 and min(values[start - 1], values[stop]) > floor + 1.5
             )
-            if max(before, after) > floor + 8 or is_cloud or warmest > floor + 14:
+            if in_summer or is_cloud or max(before, after) > floor + 8:
                 reasons[place][days[start:stop]] = FALSE_ICE
 
 
@@ -271,18 +306,14 @@ def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, 
             continue
         edges = _run_edges(series[place][days])
         lengths = np.diff(edges) * ~at_rest[place][days[edges[:-1]]]
-        short = lengths[(lengths > 0) & (lengths < LEAST_RUN)]
-        if len(short) < 10 or lengths.max() < LEAST_RUN or np.isinf(_resolution(series[place][days])):
-            continue
-        # A coarse instrument repeats itself more in a calm season than over the whole year.
-        repeats = min(0.9, 1.5 * (1 - len(short) / (short.sum() + 1)))
-        for run in np.flatnonzero(lengths >= max(least_run, 1 + np.log(1e-7) / np.log(repeats))):
-            reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
+        for run in np.flatnonzero(lengths >= least_run):
+            if _is_beyond_chance(lengths, run, 150):
+                reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
 
 
 @njit(nogil=True, cache=True)
 def mark_weather_spikes(series: np.ndarray, least: float, reasons: np.ndarray) -> None:
-    """Mark up to three days that jump out and back by `least` or more, and far more than those weeks do."""
+    """Mark stretches that jump out and back by `least` or more, and far more than those weeks do."""
     for place in range(len(series)):
         days = _usable_days(series[place], reasons[place])
         values = series[place][days]
@@ -291,13 +322,14 @@ def mark_weather_spikes(series: np.ndarray, least: float, reasons: np.ndarray) -
             if abs(away) < least or reasons[place, days[first - 1]]:
                 continue
             steps = np.abs(np.diff(values[max(0, first - 20) : first + 21]))
-            limit = max(least, 6 * np.sort(steps)[3 * len(steps) // 4])
-            for last in range(first, min(first + 3, len(days) - 1)):
-                beyond = np.sign(away) * (values[last] - values[first - 1])
-                if beyond < limit or days[last + 1] - days[first - 1] > 7:
-                    break
+            limit = max(least, 5 * np.sort(steps)[3 * len(steps) // 4])
+            if abs(away) < limit or days[first] - days[first - 1] > 3:
+                continue
+            for last in range(first, min(first + _LONGEST_WEATHER_FAULT, len(days) - 1)):
+                if np.sign(away) * (values[last] - values[first - 1]) < limit / 2:
+                    break  # it came back gently, as weather does
                 if np.sign(away) * (values[last] - values[last + 1]) >= limit:
-                    reasons[place][days[first : last + 1]] = SPIKE
+                    reasons[place][days[first : last + 1]] = SPIKE if last - first < 3 else OUTLIER
                     break
 
 

@@ -65,14 +65,15 @@ def screen_water(
     tests.mark_missing_codes(
         observed, floor, _CODE_JUMP * each_place, _FASTEST_DRIFT, _NEAR * each_place, reasons
     )
-    tests.mark_stuck_water(observed, days.month.to_numpy(np.int64) - 1, floor, reasons)
+    months = days.month.to_numpy(np.int64) - 1
+    tests.mark_stuck_water(observed, months, floor, reasons)
+    tests.mark_false_ice(observed, months, floor, reasons)
 
     water = np.maximum(observed, np.float32(floor))
     water[reasons > 0] = np.nan
-    value, spread, step = map(np.ascontiguousarray, expected_water(water, days, air))
+    value, spread, step = expected_water(water, days, air)
     np.maximum(value, np.float32(floor), out=value)
     anomaly = water - value
-    tests.mark_false_ice(observed, value, floor, reasons)
     tests.mark_excursions(water, anomaly, spread, step, reasons)
     if on_mesh:
         tests.mark_lone_nodes(anomaly, spread, reasons)

@@ -47,8 +47,10 @@ def screen_weather(cells: np.ndarray, variables: Sequence[str]) -> dict[str, Rej
     for column, name in enumerate(variables):
         series = np.array(cells[:, :, column], np.float32, order="C")
         reasons, at_rest = np.zeros(series.shape, np.uint8), _at_rest(name, series)
-        # Showers are all jumps, and those who read a gauge favour some numbers.
-        showery = name == "lwe_precipitation_rate" or (name not in WEATHER and at_rest.mean() > 0.2)
+        # Showers and clouds are all jumps, and those who observe them favour some numbers.
+        showery = name in ("lwe_precipitation_rate", "cloud_area_fraction") or (
+            name not in WEATHER and at_rest.mean() > 0.2
+        )
         if not showery:
             moving = np.where(at_rest, np.float32(np.nan), series)
             step = _usual_step(moving)
@@ -78,19 +80,22 @@ def _at_rest(name: str, series: np.ndarray) -> np.ndarray:
     if name in ("cloud_area_fraction", "relative_humidity"):
         return (series >= 99) | (series <= 1 if name == "cloud_area_fraction" else False)
     if "shortwave" in name:
-        return _in_polar_night(series) | ((series >= _NO_SUN) & (series < _DARK))
+        return _in_polar_night(series)
     if name in WEATHER and not name.startswith(("lwe_", "surface_upward_")):
         return np.zeros(series.shape, bool)
     return np.abs(series) <= (0.1 if name in WEATHER else 0)
 
 
 def _in_polar_night(sunshine: np.ndarray) -> np.ndarray:
-    """Days with no sunshine, unless the nearest day that has some is bright: then the sensor has failed."""
-    dark = sunshine < _NO_SUN
-    for cell in np.flatnonzero(dark.any(axis=1)):
-        lit = np.flatnonzero(sunshine[cell] >= _NO_SUN)
-        if len(lit):
-            dark[cell] &= np.interp(np.arange(dark.shape[1]), lit, sunshine[cell, lit]) < _DARK
+    """Dark days that lie between dim ones, in a season that is dim in other years too."""
+    dark = sunshine < _DARK
+    days = np.arange(dark.shape[1])
+    season = (days % 365.25 // 10).astype(int)
+    for cell in np.flatnonzero((sunshine < _DARK / 4).any(axis=1)):
+        usual = np.bincount(season, np.nan_to_num(sunshine[cell])) / np.bincount(season)
+        dark[cell] &= usual[season] < 2 * _DARK
+        if len(lit := np.flatnonzero(sunshine[cell] >= _DARK / 4)):
+            dark[cell] &= np.interp(days, lit, sunshine[cell, lit]) < 2 * _DARK
     return dark
 
 

@@ -181,3 +181,91 @@ def test_real_records_keep_their_extremes(real_data):
         forcing = glst.open_forcing(real_data / path).compute(scheduler="synchronous")
         cells = np.stack([each.values.reshape(len(each), -1).T for each in forcing.values()], axis=-1)
         assert not screen_weather(cells, list(forcing))
+
+
+@pytest.mark.parametrize("observed_months", [range(1, 13), range(5, 11)])
+def test_a_whole_season_of_zeros_is_rejected_in_a_cold_lake(observed_months):
+    water = lake.water(lake.weather(0, 12))["2007":"2009"]
+    zeroed = held(water, "2008-01-01", "2008-12-31", 0)[water.index.month.isin(observed_months)]
+    kept = screened(zeroed)[0]
+    assert kept["2008-06":"2008-09"].isna().all()
+    assert kept.drop(kept.loc["2007-10":"2009-06"].index).notna().all()
+
+
+def test_a_place_is_screened_alike_whatever_places_are_beside_it():
+    visits = WATER.where(np.isin(np.arange(len(DAYS)), [201, 565, 930, 1297, 1661, 2027]))
+    field = np.array([WATER, visits, FAULTS["cloud"]], "f4")
+    together = screen_water(field, DAYS, 0)
+    assert not together.reasons[1].any()
+    for place, series in enumerate(field):
+        alone = screen_water(series[None], DAYS, 0)
+        np.testing.assert_allclose(alone.for_fitting[0], together.for_fitting[place], atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fresh_water_is_not_taken_for_saline(seed):
+    air, noise = lake.weather(seed=seed), np.random.default_rng(seed).standard_normal(len(DAYS))
+    water = lake.water(air)
+    surface = water.mask(water <= 0, air.clip(-25, 0))
+    every = {days: np.arange(len(DAYS)) % days == 0 for days in (8, 16)}
+    for observed in [
+        *(surface.rolling(days).mean().where(kept) for days, kept in every.items()),
+        surface.where(every[8]).interpolate(),
+        water.mask(DAYS.year == 2004, surface.rolling(20).mean() / 3),  # a logger frozen into the ice
+        water + 0.2 * noise,
+        water + 0.5 * noise,
+        water - 0.4 * (DAYS.year == 2004),
+    ]:
+        assert infer_freezing_point(observed.to_numpy()[None]) == 0
+    assert infer_freezing_point((water - 1.9 + 0.2 * noise).to_numpy()[None]) == pytest.approx(-1.9, abs=0.21)
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        WATER.clip(0.3).round(1),
+        WATER.clip(1.0),
+        WATER.round().mask(DAYS == "2003-07-01", 22.1),
+        WATER.round().where(DAYS.year < 2007, WATER),
+    ],
+)
+def test_cold_plateaus_and_changes_of_instrument_are_not_stuck(sound):
+    assert not screened(sound)[1].any()
+
+
+def test_faults_of_coarse_or_dim_weather_are_rejected():
+    tropical = lake.weather(27, 1.5, 0.6)
+    assert len(rejected_weather(held(tropical.round(), "2010-04-01", "2010-04-30", 0))) == 30
+    assert rejected_weather(tropical.round().where(DAYS.year < 2007, tropical)).empty
+    wind = pd.Series(np.random.default_rng(0).gamma(4, 1, len(DAYS)), DAYS).round().clip(1)
+    assert len(rejected_weather(held(wind, "2003-05-01", "2003-07-31", 0), "wind_speed")) == 92
+    frozen = AIR.mask((DAYS >= "2010-07-10") & (DAYS < "2010-08-09"), -30 + CHANCE)
+    assert len(rejected_weather(frozen)) == 30
+    sun = pd.Series((170 + 120 * np.cos(2 * np.pi * (DAYS.day_of_year - 172) / 365)) * (0.4 + CHANCE), DAYS)
+    assert (
+        len(
+            rejected_weather(
+                held(sun, "2003-05-01", "2003-05-31", 1.2), "surface_downwelling_shortwave_flux_in_air"
+            )
+        )
+        == 31
+    )
+
+
+def test_real_sparse_visits_and_upwelling_are_kept(real_data):
+    visits = pd.read_csv(real_data / "many-lakes/observations.csv.gz", parse_dates=["date"])
+    table = visits.pivot_table("lst (degC)", "date", "lake").asfreq("D")
+    assert np.count_nonzero(screen_water(table.to_numpy().T, table.index, 0).reasons) < 0.002 * len(visits)
+    buoys = pd.read_csv(
+        real_data / "buoys/michigan_daily_2012_2018.csv", parse_dates=["date"], index_col="date"
+    )
+    coast = buoys[buoys.station == "45026"]["lst (degC)"].asfreq("D")
+    for every in (3, 7):
+        for first in range(every):
+            assert not screened(coast[first::every])[1].any()
+
+
+def test_spikes_under_ice_and_a_record_of_winters_alone_cost_no_ice():
+    spiked = held(held(WATER, "2003-02-03", "2003-02-03", 31.5), "2005-02-09", "2005-02-10", 33.1)
+    assert (screened(spiked)[1] > 0).sum() == 3
+    assert not screened(WATER[DAYS.month.isin([12, 1, 2, 3, 4])])[1].any()
