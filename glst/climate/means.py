@@ -10,9 +10,28 @@ from glst.screening.freezing import freezing_points
 
 
 def lake_means(cube: xr.Dataset) -> xr.Dataset:
-    """Lazy, area-weighted `lst` as (time, lake), with its own 90% interval where the model gives one.
+    """Average a cube over each lake, with every node weighted by its area.
 
-    The interval is for whole lakes: it is missing for a lake of which the cube holds only some nodes.
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        A reconstruction, from `reconstruct` or `open_cube`.
+
+    Returns
+    -------
+    xarray.Dataset
+        `lst` in degC on (time, lake), lazy if the cube is. It is missing on a day when any node of the lake
+        is missing. If the model gives intervals, `lst_lower` and `lst_upper` are the 90% interval of the
+        lake's mean. They are missing for a lake of which the cube holds only some nodes.
+
+    Examples
+    --------
+    >>> import glst, xarray as xr
+    >>> nodes = {"lake": ["erie", "erie"], "area": [3.0, 1.0], "lat": [42.0, 42.1]}
+    >>> coords = {name: ("node", values) for name, values in nodes.items()}
+    >>> cube = xr.Dataset({"lst": (("time", "node"), [[10.0, 14.0]])}, coords)
+    >>> glst.lake_means(cube).lst.sel(lake="erie").values
+    array([11.])
     """
     refuse_path(cube)
     lakes, area = lake_nodes(cube), cube.area.values
@@ -42,7 +61,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
 
 
 def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
-    """With `lake` last, in place of `node`. A lake that lacks a value at any node has none."""
+    """Area-weighted means, with `lake` in place of `node`. A missing node makes its lake's mean missing."""
     lakes, values = lake_nodes(mesh), field.variable.transpose(..., "node")
     member = mesh.lake.values[:, None] == np.array(list(lakes), object)
     shares = member * mesh.area.values[:, None] / (mesh.area.values @ member)
@@ -63,7 +82,7 @@ def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
 
 
 def _lake_sums(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """As (..., 1, lake). One lake's missing values must not reach another's sum."""
+    """Weighted sums on (..., 1, lake). Each lake is summed alone, so that its gaps do not spread."""
     sums = np.zeros((*block.shape[:-1], 1, shares.shape[1]))
     for lake in np.flatnonzero(shares.any(axis=0)):
         own = np.flatnonzero(shares[:, lake])
