@@ -1,13 +1,14 @@
 """The hybrid model's daily inputs, assembled in one pass."""
 
 import numpy as np
-from numba import njit
+
+from glst.kernels.compiling import kernel
 
 # After the weather's anomalies, in this order.
 OTHER_INPUTS = ("cosine", "sine", "air2water", "air2water_anomaly", "air_over_water", "regional_over_local")
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def assemble(
     calendar: np.ndarray,
     scaling: tuple[int, np.ndarray],
@@ -17,8 +18,9 @@ def assemble(
 ) -> np.ndarray:
     """Inputs (node, day, input), each scaled to about 1.
 
-    Each pair is daily values, and their normals by node and calendar day. Days before the first of the
-    weather are normal ones. `scaling` is the column of air temperature (or -1), and the anomalies' spreads.
+    `weather`, `regional_air` and `air2water` each hold daily values, and their normals by node and calendar
+    day. Days before the weather starts have no anomaly. `scaling` holds the column of air temperature (or
+    -1 if there is none), and the standard deviation of each variable's anomalies.
     """
     (air, spread), (forcing, normal), (water, normal_water) = scaling, weather, air2water
     (nodes, days), (regional, normal_regional) = water.shape, regional_air
@@ -35,9 +37,8 @@ def assemble(
             if air >= 0:
                 over_water = normal[node, date, air] + series[node, day, air] * spread[air] - water[node, day]
             if air >= 0 and day >= lead:
-                over_local = (regional[day - lead] - normal_regional[node, date]) * scale[air] - series[
-                    node, day, air
-                ]
+                regional_anomaly = (regional[day - lead] - normal_regional[node, date]) * scale[air]
+                over_local = regional_anomaly - series[node, day, air]
             series[node, day, count] = cosine[date]
             series[node, day, count + 1] = sine[date]
             series[node, day, count + 2] = (water[node, day] - 10) * (1 / 6)

@@ -15,7 +15,7 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # whose type hints count the typing context as an argument
 
-# Two registers a vector: four gates then give the eight independent sums that fill the multiply-add units.
+# Two registers per vector: four gates then give the eight independent sums that fill the multiply-add units.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 _IR_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -70,6 +70,8 @@ def spread(_: Any, values: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
+    """Write a vector to row `index` of an array from `zero_rows`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _as_vector(context, builder, arguments[2], signature.args[2])
         builder.store(vector, _row_pointer(context, builder, signature, arguments), align=4)

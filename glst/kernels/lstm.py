@@ -7,6 +7,7 @@ With gates i, f, g, o = W [x, h] + b, as in Keras:
 `run_windows` restarts the network for each day; `run_carried` keeps its state. Both use one cell.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from glst.kernels.compiling import kernel
 from glst.kernels.lanes import LANES, at_least, at_most, load, spread, store, zero_rows
 
 _PAIR = 2  # units whose gates are summed together; a layer is padded to a whole number of pairs
 _GATES = 4 * _PAIR
-_STRETCH = 128  # days whose inputs are laid across the lanes once, for all members of an ensemble
+_STRETCH = 128  # days whose inputs are copied into vectors once, for all members of an ensemble
 
 
 class Layer(NamedTuple):
@@ -38,7 +40,8 @@ class Network(NamedTuple):
 
 
 def pack(layers: Sequence[Layer], head_kernel: np.ndarray, head_bias: np.ndarray) -> Network:
-    widths = [len(layers[0].kernel), *(-(-len(layer.recurrent) // _PAIR) * _PAIR for layer in layers)]
+    """Arrange Keras's weights in the order in which the kernels read them."""
+    widths = [len(layers[0].kernel), *(math.ceil(len(layer.recurrent) / _PAIR) * _PAIR for layer in layers)]
     weights = [_pack_layer(layer, *sizes) for layer, sizes in zip(layers, pairwise(widths), strict=True)]
     head = np.vstack([head_bias, _pad_rows(head_kernel, widths[-1])]).T
     return Network(np.concatenate(weights), np.cumsum([0, *widths]), np.ascontiguousarray(head, np.float32))
@@ -84,6 +87,7 @@ def _add_rows(sums: Any, weights: np.ndarray, at: int, tile: np.ndarray, first: 
 
 @njit(forceinline=True)
 def _eight(weights: np.ndarray, at: int) -> Any:
+    """Eight weights, each repeated in every lane of a vector."""
     a, b, c, d = (
         spread(weights, at),
         spread(weights, at + 1),
@@ -195,11 +199,11 @@ def _workspace(network: Network) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return zero_rows(rows), zero_rows(rows), zero_rows(4 * rows)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray:
     """The output for the `window` days up to each day of `series` (node, day, input), as (node, day, output).
 
-    The first day stands in for those before it.
+    The first day's inputs are repeated for the days before it.
     """
     nodes, days, inputs = series.shape
     result = np.empty((nodes, days, len(network.head)), np.float32)
@@ -219,7 +223,7 @@ def run_windows(network: Network, series: np.ndarray, window: int) -> np.ndarray
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def run_carried(members: Network, series: np.ndarray, constants: np.ndarray, state: np.ndarray) -> np.ndarray:
     """An `ensemble`'s output on each day, as (node, day, output), with the state carried from day to day.
 
@@ -264,4 +268,5 @@ def _copy(source: np.ndarray, destination: np.ndarray) -> None:
 
 
 def zero_state(members: Network, nodes: int) -> np.ndarray:
+    """The state from which `run_carried` starts."""
     return np.zeros((len(members.weights), 2, members.edges[-1] - members.edges[1], nodes), np.float32)

@@ -1,10 +1,11 @@
-"""Stored samples to daily means in one pass: unpack, mask, check and add."""
+"""Turn stored samples into daily means in one pass: unpack, mask, check and add."""
 
 import numpy as np
-from numba import njit
+
+from glst.kernels.compiling import kernel
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_samples(
     stored: np.ndarray,
     records: np.ndarray,
