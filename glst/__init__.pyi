@@ -12,7 +12,6 @@ from .climate.trends import period_change as period_change
 from .climate.trends import trend as trend
 from .cluster import open_cluster as open_cluster
 from .cube.reading import open_cube as open_cube
-from .cube.reconstruction import reconstruct as reconstruct
 from .cube.store import write as write
 from .errors import GlstError as GlstError
 from .exports.formats import export as export
@@ -33,7 +32,6 @@ from .mesh import mesh_from_outlines as mesh_from_outlines
 from .mesh import named_lakes_mesh as named_lakes_mesh
 from .mesh import read_mesh as read_mesh
 from .mesh.sampling import with_depth as with_depth
-from .models.fitting import train as train
 from .models.model import Model as Model
 from .models.saving import load_model as load_model
 from .models.saving import save_model as save_model
@@ -51,6 +49,8 @@ from .report.maps import plot_seasonal_bias as plot_seasonal_bias
 from .report.maps import plot_seasons as plot_seasons
 from .report.maps import plot_trend as plot_trend
 from .report.reconstruction import write_report as write_report
+from .runs.functions import reconstruct as reconstruct
+from .runs.functions import train as train
 from .runs.stages import run as run
 from .sources import catalog as catalog
 from .sources import open_forcing as open_forcing

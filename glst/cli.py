@@ -77,10 +77,10 @@ def fetch(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
     """Download what the other stages need of remote archives. It starts no cluster, and writes no output."""
-    from glst.runs.inputs import Inputs
+    from glst.runs.inputs import RunInputs
     from glst.runs.settings import read_run_file
 
-    count = Inputs.of(read_run_file(run_file, output)).fetch()
+    count = RunInputs.of(read_run_file(run_file, output)).fetch()
     typer.echo(f"Fetched {count} pieces. The other stages of {run_file} need no network.")
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import xarray as xr
 
 from glst.climate.series import refuse_path
+from glst.cube.variables import VARIABLES, variables_in
 from glst.mesh.sampling import lake_nodes
 from glst.screening.freezing import freezing_points
 
@@ -35,7 +36,12 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     """
     refuse_path(cube)
     lakes, area = lake_nodes(cube), cube.area.values
-    means = xr.Dataset({"lst": area_means(cube.lst, cube)}, attrs=cube.attrs)
+    # The mean of an interval's ends is no interval of the mean.
+    averaged = [
+        "lst",
+        *(name for name in variables_in(cube) if name != "lst" and not VARIABLES[name].bound_of),
+    ]
+    means = xr.Dataset({name: area_means(cube[name], cube) for name in averaged}, attrs=cube.attrs)
     means = means.assign_coords({name: each for name, each in cube.coords.items() if each.dims == ("time",)})
     means.coords["lat"] = area_means(cube.lat, cube).variable  # `crossing_dates` needs the hemisphere
     means.coords["freezing_point"] = (

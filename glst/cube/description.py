@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from glst.forcing.adjustment import Adjustment
+from glst.forcing.blocks import NodeForcing
 from glst.forcing.gaps import describe_filled
-from glst.forcing.out_of_range import unfamiliar
-from glst.forcing.preparation import NodeForcing
+from glst.forcing.out_of_range import out_of_range
 from glst.forcing.steps import find_steps
 from glst.mesh.sampling import lake_nodes
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
 from glst.screening.listing import describe_rejected
-from glst.sources.provenance import synthetic_label
+from glst.sources.provenance import provenance_of, synthetic_label
 from glst.training.intervals import margins
 from glst.version import __version__
 
@@ -36,7 +36,7 @@ def describe(
     unknown = _unknown_days(model, period.days)
     flags, strange = _unfamiliar_forcing(model, prepared, period)
     means = {lake: table.loc[period.days] for lake, table in prepared.lake_means.items()}
-    steps = find_steps(means, forcing.attrs.get("product", "")) if model.method.reads_weather else {}
+    steps = find_steps(means, provenance_of(forcing).product) if model.method.reads_weather else {}
     cube = cube.assign_coords(
         forcing_step=(
             "time",
@@ -64,7 +64,7 @@ def describe(
         "validation_years": json.dumps({lake: model.validation_years(lake).tolist() for lake in model.lakes}),
         **model.provenance,
         **synthetic_label(forcing),
-        "forcing": forcing.attrs.get("source", ""),
+        "forcing": provenance_of(forcing).label,
         "forcing_adjustment": adjustment.statement,
         "forcing_adjusted_by": adjustment.change,
         "forcing_screened": describe_rejected(prepared.rejected),
@@ -124,7 +124,7 @@ def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
 
 def _unfamiliar_forcing(model: Model, prepared: NodeForcing, period: Period) -> tuple[np.ndarray, list[str]]:
     found = {
-        lake: unfamiliar(parameters, model.variables, prepared.lake_means[lake], period)
+        lake: out_of_range(parameters, model.variables, prepared.lake_means[lake], period)
         for lake, parameters in model.lakes.items()
     }
     sentences = [f"{lake}: {sentence}" for lake, (_, own) in found.items() for sentence in own]

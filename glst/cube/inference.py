@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
+from glst.cube.finishing import STEPS, Prediction
+from glst.cube.variables import CubeVariable
 from glst.errors import GlstError
-from glst.forcing.preparation import TILE_BYTES, Patch
+from glst.forcing.blocks import TILE_BYTES, Patch
 from glst.io.fingerprint import fingerprint
 from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile
-from glst.models.model import freezing_point
 from glst.period import Period, calendar_day
-from glst.training.intervals import margins
 from glst.version import __version__
 
 _MOST_LOADED = 32
@@ -25,6 +25,8 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class LakeModel:
+    """One lake's part of a model."""
+
     method: Method
     parameters: xr.Dataset
     fingerprint: str
@@ -41,6 +43,8 @@ class LakeModel:
 
 
 class BlockInputs(NamedTuple):
+    """All that the reconstruction of one block of nodes reads."""
+
     nodes: np.ndarray  # numbered within the lake
     patch: Patch
     checked: str  # the patch's fingerprint when the forcing was checked
@@ -65,7 +69,7 @@ class Inference:
     period: Period
     needed: Period  # the period, and any later days that the model must see
     engine: Engine | None
-    outputs: int  # lst alone, or with its lower and upper bounds
+    variables: dict[str, CubeVariable]
 
     __name__ = "reconstruct"  # on the dashboard
 
@@ -73,41 +77,40 @@ class Inference:
         return self.run(BlockInputs.gathered(*chunks), 0, {})
 
     def run(self, block: BlockInputs, done: int, state: State) -> np.ndarray:
-        """Values (node, output, day) after the period's first `done` days. `state` moves to its end."""
+        """Values (node, variable, day) after the period's first `done` days. `state` moves to its end."""
         reuse_freed_memory()
         if fingerprint(block.patch) != block.checked:
             raise GlstError("The forcing has changed since it was checked. Reconstruct again.")
-        history, first = block.model.method.history, self._index(done)
-        window = slice(
-            max(0, first - (1 if history is None else history)) if done else 0,
-            self._index(len(self.needed.days)),
-        )
-        days, wanted = (
-            self.read.days[window],
-            slice(first - window.start, self._index(len(self.period.days)) - window.start),
-        )
+        window = self._window(block.model.method, done)
+        days = self.read.days[window]
+        wanted = slice(self._index(done) - window.start, self._index(len(self.period.days)) - window.start)
         predict, parameters = block.model.predictor(self.engine), block.model.parameters
-        freezing = np.float32(freezing_point(parameters))
-        # Models work above the freezing point, so their floor is 0. On days outside the trained season
-        # it is NaN, which `maximum` passes on.
-        floor = np.where(parameters.known_days.values[calendar_day(days[wanted])], 0, np.nan).astype(
-            np.float32
-        )
-        result, ends = np.empty((len(block.nodes), self.outputs, len(floor)), np.float32), []
-        patch = block.patch.during(window)
+        is_in_season = parameters.known_days.values[calendar_day(days[wanted])]
+        result = np.empty((len(block.nodes), len(self.variables), len(is_in_season)), np.float32)
+        patch, states = block.patch.during(window), []
         for tile in patch.tiles(_GPU_TILE_BYTES if worker_has_gpu() else TILE_BYTES):
-            nodes, mine = block.nodes[tile], result[tile[0] : tile[-1] + 1].swapaxes(0, 1)
-            ends.append({name: each[tile] for name, each in state.items()})
-            values = predict(Tile(patch.at(tile), days, nodes, block.regional[window], ends[-1]))
-            np.maximum(values[:, wanted], floor, out=mine[0])
-            if self.outputs > 1:
-                margin = margins(parameters, parameters.margin.values[nodes], days[wanted])
-                np.maximum(mine[0] - margin, 0, out=mine[1])
-                np.add(mine[0], margin, out=mine[2])
-            if freezing:
-                mine += freezing
-        state |= joined_states(ends)
+            nodes = block.nodes[tile]
+            values = dict(zip(self.variables, result[tile[0] : tile[-1] + 1].swapaxes(0, 1), strict=True))
+            states.append({name: each[tile] for name, each in state.items()})
+            predicted = predict(Tile(patch.at(tile), days, nodes, block.regional[window], states[-1]))
+            predicted = predicted if isinstance(predicted, dict) else {"lst": predicted}
+            for name in block.model.method.outputs:
+                _hold_within_limits(
+                    predicted[name][:, wanted], self.variables[name], is_in_season, values[name]
+                )
+            for step in STEPS:
+                step(Prediction(values, self.variables, parameters, nodes, days[wanted]))
+        state |= joined_states(states)
         return result
+
+    def _window(self, method: Method, done: int) -> slice:
+        """The forcing's days that the model must read, if the period's first `done` days are not wanted."""
+        stop = self._index(len(self.needed.days))
+        if not done:
+            return slice(0, stop)
+        # A model with memory starts on the day whose state is stored.
+        history = 1 if method.history is None else method.history
+        return slice(max(0, self._index(done) - history), stop)
 
     def basis(self, block: BlockInputs, days: int) -> str:
         """A fingerprint of all that the period's first `days` depend on, if the last of them is in no gap."""
@@ -128,5 +131,16 @@ class Inference:
         return (self.period.first - self.read.first).days + day
 
 
+def _hold_within_limits(
+    predicted: np.ndarray, variable: CubeVariable, is_in_season: np.ndarray, out: np.ndarray
+) -> None:
+    """Copy `predicted` (node, day) to `out`, with NaN on the days of a season that training never saw."""
+    floor = np.where(is_in_season, variable.least, np.nan).astype(np.float32)
+    np.maximum(predicted, floor, out=out)  # which passes NaN on
+    if np.isfinite(variable.most):
+        np.minimum(out, np.float32(variable.most), out=out)
+
+
 def joined_states(states: list[State]) -> State:
+    """The states of several runs of nodes, as that of one."""
     return {name: np.concatenate([state[name] for state in states]) for name in states[0]}

@@ -12,19 +12,35 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from glst.cube.regions import StoredRegion
-from glst.cube.storage import FORMAT, MARKER, is_sealed, local_path, recorded, unpack
+from glst.cube.regions import Region
+from glst.cube.resumable import is_grid_store
+from glst.cube.storage import FORMAT, MARKER, local_path, recorded, unpack
 from glst.errors import GlstError
 
 _REPAIR = "Repeat the run that wrote it: only the damaged part is computed again."
 
 
 def open_cube(path: str | PathLike[str]) -> xr.Dataset:
-    """As `xarray.open_zarr`, but in float32, and refusing a cube that is unfinished, damaged or too new."""
+    """Open a stored cube lazily.
+
+    Unlike `xarray.open_zarr`, this gives float32, and refuses a cube that is unfinished, damaged or too new.
+
+    Parameters
+    ----------
+    path : str or path
+        A store that `write` or a run made, such as `lst.zarr` in the run's output folder.
+
+    Returns
+    -------
+    xarray.Dataset
+        `lst` (time, node) in degC, any other variables of the cube, and the mesh as coordinates.
+    """
     path = local_path(path)
     if not (path / MARKER).is_dir():
         fault = "is not a cube that glst wrote" if path.exists() else "does not exist"
         raise GlstError(f"{path} {fault}. A run's cube is lst.zarr, in its output folder.")
+    if is_grid_store(path):
+        raise GlstError(f"{path} is a gridded copy of a cube. Open it with `xarray.open_zarr`.")
     attributes = recorded(path)
     if attributes.get("glst_format", FORMAT) != FORMAT:
         raise GlstError(f"{path} has format {attributes['glst_format']}, not {FORMAT}. Upgrade glst.")
@@ -36,15 +52,14 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
     except (OSError, RuntimeError, ValueError) as error:
         raise GlstError(f"{path} is damaged ({error}). {_REPAIR}") from None
     edition, is_packed = attributes["glst_edition"], "regions" in recorded(path / MARKER)
-    if not is_packed and not is_sealed(path):
+    if not is_packed and not Region.whole_store(path).has_its_size():
         raise GlstError(f"{path} has lost files, or they are cut short. Write it again.")
     for index in range(recorded(path / MARKER).get("regions", 0)):
-        region = StoredRegion(path, list(map(str, cube)), index)
-        if region.size() != region.record.get("bytes"):  # Zarr would read a lost chunk as missing values
+        if not Region.of_nodes(path, list(map(str, cube)), index).has_its_size():
             raise GlstError(f"{path} has lost files, or they are cut short. {_REPAIR}")
     for name, array in cube.items():
         if is_packed:
-            stored = _Packed(path, str(name), edition, array.shape)
+            stored = _Packed(path, str(name), edition, array.shape, array.encoding["scale_factor"])
             token = f"read-{name}-{edition}{hash(path) % 2**32:08x}"
             array.data = da.from_array(
                 stored, array.chunks, token, asarray=False, fancy=False, meta=np.empty((0, 0), "f4")
@@ -56,6 +71,7 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
 
 
 def with_loaded_coordinates(cube: xr.Dataset) -> xr.Dataset:
+    """The cube with its coordinates in memory, and its variables as they are."""
     loaded = {
         name: each.variable.compute(scheduler="synchronous")
         for name, each in cube.coords.items()
@@ -70,6 +86,7 @@ class _Packed:
     name: str
     edition: str
     shape: tuple[int, ...]
+    step: float
 
     dtype, ndim = np.dtype(np.float32), 2
 
@@ -79,7 +96,7 @@ class _Packed:
         except (OSError, RuntimeError, ValueError) as error:
             _unless_rewritten(np.empty(0), self.path, self.edition)
             raise GlstError(f"{self.path} has a damaged chunk of {self.name} ({error}). {_REPAIR}") from None
-        return _unless_rewritten(unpack(packed), self.path, self.edition)
+        return _unless_rewritten(unpack(packed, self.step), self.path, self.edition)
 
 
 @lru_cache(maxsize=32)

@@ -11,114 +11,112 @@ import xarray as xr
 from glst.cluster.worker_files import to_worker_file
 from glst.cube.description import describe, lake_coordinates
 from glst.cube.inference import Inference, LakeModel
+from glst.cube.variables import SAME_EVERY_YEAR, VARIABLES, CubeVariable, with_bounds
 from glst.errors import GlstError
-from glst.forcing.adjustment import adjustment_for, describe_change
-from glst.forcing.gaps import SHORT_GAP, check_longest_gap
-from glst.forcing.preparation import BLOCK_NODES, NodeForcing, prepare_forcing, regional_mean, rescaled
+from glst.forcing.adjustment import Adjustment, adjustment_for, describe_change
+from glst.forcing.blocks import BLOCK_NODES, NodeForcing, regional_mean
+from glst.forcing.preparation import prepare_forcing, rescaled
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
-from glst.models.method import Engine, LakeMethod
+from glst.models.method import Engine, LakeMethod, Method
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period
-from glst.sources import open_forcing
-from glst.validation.pairing import CYCLIC
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
-_LONG_NAMES = {
-    "lst": "lake surface temperature",
-    "lst_lower": "lower end of the 90% interval of lake surface temperature",
-    "lst_upper": "upper end of the 90% interval of lake surface temperature",
-}
+_DERIVATION = "glst_derivation"  # in a cube's encoding
 
 
-class Region(NamedTuple):
-    """A run of nodes that one task writes."""
+class ScannedForcing(NamedTuple):
+    """Forcing that has been read once, screened and checked, for a cube of `period`."""
+
+    source: xr.Dataset
+    period: Period
+    needed: Period  # the period, and any later days that the model must see
+    at_nodes: NodeForcing
+    longest_gap: int
+    chunk_nodes: int
+
+
+class Column(NamedTuple):
+    """A run of nodes that is one chunk wide."""
 
     blocks: list[list[da.Array]]  # the arguments of `Inference`; more than one block where lakes meet
     fingerprint: str  # of all that the values depend on
 
 
-class Recipe(NamedTuple):
-    """What `write` needs in order to resume a cube. It holds only while the arrays are the named ones."""
+class Derivation(NamedTuple):
+    """What a lazy cube's arrays are computed from.
 
-    array_names: dict[str, str]
-    region_nodes: int
-    regions: list[Region]
+    The arrays alone can only be computed from the first day on. To extend a store by a few days, a task must
+    start from the state that the store holds, and so `write` needs the model's inputs themselves.
+    """
+
+    array_names: dict[str, str]  # Dask's; any change to an array changes its name
+    chunk_nodes: int
+    columns: list[Column]
     inference: Inference
-    resumable: bool  # later days would leave these as they are
+    is_extendable: bool  # later days would leave these as they are
     has_network: bool
 
 
-def reconstruct(
-    model: Model,
-    forcing: Any,
-    period: str | int | Period | None = None,
-    *,
-    same_product: bool | None = None,
-    engine: Engine | None = None,
-    chunk_nodes: int = BLOCK_NODES,
-    longest_gap: int = SHORT_GAP,
-) -> xr.Dataset:
-    """The lazy cube `lst(time, node)` for `period`, by default all of the forcing.
-
-    The forcing is read and screened now. The temperatures are computed when they are asked for.
-
-    Parameters
-    ----------
-    model : Model
-    forcing
-        The weather: an xarray object, a path, a glob or a catalog entry.
-    period : str or int, optional
-        Such as "1979/2020".
-    same_product : bool, optional
-        True uses the forcing as it is, and False adjusts it to training's. By default its values tell.
-    engine : {"numba", "keras"}, optional
-        By default, workers with a `GPU` resource use "keras" and the others "numba".
-    chunk_nodes : int
-        The nodes in a chunk.
-    longest_gap : int
-        The most days in a row of missing forcing that may be filled.
-
-    Returns
-    -------
-    xarray.Dataset
-        `lst` in degC, with the bounds of its 90% interval if the model has them.
-    """
-    opened = open_forcing(forcing, around=model.mesh, needed=model.variables)
-    cube, notes = reconstruct_quietly(model, opened, period, engine, chunk_nodes, same_product, longest_gap)
-    for note in notes:
-        log.warning("%s", note)
-    return cube
+def derivation_of(cube: xr.Dataset) -> Derivation | None:
+    """None unless the cube's arrays are exactly those that `reconstruct` made."""
+    derivation = cube.encoding.get(_DERIVATION)
+    names = {name: getattr(array.data, "name", None) for name, array in cube.items()}
+    has_same_axes = all(array.dims == ("time", "node") for array in cube.values())
+    return derivation if derivation and has_same_axes and names == derivation.array_names else None
 
 
-def reconstruct_quietly(
-    model: Model,
-    forcing: xr.Dataset,
-    period: str | int | Period | None,
-    engine: Engine | None = None,
-    chunk_nodes: int = BLOCK_NODES,
-    same_product: bool | None = None,
-    longest_gap: int = SHORT_GAP,
-) -> tuple[xr.Dataset, list[str]]:
-    """The cube from canonical forcing, and what its user should be told."""
+def check_options(engine: Engine | None, chunk_nodes: int) -> None:
+    """Refuse an engine or a chunk size that cannot be used."""
     if engine not in (None, *get_args(Engine)):
         raise GlstError(f"There is no engine '{engine}'. Choose one of: {', '.join(get_args(Engine))}.")
     if chunk_nodes < 1:
         raise GlstError(f"`chunk_nodes` must be 1 or more, not {chunk_nodes}.")
-    forcing = select_variables(model.variables, forcing)
-    span = Period.spanning(forcing.indexes["time"]) if period is None else Period.parse(period)
-    needed = model.method.days_needed(forcing, span)
-    terms = forcing, model.mesh, needed, model.method.history, chunk_nodes
-    prepared = prepare_forcing(*terms, longest_gap=check_longest_gap(longest_gap), training=model.period)
-    adjustment = adjustment_for(model, forcing, prepared, same_product, longest_gap)
+
+
+def scan_forcing(
+    forcing: xr.Dataset,
+    mesh: xr.Dataset,
+    method: Method,
+    training: Period,
+    period: Period,
+    longest_gap: int,
+    chunk_nodes: int = BLOCK_NODES,
+) -> ScannedForcing:
+    """Read the forcing that a cube needs, and refuse it if it cannot serve. This needs no trained model."""
+    needed = method.days_needed(forcing, period)
+    at_nodes = prepare_forcing(
+        forcing, mesh, needed, method.history, chunk_nodes, longest_gap=longest_gap, training=training
+    )
+    return ScannedForcing(forcing, period, needed, at_nodes, longest_gap, chunk_nodes)
+
+
+def reconstruct_from(
+    model: Model, forcing: ScannedForcing, same_product: bool | None, engine: Engine | None
+) -> tuple[xr.Dataset, list[str]]:
+    """The lazy cube, and the notes that its user should be shown."""
+    prepared, adjustment = forcing.at_nodes, Adjustment("none: not needed", {})
+    if model.method.reads_weather:
+        adjustment = adjustment_for(
+            model.training_forcing, forcing.source, prepared, same_product, forcing.longest_gap
+        )
     if adjustment.rescalings:
-        unadjusted, prepared = prepared, rescaled(prepared, model.mesh, adjustment.rescalings)
-        adjustment = adjustment._replace(change=describe_change(unadjusted, prepared, model.variables))
-    arrays, recipe = _map_blocks(model, prepared, span, needed, engine, chunk_nodes)
-    cube, notes = describe(model.mesh.assign(arrays), model, forcing, prepared, span, adjustment)
-    cube.encoding["recipe"] = recipe
+        prepared = rescaled(prepared, model.mesh, adjustment.rescalings)
+        adjustment = adjustment._replace(change=describe_change(forcing.at_nodes, prepared, model.variables))
+    arrays, derivation = _map_blocks(model, forcing._replace(at_nodes=prepared), engine)
+    cube, notes = describe(
+        model.mesh.assign(arrays), model, forcing.source, prepared, forcing.period, adjustment
+    )
+    cube.encoding[_DERIVATION] = derivation
     return cube, notes
+
+
+def log_notes(notes: list[str]) -> None:
+    """Show them as warnings, which a notebook displays too."""
+    for note in notes:
+        log.warning("%s", note)
 
 
 def seasonal_cube(model: Model) -> xr.Dataset:
@@ -126,13 +124,14 @@ def seasonal_cube(model: Model) -> xr.Dataset:
     period = COMMON_YEAR
     coords = {"time": period.days, "lake": list(model.lakes)}
     nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
-    prepared = prepare_forcing(nothing.to_dataset(name="nothing"), model.mesh, period)
-    arrays, _ = _map_blocks(model, prepared, period, period, None, BLOCK_NODES)
-    cube = model.mesh.assign(arrays).assign_attrs({CYCLIC: True})
+    scanned = scan_forcing(nothing.to_dataset(name="nothing"), model.mesh, model.method, period, period, 0)
+    arrays, _ = _map_blocks(model, scanned, None)
+    cube = model.mesh.assign(arrays).assign_attrs({SAME_EVERY_YEAR: True})
     return cube.assign_coords({"time": period.days, **lake_coordinates(model, period.days)})
 
 
 def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:
+    """The forcing's variables that a model needs, in its order. `needed` gives the units of each."""
     for name, units in needed.items():
         if name not in forcing:
             raise GlstError(
@@ -145,48 +144,50 @@ def select_variables(needed: dict[str, str], forcing: xr.Dataset) -> xr.Dataset:
 
 
 def _map_blocks(
-    model: Model,
-    forcing: NodeForcing,
-    period: Period,
-    needed: Period,
-    engine: Engine | None,
-    chunk_nodes: int,
-) -> tuple[dict[str, xr.Variable], Recipe]:
-    """The lazy outputs, and how to write them by region."""
+    model: Model, scanned: ScannedForcing, engine: Engine | None
+) -> tuple[dict[str, xr.Variable], Derivation]:
+    """The cube's lazy variables, and what they are computed from."""
+    forcing, period, chunk_nodes = scanned.at_nodes, scanned.period, scanned.chunk_nodes
     lakes = {
         name: LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
         for name, parameters in model.lakes.items()
     }
     boxes = {name: _boxed(lake, "model") for name, lake in lakes.items()}
     first_nodes = {name: nodes.start for name, nodes in lake_nodes(model.mesh).items()}
-    outputs = list(_LONG_NAMES) if model.has_interval else ["lst"]
-    inference = Inference(Period.spanning(forcing.days), period, needed, engine, len(outputs))
+    inference = Inference(Period.spanning(forcing.days), period, scanned.needed, engine, _variables_of(model))
     regional = regional_mean(forcing.lake_means.values())
     shared = da.from_delayed(to_worker_file(regional, "regional-weather"), regional.shape, regional.dtype)
     blocks, parts = defaultdict(list), defaultdict(list)
     for block in forcing.blocks:
         first, stop = (end - first_nodes[block.lake] for end in (block.nodes.start, block.nodes.stop))
-        patch, region = _boxed((block.patch, block.fingerprint), "weights"), block.nodes.start // chunk_nodes
-        blocks[region].append(
+        patch, column = _boxed((block.patch, block.fingerprint), "weights"), block.nodes.start // chunk_nodes
+        blocks[column].append(
             [da.arange(first, stop, chunks=-1), block.cells, shared, patch, boxes[block.lake]]
         )
-        parts[region].append((block.fingerprint, lakes[block.lake].fingerprint))
-    common = (
-        __version__,
-        repr(inference),
-        None if isinstance(model.method, LakeMethod) else fingerprint(regional),
-    )
-    regions = [Region(blocks[index], fingerprint(common, parts[index])) for index in blocks]
-    whole = da.concatenate([_apply(inference, *block) for region in regions for block in region.blocks])
+        parts[column].append((block.fingerprint, lakes[block.lake].fingerprint))
+    of_other_lakes = None if isinstance(model.method, LakeMethod) else fingerprint(regional)
+    common = __version__, repr(inference), of_other_lakes
+    columns = [Column(blocks[index], fingerprint(common, parts[index])) for index in blocks]
+    whole = da.concatenate([_apply(inference, *block) for column in columns for block in column.blocks])
     whole = whole.rechunk({0: chunk_nodes}, method="tasks")
     arrays: dict[str, xr.Variable] = {
-        name: xr.Variable(("time", "node"), whole[:, index].T, _attributes(name))
-        for index, name in enumerate(outputs)
+        name: xr.Variable(("time", "node"), whole[:, index].T, variable.attributes)
+        for index, (name, variable) in enumerate(inference.variables.items())
     }
     # A gap on the last day would be filled differently once the next days are known.
-    resumable = needed == period and not forcing.filled.loc[period.last].any()
+    is_extendable = scanned.needed == period and not forcing.filled.loc[period.last].any()
     names = {name: array.data.name for name, array in arrays.items()}
-    return arrays, Recipe(names, chunk_nodes, regions, inference, resumable, model.method.has_network)
+    return arrays, Derivation(names, chunk_nodes, columns, inference, is_extendable, model.method.has_network)
+
+
+def _variables_of(model: Model) -> dict[str, CubeVariable]:
+    """Those that its predictor gives, and the ends of its interval."""
+    if unknown := [name for name in model.method.outputs if name not in VARIABLES]:
+        raise GlstError(
+            f"The model gives {unknown[0]}, which is not in glst.cube.variables.VARIABLES. Add it there."
+        )
+    names = {*model.method.outputs, *(with_bounds("lst") if model.has_interval else ())}
+    return {name: variable for name, variable in VARIABLES.items() if name in names}
 
 
 def _boxed(value: Any, kind: str) -> da.Array:
@@ -207,14 +208,6 @@ def _apply(inference: Inference, *arrays: da.Array) -> da.Array:
         dask="parallelized",
         output_dtypes=[np.float32],
         dask_gufunc_kwargs={
-            "output_sizes": {"output": inference.outputs, "time": len(inference.period.days)}
+            "output_sizes": {"output": len(inference.variables), "time": len(inference.period.days)}
         },
     ).data
-
-
-def _attributes(name: str) -> dict[str, str]:
-    attributes = {"long_name": _LONG_NAMES[name], "units": "degC", "mesh": "mesh", "location": "node"}
-    if name == "lst":
-        attributes["standard_name"] = "surface_temperature"
-        attributes["cell_methods"] = "area: mean where lake_and_inland_sea time: mean"
-    return attributes

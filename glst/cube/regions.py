@@ -1,105 +1,90 @@
-"""A region of a stored cube: a run of nodes on all days, which one task computes, writes and records."""
+"""A region of a Zarr store: the chunks that one task writes, and the record that shows them to be whole.
+
+Zarr reads a lost chunk as missing values, so without a record a damaged store would give plausible numbers.
+"""
 
 import shutil
 import zlib
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
-from glst.cube.inference import BlockInputs, Inference, joined_states
-from glst.cube.storage import MARKER, UNFINISHED, pack, recorded
-from glst.io.fingerprint import fingerprint
-from glst.models.method import State
+from glst.cube.storage import MARKER, UNFINISHED, recorded
 
 
 @dataclass(frozen=True)
-class StoredRegion:
-    path: Path
-    names: list[str]
-    index: int
+class Region:
+    """Some chunks of some of a store's arrays."""
+
+    store: Path
+    key: str  # the name of its record
+    names: tuple[str, ...]  # of the arrays
+    patterns: tuple[str, ...]  # that match its chunks' indices, as `*/3` does those of the fourth column
+
+    @classmethod
+    def whole_store(cls, store: Path) -> "Region":
+        """The one region of a store that was written in one go."""
+        return cls(store, "", ("*",), ("**/*",))
+
+    @classmethod
+    def of_nodes(cls, store: Path, names: list[str], column: int) -> "Region":
+        """A column of a cube's chunks: a run of nodes on all days."""
+        return cls(store, str(column), tuple(names), (f"*/{column}",))
 
     @property
     def record(self) -> dict[str, Any]:
-        """Empty until the region is written."""
-        return recorded(self._progress)
+        """What `finish` noted. It is empty until the region is written."""
+        return recorded(self._folder)
 
-    def files(self) -> list[Path]:
-        folders = [self.path / (prefix + name) for name in self.names for prefix in ("", UNFINISHED)]
-        return [chunk for folder in folders for chunk in sorted(folder.glob(f"c/*/{self.index}"))]
-
-    def size(self) -> int:
-        return sum(chunk.stat().st_size for chunk in self.files())
+    def has_its_size(self) -> bool:
+        """Whether no file has been lost or cut short. Unlike `is_whole`, this reads none of them."""
+        return self.record.get("bytes") == sum(chunk.stat().st_size for chunk in self._files())
 
     def is_whole(self) -> bool:
-        """Whether its files are as they were written."""
-        return self.record.get("checksum") == self._checksum()
+        """Whether its files are exactly as they were written."""
+        return self.has_its_size() and self.record.get("checksum") == self._checksum()
 
-    def write(
-        self,
-        first_node: int,
-        made_from: str,
-        inference: Inference,
-        resumable: bool,
-        *chunks: list[np.ndarray],
-    ) -> None:
-        """Only the new days are computed, if the stored ones come from the same inputs and have a state."""
-        blocks = [BlockInputs.gathered(*each) for each in chunks]
-        done, state = self._start(inference, blocks)
-        edges = np.cumsum([0, *(len(block.nodes) for block in blocks)])
-        states = [{name: each[start:stop] for name, each in state.items()} for start, stop in pairwise(edges)]
-        pieces = [inference.run(block, done, own) for block, own in zip(blocks, states, strict=True)]
-        shutil.rmtree(self._progress, ignore_errors=True)
-        for output, name in enumerate(self.names):
-            packed = np.concatenate([pack(piece[:, output].T) for piece in pieces], axis=1)
-            zarr.open_array(self.path / (UNFINISHED + name), mode="r+")[
-                done:, first_node : first_node + edges[-1]
-            ] = packed
-        days, group = len(inference.period.days), zarr.create_group(self._progress)
-        record: dict[str, Any] = {
-            "fingerprint": made_from,
-            "bytes": self.size(),
-            "checksum": self._checksum(),
-            "computed_from": done,
-        }
-        if resumable:
-            state = joined_states(states)
-            for name, array in state.items():
-                group.create_array(name, data=array, chunks=array.shape, compressors=None)
-            record |= {"days": days, "basis": _basis(inference, blocks, days), "state": fingerprint(state)}
-        group.attrs.put(record)
+    def array(self, name: str) -> zarr.Array:
+        """One of the unfinished store's arrays, to write into."""
+        return zarr.open_array(self.store / (UNFINISHED + name), mode="r+")
+
+    def forget(self) -> None:
+        """Remove the record, before any chunk changes."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def finish(self, notes: dict[str, Any], state: dict[str, np.ndarray] | None = None) -> None:
+        """Record the files as they now are, with any notes and arrays of the writer's own."""
+        group = zarr.open_group(self._folder, mode="a")
+        for name, array in (state or {}).items():
+            group.create_array(name, data=array, chunks=array.shape, compressors=None)
+        size = sum(chunk.stat().st_size for chunk in self._files())
+        group.attrs.put({**notes, "bytes": size, "checksum": self._checksum()})
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The arrays that `finish` was given, or none if they are damaged."""
+        try:
+            return {
+                name: np.asarray(array) for name, array in zarr.open_group(self._folder, mode="r").arrays()
+            }
+        except ValueError:
+            return {}
 
     @property
-    def _progress(self) -> Path:
-        return self.path / MARKER / str(self.index)
+    def _folder(self) -> Path:
+        return self.store / MARKER / self.key
+
+    def _files(self) -> list[Path]:
+        arrays = [prefix + name for name in self.names for prefix in ("", UNFINISHED)]
+        found = (
+            sorted(self.store.glob(f"{array}/c/{pattern}")) for array in arrays for pattern in self.patterns
+        )
+        return [chunk for chunks in found for chunk in chunks if chunk.is_file()]
 
     def _checksum(self) -> int:
         checksum = 0
-        for chunk in self.files():
+        for chunk in self._files():
             checksum = zlib.crc32(chunk.read_bytes(), checksum)
         return checksum
-
-    def _start(self, inference: Inference, blocks: list[BlockInputs]) -> tuple[int, State]:
-        """How many days are stored and still right, and the state at their end."""
-        record = self.record
-        days = record.get("days", np.inf)
-        if (
-            days >= len(inference.period.days)
-            or record["basis"] != _basis(inference, blocks, days)
-            or not self.is_whole()
-        ):
-            return 0, {}
-        try:
-            state = {
-                name: np.asarray(array) for name, array in zarr.open_group(self._progress, mode="r").arrays()
-            }
-        except ValueError:
-            return 0, {}
-        return (days, state) if fingerprint(state) == record["state"] else (0, {})
-
-
-def _basis(inference: Inference, blocks: list[BlockInputs], days: int) -> str:
-    return fingerprint([inference.basis(block, days) for block in blocks])

@@ -1,4 +1,4 @@
-"""What glst's Zarr stores share: packed temperatures, records of progress, and being unfinished."""
+"""What glst's Zarr stores share: packed values, records of progress, and being unfinished."""
 
 import os
 import shutil
@@ -13,29 +13,32 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from glst.cube.variables import CubeVariable
 from glst.errors import GlstError
 
 FORMAT = 1
 MARKER = "glst_progress"  # a group in the store, with a group for each finished region
 UNFINISHED = "unfinished_"
 MISSING = np.iinfo(np.int16).min
-_STEP = 0.01
 _CACHED_DAYS = 366
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec())
 
 
 def local_path(path: str | PathLike[str]) -> Path:
+    """The absolute path of a store. A URL is refused."""
     if "://" in str(path):
         raise GlstError(f"A cube is a folder on a file system that all workers share, not {path}.")
     return Path(path).expanduser().resolve()
 
 
 def beside(path: Path, role: str) -> Path:
+    """A hidden name next to a store, as for its lock or its successor."""
     return path.with_name(f".{path.name}.glst-{role}")
 
 
 @contextmanager
 def quiet_zarr() -> Iterator[None]:
+    """Silence Zarr's warning that consolidated metadata is not yet part of its specification."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         yield
@@ -55,25 +58,13 @@ def replacement(path: Path, **marker: str | int) -> Iterator[Path]:
 
 
 def take_place(new: Path, path: Path) -> None:
+    """Rename the folder `new` to `path`, and delete what was there."""
     old = beside(path, "old")
     shutil.rmtree(old, ignore_errors=True)
     if path.exists():
         path.rename(old)
     new.rename(path)
     shutil.rmtree(old, ignore_errors=True)
-
-
-def seal(path: Path) -> None:
-    """Record the size of a store written in one go: Zarr would read a lost chunk as missing values."""
-    zarr.open_group(path / MARKER, mode="a").attrs["bytes"] = _chunk_bytes(path)
-
-
-def is_sealed(path: Path) -> bool:
-    return recorded(path / MARKER).get("bytes") == _chunk_bytes(path)
-
-
-def _chunk_bytes(path: Path) -> int:
-    return sum(chunk.stat().st_size for chunk in path.glob("*/c/**/*") if chunk.is_file())
 
 
 def share_regions(donor: Path, new: Path, names: list[str]) -> None:
@@ -97,6 +88,7 @@ def _link(source: str, destination: str) -> None:
 
 
 def recorded(group: Path) -> dict[str, Any]:
+    """A Zarr group's attributes, or none if it is absent or damaged."""
     try:
         return dict(zarr.open_group(group, mode="r").attrs)
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -119,26 +111,40 @@ def publish(path: Path, names: list[str], attributes: dict[Any, Any], *, complet
     zarr.open_group(path, mode="r+").attrs.put({**attributes, "complete": complete})
 
 
-def pack(block: np.ndarray) -> np.ndarray:
+def is_published(path: Path, attributes: dict[Any, Any]) -> bool:
+    """Whether a store is complete and has just these attributes."""
+    stored = {key: value for key, value in recorded(path).items() if key != "coordinates"}
+    return stored == {**attributes, "glst_format": FORMAT, "complete": True}
+
+
+def pack(block: np.ndarray, variable: CubeVariable) -> np.ndarray:
+    """Values as int16 multiples of the variable's step."""
     packed = np.empty(block.shape, np.int16)
     for first in range(0, len(block), _CACHED_DAYS):  # in pieces that stay in cache
-        steps = np.rint(block[first : first + _CACHED_DAYS] * np.float32(1 / _STEP))
-        if (steps > np.iinfo(np.int16).max).any():
-            raise GlstError("The model gave a temperature above 327 C. Check the forcing for wild values.")
+        steps = np.rint(block[first : first + _CACHED_DAYS] * np.float32(1 / variable.step))
+        if (steps > -(MISSING + 1)).any() or (
+            variable.least < MISSING * variable.step and (steps <= MISSING).any()
+        ):
+            raise GlstError(
+                f"The model gave a {variable.long_name} whose size is above {int(-MISSING * variable.step)} "
+                f"{variable.units}. Check the forcing for wild values."
+            )
         packed[first : first + _CACHED_DAYS] = np.fmax(steps, MISSING, out=steps)  # fmax drops NaN
     return packed
 
 
-def unpack(packed: np.ndarray) -> np.ndarray:
-    values = np.asarray(np.divide(packed, round(1 / _STEP), dtype=np.float32))
+def unpack(packed: np.ndarray, step: float) -> np.ndarray:
+    """The reverse of `pack`, in float32."""
+    values = np.asarray(np.divide(packed, np.float32(1 / step), dtype=np.float32))
     np.putmask(values, packed == MISSING, np.nan)
     return values
 
 
-def packed_encoding(chunks: tuple[int, ...]) -> dict[str, Any]:
+def packed_encoding(chunks: tuple[int, ...], step: float) -> dict[str, Any]:
+    """How xarray is to lay out an array that `pack` fills."""
     return {
         "dtype": "int16",
-        "scale_factor": _STEP,
+        "scale_factor": step,
         "_FillValue": MISSING,
         "fill_value": MISSING,  # without this, unwritten chunks would read as 0 C
         "chunks": chunks,

@@ -1,55 +1,51 @@
-"""Write a cube to Zarr, region by region, so that a killed write resumes.
+"""Write a cube to Zarr."""
 
-Until the last region is in, `complete` is false and `lst` is called `unfinished_lst`: code that ignores
-attributes cannot take half a cube for a whole one. A finished cube stays until its successor is whole.
-"""
-
-import logging
 import shutil
 import uuid
 from functools import partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
 import dask
-import dask.array as da
+import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
-from glst.cluster import compute, current_client, gpu_request
-from glst.cluster.progress import gather
+from glst.cluster import current_client, gpu_request
 from glst.cluster.worker_files import chunked
+from glst.cube.inference import BlockInputs, Inference, joined_states
 from glst.cube.reading import open_cube, with_loaded_coordinates
-from glst.cube.reconstruction import Recipe
-from glst.cube.regions import StoredRegion
-from glst.cube.storage import (
-    FORMAT,
-    MARKER,
-    UNFINISHED,
-    beside,
-    local_path,
-    packed_encoding,
-    publish,
-    quiet_zarr,
-    recorded,
-    replacement,
-    seal,
-    share_regions,
-    take_place,
-)
+from glst.cube.reconstruction import Derivation, derivation_of
+from glst.cube.regions import Region
+from glst.cube.resumable import StorePlan, write_at_once, write_resumably
+from glst.cube.storage import FORMAT, MARKER, beside, local_path, pack
 from glst.errors import GlstError
-from glst.forcing.preparation import BLOCK_NODES, as_task
+from glst.forcing.blocks import BLOCK_NODES, as_task
 from glst.io.fingerprint import fingerprint
 from glst.io.folders import disk_errors, exclusive, refuse_foreign
+from glst.models.method import State
 
-log = logging.getLogger(__name__)
 _CHUNK_DAYS = 366
 
 
 def write(cube: xr.Dataset | xr.DataArray, path: str | PathLike[str]) -> xr.Dataset:
-    """Compute a cube into a Zarr store on the current Dask cluster, and open the result lazily.
+    """Compute a cube into a Zarr store, on the current Dask cluster.
 
-    A cube straight from `reconstruct` keeps whatever regions and days of the store are already right.
-    One that has been altered since is written whole.
+    A cube straight from `reconstruct` keeps whatever regions and days of the store are already right, so a
+    killed write resumes and a longer period computes only the new days. An altered cube is written whole.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset or xarray.DataArray
+        The cube. It may be lazy.
+    path : str or path
+        A new folder, or a store that glst wrote. Every worker must be able to write to it.
+
+    Returns
+    -------
+    xarray.Dataset
+        The stored cube, opened lazily as by `open_cube`.
     """
     path = local_path(path)
     refuse_foreign(path, MARKER)
@@ -58,19 +54,13 @@ def write(cube: xr.Dataset | xr.DataArray, path: str | PathLike[str]) -> xr.Data
         raise GlstError("This cube comes from an unfinished store. Finish that one first.")
     with disk_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with exclusive(beside(path, "lock"), path), quiet_zarr():
-            if _is_unaltered(cube):
-                _write_regions(cube, cube.encoding["recipe"], path)
+        with exclusive(beside(path, "lock"), path):
+            if derivation := derivation_of(cube):
+                write_resumably(_plan(cube, derivation, path), path)
             else:
-                _write_whole(cube, path)
-            shutil.rmtree(beside(path, "next"), ignore_errors=True)
+                write_at_once(_as_altered(cube), path, "Writing")
+                shutil.rmtree(beside(path, "next"), ignore_errors=True)
     return open_cube(path)
-
-
-def _is_unaltered(cube: xr.Dataset) -> bool:
-    names = {name: getattr(array.data, "name", None) for name, array in cube.items()}
-    same_axes = all(array.dims == ("time", "node") for array in cube.values())
-    return same_axes and "recipe" in cube.encoding and names == cube.encoding["recipe"].array_names
 
 
 def _ugrid_layout(cube: xr.Dataset) -> xr.Dataset:
@@ -78,131 +68,82 @@ def _ugrid_layout(cube: xr.Dataset) -> xr.Dataset:
     return cube.reset_coords("mesh") if {"mesh", "face_nodes"} <= set(cube.coords) else cube
 
 
-def _write_whole(cube: xr.Dataset, path: Path) -> None:
-    chunks = {"time": _CHUNK_DAYS, "node": BLOCK_NODES}
+def _as_altered(cube: xr.Dataset) -> xr.Dataset:
+    sizes = {"time": _CHUNK_DAYS, "node": BLOCK_NODES}
     cube = _ugrid_layout(cube.drop_encoding())
-    cube.attrs = {
-        **cube.attrs,
-        "glst_format": FORMAT,
-        "complete": True,
-        "altered": "after reconstruction",
-        "glst_edition": uuid.uuid4().hex,
+    arrays = {
+        name: chunked(array.variable, {dim: sizes.get(str(dim), -1) for dim in array.dims})
+        for name, array in cube.items()
     }
-    cube = cube.assign(
-        {
-            name: chunked(array.variable, {dim: chunks.get(str(dim), -1) for dim in array.dims})
-            for name, array in cube.items()
-        }
-    )
-    with replacement(path) as new:
-        gather(compute([with_loaded_coordinates(cube).to_zarr(new, compute=False, zarr_format=3)]), "Writing")
-        seal(new)
+    labels = {"glst_format": FORMAT, "complete": True, "altered": "after reconstruction"}
+    return with_loaded_coordinates(cube.assign(arrays)).assign_attrs(labels, glst_edition=uuid.uuid4().hex)
 
 
-def _write_regions(cube: xr.Dataset, recipe: Recipe, path: Path) -> None:
-    names, layout = list(recipe.array_names), _layout(cube, recipe)
-    edition = fingerprint(layout, [region.fingerprint for region in recipe.regions])
-    successor = beside(path, "next")
-    if successor.exists() and not path.exists():
-        successor.rename(path)
-    work = path
-    if not _has_frame(path, cube, layout) or _unwritten(path, recipe):
-        work = successor if recorded(path).get("complete") else path
-        if not _has_frame(work, cube, layout):
-            _start(cube, recipe, layout, work, donors=[work, path])
-    todo = _unwritten(work, recipe)
-    if len(todo) < len(recipe.regions):
-        log.info(
-            "%d of %d regions of %s are already written.",
-            len(recipe.regions) - len(todo),
-            len(recipe.regions),
-            path.name,
-        )
-    if todo:
-        publish(work, names, cube.attrs, complete=False)
-        _compute_regions(recipe, todo)
-    publish(work, names, {**cube.attrs, "glst_edition": edition}, complete=True)
-    if work != path:
-        take_place(work, path)
+def _plan(cube: xr.Dataset, derivation: Derivation, path: Path) -> StorePlan:
+    inference = derivation.inference
+    names = list(inference.variables)
+    gpu = gpu_request(current_client()) if derivation.has_network and inference.engine != "numba" else None
 
-
-def _layout(cube: xr.Dataset, recipe: Recipe) -> dict[str, str | int]:
-    """Stores of one `origin` hold the same nodes from the same first day, in the same chunks."""
-    frame = cube.drop_vars(list(recipe.array_names))
-    details = {name: (variable.dims, variable.attrs) for name, variable in cube.variables.items()}
-    origin = (
-        FORMAT,
-        frame.drop_dims("time"),
-        str(recipe.inference.period.first),
-        list(recipe.array_names),
-        recipe.region_nodes,
-    )
-    return {
-        "origin": fingerprint(origin),
-        "frame": fingerprint(origin, frame, details),
-        "days": cube.sizes["time"],
-        "regions": len(recipe.regions),
-    }
-
-
-def _has_frame(path: Path, cube: xr.Dataset, layout: dict[str, str | int]) -> bool:
-    if recorded(path / MARKER) != layout:
-        return False
-    try:
-        stored = xr.open_zarr(path, chunks=None, consolidated=False)
-        return all(stored[name].variable.equals(each.variable) for name, each in cube.coords.items())
-    except (OSError, RuntimeError, ValueError, KeyError):
-        return False
-
-
-def _unwritten(path: Path, recipe: Recipe) -> list[StoredRegion]:
-    stored = [StoredRegion(path, list(recipe.array_names), index) for index in range(len(recipe.regions))]
-    return [
-        each
-        for each, region in zip(stored, recipe.regions, strict=True)
-        if each.record.get("fingerprint") != region.fingerprint or not each.is_whole()
-    ]
-
-
-def _start(
-    cube: xr.Dataset, recipe: Recipe, layout: dict[str, str | int], path: Path, donors: list[Path]
-) -> None:
-    """A store with the cube's coordinates, and the regions of the first donor that the cube may build on."""
-    names = list(recipe.array_names)
-    empty = {
-        UNFINISHED + name: (
-            cube[name].dims,
-            da.empty(cube[name].shape, dtype="f4", chunks=-1),
-            cube[name].attrs,
-        )
-        for name in names
-    }
-    frame = cube.drop_vars(names).drop_encoding().assign(empty)
-    frame.attrs = {"glst_format": FORMAT, "complete": False}
-    encoding = dict.fromkeys(
-        empty, packed_encoding((_CHUNK_DAYS, min(recipe.region_nodes, cube.sizes["node"])))
-    )
-    records = {donor: recorded(donor / MARKER) for donor in donors}
-    usable = [
-        donor
-        for donor, own in records.items()
-        if own.get("origin") == layout["origin"] and own["days"] <= layout["days"]
-    ]
-    with replacement(path, **layout) as new:
-        _ugrid_layout(frame).to_zarr(new, encoding=encoding, compute=False, zarr_format=3, safe_chunks=False)
-        for donor in usable[:1]:
-            share_regions(donor, new, names)
-
-
-def _compute_regions(recipe: Recipe, todo: list[StoredRegion]) -> None:
-    gpu = gpu_request(current_client()) if recipe.has_network and recipe.inference.engine != "numba" else None
-    tasks = []
-    for stored in todo:
-        blocks, made_from = recipe.regions[stored.index]
-        chunks = [[as_task(array) for array in block] for block in blocks]
-        write = partial(
-            stored.write, stored.index * recipe.region_nodes, made_from, recipe.inference, recipe.resumable
-        )
+    def task_for(region: Region, made_from: str) -> Delayed:
+        column = int(region.key)
+        chunks = [[as_task(array) for array in block] for block in derivation.columns[column].blocks]
+        terms = region, made_from, column * derivation.chunk_nodes, inference, derivation.is_extendable
         with dask.annotate(**({"resources": gpu} if gpu else {})):
-            tasks.append(dask.delayed(write)(*chunks, dask_key_name=f"reconstruct-{uuid.uuid4().hex}"))
-    gather(compute(tasks), "Reconstructing")
+            return dask.delayed(partial(_write_region, *terms))(
+                *chunks, dask_key_name=f"reconstruct-{uuid.uuid4().hex}"
+            )
+
+    return StorePlan(
+        dataset=_ugrid_layout(cube),
+        names=names,
+        chunks=(_CHUNK_DAYS, min(derivation.chunk_nodes, cube.sizes["node"])),
+        origin=fingerprint(cube.drop_dims("time"), str(inference.period.first)),
+        regions={
+            Region.of_nodes(path, names, index): each.fingerprint
+            for index, each in enumerate(derivation.columns)
+        },
+        task_for=task_for,
+        title="Reconstructing",
+    )
+
+
+def _write_region(
+    region: Region,
+    made_from: str,
+    first_node: int,
+    inference: Inference,
+    is_extendable: bool,
+    *chunks: list[np.ndarray],
+) -> None:
+    """Compute and store a run of nodes. Days that are stored from the same inputs are not computed again."""
+    blocks = [BlockInputs.gathered(*each) for each in chunks]
+    done, state = _stored_days(region, inference, blocks)
+    edges = np.cumsum([0, *(len(block.nodes) for block in blocks)])
+    states = [{name: each[start:stop] for name, each in state.items()} for start, stop in pairwise(edges)]
+    pieces = [inference.run(block, done, own) for block, own in zip(blocks, states, strict=True)]
+    region.forget()
+    for index, (name, variable) in enumerate(inference.variables.items()):
+        packed = np.concatenate([pack(piece[:, index].T, variable) for piece in pieces], axis=1)
+        region.array(name)[done:, first_node : first_node + edges[-1]] = packed
+    notes = {"fingerprint": made_from, "computed_from": done}
+    if not is_extendable:
+        region.finish(notes)
+        return
+    days, state = len(inference.period.days), joined_states(states)
+    region.finish(
+        notes | {"days": days, "basis": _basis(inference, blocks, days), "state": fingerprint(state)}, state
+    )
+
+
+def _stored_days(region: Region, inference: Inference, blocks: list[BlockInputs]) -> tuple[int, State]:
+    """How many days are stored and still right, and the model's state at their end."""
+    record = region.record
+    days = record.get("days", np.inf)
+    if days >= len(inference.period.days) or record["basis"] != _basis(inference, blocks, days):
+        return 0, {}
+    state = region.state()
+    return (days, state) if region.is_whole() and fingerprint(state) == record["state"] else (0, {})
+
+
+def _basis(inference: Inference, blocks: list[BlockInputs], days: int) -> str:
+    return fingerprint([inference.basis(block, days) for block in blocks])

@@ -10,11 +10,12 @@ from typing import Any
 import xarray as xr
 
 from glst.cube.reading import open_cube
+from glst.cube.resumable import is_grid_store
 from glst.cube.storage import MARKER, local_path
 from glst.cube.store import write
 from glst.errors import GlstError
 from glst.exports import netcdf, tables
-from glst.exports.grid_store import is_grid_store, refuse_other_than_grid, write_store
+from glst.exports.grid_store import refuse_other_than_grid, write_store
 from glst.exports.locks import sole_writer
 from glst.exports.raster import Raster, plan_raster
 from glst.exports.selection import as_cube, provenance, within_period
@@ -49,12 +50,39 @@ def export(
     open_water: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write some days and lakes of a cube, or of a run's output folder, for another tool, in bounded memory.
+    """Write some days and lakes of a cube for another tool, in bounded memory.
 
-    `out.nc` and `out.zarr` are on the mesh, or on `grid` (as for `to_grid`). `out.csv` holds lake means,
-    or the series at `points`: a table of name, lon and lat, or "buoys". With `format="wps"`, `out` is a
-    folder, which gets `prefix`:date (GLST) every `interval_hours` (6). Freezing days then need a source of
-    `ice`, or `open_water`. Without `overwrite`, only glst's own exports are replaced.
+    Parameters
+    ----------
+    cube : xarray.Dataset, xarray.DataArray or path
+        A cube, its store, or a run's output folder.
+    out : str or path
+        `*.nc` or `*.zarr` for the mesh or a grid; `*.csv` for lake means or points; a folder for WPS.
+    period : str or int, optional
+        Such as "2015/2020". By default, all days.
+    lakes : sequence of str, optional
+        By default, all.
+    grid : str, xarray object or catalog entry, optional
+        As for `to_grid`. Without it, netCDF and Zarr are on the mesh.
+    format : {"netcdf", "zarr", "csv", "wps"}, optional
+        By default, as the suffix of `out` says.
+    points : path, pandas.DataFrame, mapping or "buoys", optional
+        For CSV: places with a name, and `lon` and `lat` in degrees. Without them, lake means are written.
+    interval_hours : int, optional
+        For WPS: the hours between files. By default 6.
+    prefix : str, optional
+        For WPS: the start of the files' names. By default "GLST".
+    ice : xarray object, path or catalog entry, optional
+        For WPS: ice cover in %. Days near freezing need this, or `open_water`.
+    open_water : bool
+        For WPS: assume no ice where none is known.
+    overwrite : bool
+        Replace an existing output. Without it, only glst's own exports are replaced.
+
+    Returns
+    -------
+    pathlib.Path
+        The output.
     """
     out = local_path(out)
     if isinstance(cube, str | os.PathLike) and (of_a_run := local_path(cube) / "lst.zarr").is_dir():

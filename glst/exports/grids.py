@@ -24,7 +24,7 @@ _WRF_POSITIONS = (("XLONG_M", "XLAT_M"), ("XLONG", "XLAT"))
 _AXIS_ATTRS = ("standard_name", "long_name", "units", "axis")
 
 
-class Spacing(NamedTuple):
+class CellSize(NamedTuple):
     step: float
     in_degrees: bool  # or else in metres
 
@@ -33,14 +33,14 @@ class Spacing(NamedTuple):
         return self.step if self.in_degrees else self.step / 1000 / DEGREE_KM
 
 
-class Grid(NamedTuple):
+class ExportGrid(NamedTuple):
     frame: xr.Dataset  # its coordinates, with `crs` where that is known
     dims: tuple[str, str]
     lon: np.ndarray  # of every cell
     lat: np.ndarray
 
 
-def spacing_of(grid: Any) -> Spacing | None:
+def spacing_of(grid: Any) -> CellSize | None:
     """None for a grid that is named in any other way."""
     found = _SPACING.fullmatch(str(grid)) if isinstance(grid, str | int | float) else None
     if not found:
@@ -48,10 +48,10 @@ def spacing_of(grid: Any) -> Spacing | None:
     step, units = float(found[1]), found[2].lower()
     if units not in _UNITS or not 1e-9 < step < 1e9:
         raise GlstError(f"'{grid}' is no spacing. Give a positive one with its units: 1km, 500m or 0.02deg.")
-    return Spacing(step * _UNITS[units], units not in ("m", "km"))
+    return CellSize(step * _UNITS[units], units not in ("m", "km"))
 
 
-def grid_for(grid: Any, nodes: xr.Dataset, whole: xr.Dataset) -> Grid:
+def grid_for(grid: Any, nodes: xr.Dataset, whole: xr.Dataset) -> ExportGrid:
     """A spacing's grid covers `nodes`, and lines up with that of the `whole` mesh, if one map holds that."""
     spacing = spacing_of(grid)
     if spacing is None:
@@ -65,7 +65,7 @@ def grid_for(grid: Any, nodes: xr.Dataset, whole: xr.Dataset) -> Grid:
     raise GlstError("These lakes are too far apart for one map. Choose some with `lakes`, or use degrees.")
 
 
-def degree_grid(nodes: xr.Dataset, step: float, margin: int = 0) -> Grid:
+def degree_grid(nodes: xr.Dataset, step: float, margin: int = 0) -> ExportGrid:
     """Longitudes run on past 180 for a lake that crosses it."""
     east = nodes.lon.values - 360 * np.round((nodes.lon.values - _middle(nodes)[0]) / 360)
     lon, lat = _axes(east, nodes.lat.values, step, margin)
@@ -77,7 +77,7 @@ def degree_grid(nodes: xr.Dataset, step: float, margin: int = 0) -> Grid:
             "crs": _mapping(pyproj.CRS.from_epsg(4326).to_cf()),
         }
     )
-    return Grid(frame, ("lat", "lon"), *centres(frame))
+    return ExportGrid(frame, ("lat", "lon"), *centres(frame))
 
 
 def _middle(mesh: xr.Dataset) -> tuple[float, float, float]:
@@ -88,7 +88,7 @@ def _middle(mesh: xr.Dataset) -> tuple[float, float, float]:
     return float(lon), float(lat), np.linalg.norm(points - on_sphere(lon, lat), axis=1).max()
 
 
-def _projected_grid(nodes: xr.Dataset, metres: float, lon_0: float, lat_0: float) -> Grid:
+def _projected_grid(nodes: xr.Dataset, metres: float, lon_0: float, lat_0: float) -> ExportGrid:
     """Equal-area, so that the plain mean of a lake's cells is its mean by area. North is the first row."""
     projection = pyproj.Proj(proj="laea", lon_0=lon_0, lat_0=lat_0, datum="WGS84", units="m")
     x, y = _axes(*projection(nodes.lon.values, nodes.lat.values), metres, 0)
@@ -104,7 +104,7 @@ def _projected_grid(nodes: xr.Dataset, metres: float, lon_0: float, lat_0: float
     }
     places = {name: (("y", "x"), values, POINT_ATTRS[name]) for name, values in [("lon", lon), ("lat", lat)]}
     frame = xr.Dataset(coords={**axes, **places, "crs": _mapping(projection.crs.to_cf())})
-    return Grid(frame, ("y", "x"), lon, lat)
+    return ExportGrid(frame, ("y", "x"), lon, lat)
 
 
 def _mapping(attributes: dict[Any, Any]) -> xr.Variable:
@@ -137,7 +137,7 @@ def _opened(grid: Any) -> xr.Dataset:
     return next(iter(open_all(find_files(path_list(source.path))[:1], None).values()))
 
 
-def _users_grid(given: xr.Dataset) -> Grid:
+def _users_grid(given: xr.Dataset) -> ExportGrid:
     """It keeps its own axes, in their own order, so that the result aligns with it."""
     given = _without_extras(given)
     largest = max(given.data_vars.values(), key=lambda array: array.size, default=xr.DataArray())
@@ -160,7 +160,7 @@ def _users_grid(given: xr.Dataset) -> Grid:
     elif "lat" in space.dims:
         frame = frame.assign_coords(crs=_mapping(pyproj.CRS.from_epsg(4326).to_cf()))
     rows, columns = space.dims.values()
-    return Grid(frame, (rows, columns), *centres(xr.Dataset(coords=space.coords)))
+    return ExportGrid(frame, (rows, columns), *centres(xr.Dataset(coords=space.coords)))
 
 
 def _without_extras(given: xr.Dataset) -> xr.Dataset:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from glst.cube.storage import UNFINISHED
+from glst.cube.variables import VARIABLES
 from glst.exports.raster import Raster, on_raster
 from glst.exports.selection import FORMAT, FORMAT_KEY, block_days, provenance, slabs
 from glst.io.folders import replacing
@@ -56,9 +57,10 @@ def write_raster(cube: xr.Dataset, raster: Raster, path: Path) -> None:
         for first, slab in slabs(cube, "Exporting"):
             for name, variable in variables.items():
                 days = slice(first, first + slab.sizes["time"])
+                # Steps of a power of two, finer than the cube's own, compress to a third.
+                steps = np.float32(2 ** np.ceil(np.log2(2 / VARIABLES[name].step)))
                 for tile in raster.wet_tiles:
-                    # Steps of a power of two, finer than the cube's own, compress to a third.
-                    values = np.rint(tile.interpolate(slab[name].values) * 256) / 256
+                    values = np.rint(tile.interpolate(slab[name].values) * steps) / steps
                     variable[days, tile.rows, tile.columns] = tile.maps(values)
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
-from glst.exports.grids import Grid, grid_for
+from glst.exports.grids import ExportGrid, grid_for
 from glst.exports.selection import MOST_BLOCK_DAYS, provenance, refuse_unfinished
 from glst.io.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, scatter
@@ -28,7 +28,9 @@ _MESH_DIMS = ("node", "face", "corner", "footprint")
 _NO_VALUE = {"f": np.nan, "b": False, "M": "NaT", "m": "NaT"}
 
 
-class Tile(NamedTuple):
+class RasterTile(NamedTuple):
+    """A rectangle of a grid's cells, and how they are interpolated from the nodes."""
+
     rows: slice
     columns: slice
     water: np.ndarray  # its cells that lie in a triangle, numbered in C order
@@ -55,11 +57,11 @@ class Raster(NamedTuple):
 
     frame: xr.Dataset
     dims: tuple[str, str]
-    tiles: list[Tile]  # row by row
+    tiles: list[RasterTile]  # row by row
     fingerprint: str
 
     @property
-    def wet_tiles(self) -> list[Tile]:
+    def wet_tiles(self) -> list[RasterTile]:
         return [tile for tile in self.tiles if len(tile.water)]
 
     def chunks(self, days: int) -> tuple[int, ...]:
@@ -69,11 +71,35 @@ class Raster(NamedTuple):
 def to_grid[Field: (xr.Dataset, xr.DataArray)](
     cube: Field, grid: Any = "1km", *, lakes: Sequence[str] | None = None, mesh: xr.Dataset | None = None
 ) -> Field:
-    """A cube, or any field on its nodes, lazily on a grid. Land is NaN.
+    """Put a cube, or any field on its nodes, on a grid, lazily.
 
-    `grid` is a spacing (`1km`, `500m`, `0.02deg`), or a file, xarray object or catalog entry whose grid to
-    use. A field that has lost the triangles, as every DataArray has, needs the cube as `mesh`.
-    Numbers are interpolated within the triangles; flags, integers and dates are those of the nearest corner.
+    Numbers are interpolated within the triangles. Flags, integers and dates are those of the nearest corner.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset or xarray.DataArray
+        With the dimension `node`.
+    grid : str, xarray object or catalog entry
+        A spacing such as "1km", "500m" or "0.02deg"; or a file, object or entry whose grid to use.
+    lakes : sequence of str, optional
+        By default, all.
+    mesh : xarray.Dataset, optional
+        The cube or its mesh, for a field that has lost the triangles, as every DataArray has.
+
+    Returns
+    -------
+    xarray.Dataset or xarray.DataArray
+        In the same units, with two spatial dimensions in place of `node`. Land is NaN.
+
+    Examples
+    --------
+    >>> import glst
+    >>> mesh = glst.great_lakes_mesh(["ontario"])
+    >>> gridded = glst.to_grid(mesh.shore_distance.reset_coords(drop=True), "5km", mesh=mesh)
+    >>> gridded.dims
+    ('y', 'x')
+    >>> round(float(gridded.max().compute(scheduler="synchronous")))  # km from the nearest shore
+    35
     """
     if isinstance(cube, xr.DataArray):
         name = "field" if cube.name is None else cube.name
@@ -127,7 +153,7 @@ def _on_mesh(fields: xr.Dataset, mesh: xr.Dataset) -> xr.Dataset:
     return fields.assign_coords({name: mesh[name].variable for name in ("lon", "lat", "lake", "face_nodes")})
 
 
-def _tiles(mesh: xr.Dataset, grid: Grid) -> list[Tile]:
+def _tiles(mesh: xr.Dataset, grid: ExportGrid) -> list[RasterTile]:
     edges = ([*range(0, size, TILE), size] for size in grid.lon.shape)
     rows, columns = ([slice(*ends) for ends in pairwise(each)] for each in edges)
     windows = [(row, column) for row in rows for column in columns]
@@ -136,12 +162,12 @@ def _tiles(mesh: xr.Dataset, grid: Grid) -> list[Tile]:
     firsts = np.cumsum([0, *(grid.lon[window].size for window in windows)])
     runs = [slice(*ends) for ends in pairwise(np.searchsorted(water, firsts))]
     return [
-        Tile(*window, (water[run] - first).astype(np.int32), *select(weights, run))
+        RasterTile(*window, (water[run] - first).astype(np.int32), *select(weights, run))
         for window, run, first in zip(windows, runs, firsts[:-1], strict=True)
     ]
 
 
-def _lake_index(mesh: xr.Dataset, grid: Grid, tiles: list[Tile]) -> xr.Variable:
+def _lake_index(mesh: xr.Dataset, grid: ExportGrid, tiles: list[RasterTile]) -> xr.Variable:
     lakes = mesh.lake.values.tolist()
     numbers = {name: number for number, name in enumerate(dict.fromkeys(lakes), 1)}
     of_node, index = np.array([numbers[name] for name in lakes], np.int32), np.zeros(grid.lon.shape, np.int32)
@@ -169,7 +195,8 @@ def _boxed(raster: Raster) -> da.Array:
     rows, columns = (len(each) for each in _band_sizes(raster))
     boxes, across = np.empty((rows, columns), object), len(raster.tiles) // rows
     for row, column in np.ndindex(boxes.shape):
-        boxes[row, column] = raster.tiles[row * across :][:across][column * _BAND_TILES :][:_BAND_TILES]
+        tiles_of_row = raster.tiles[row * across : (row + 1) * across]
+        boxes[row, column] = tiles_of_row[column * _BAND_TILES : (column + 1) * _BAND_TILES]
     return da.from_delayed(to_worker_file(boxes, "tiles"), boxes.shape, object).rechunk(1, method="tasks")
 
 

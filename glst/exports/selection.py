@@ -8,29 +8,29 @@ import numpy as np
 import xarray as xr
 
 from glst.cluster.progress import Progress
+from glst.cube.variables import VARIABLES, variables_in
 from glst.errors import GlstError
 from glst.mesh.subsets import as_index
 from glst.period import Period
 from glst.version import __version__
 
 FORMAT_KEY, FORMAT = "glst_export_format", 1
-TEMPERATURES = ("lst", "lst_lower", "lst_upper")
 MOST_BLOCK_DAYS = 122
 _BLOCK_VALUES = 5_000_000
 _OF_THE_STORE = ("complete", "glst_format", "glst_edition", "coordinates")
 
 
 def as_cube(cube: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    """Temperatures as (time, node), with all else as loaded coordinates, however the cube was opened."""
+    """The cube's variables as (time, node), with all else as loaded coordinates, however it was opened."""
     cube = cube.to_dataset(name=cube.name or "lst") if isinstance(cube, xr.DataArray) else cube
     refuse_unfinished(cube)
     if "lst" in cube and "time" in cube.coords and not cube.time.ndim:
-        cube = cube.assign({name: cube[name].expand_dims("time") for name in TEMPERATURES if name in cube})
+        cube = cube.assign({name: cube[name].expand_dims("time") for name in variables_in(cube)})
     fields = [name for name, array in cube.items() if {"time", "node"} == set(array.dims)]
     others = {name for name, array in cube.items() if array.ndim > 1 and "node" in array.dims}
-    if "lst" not in fields or others - {*TEMPERATURES} or not cube.lst.size or cube.time.dtype.kind != "M":
+    if "lst" not in fields or others - VARIABLES.keys() or not cube.lst.size or cube.time.dtype.kind != "M":
         raise GlstError(
-            "A cube holds `lst`, and perhaps its bounds, along `time` and `node`. "
+            "A cube holds `lst`, and perhaps glst's other variables, along `time` and `node`. "
             "Write other fields with xarray, after `glst.to_grid` if they are wanted on a grid."
         )
     cube = cube.set_coords(cube.keys() - {*fields}).transpose("time", "node", ...)

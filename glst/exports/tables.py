@@ -1,5 +1,6 @@
 """Daily series as CSV: lakes' means, or the temperature at named places."""
 
+import math
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,8 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from glst.climate.means import lake_means
+from glst.cube.variables import VARIABLES, variables_in
 from glst.errors import GlstError
-from glst.exports.selection import TEMPERATURES, slabs
+from glst.exports.selection import slabs
 from glst.io.csv_files import write_csv
 from glst.io.folders import replacing
 from glst.mesh.locate import heaviest_nodes, located_weights
@@ -85,10 +87,11 @@ def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Pat
     """A row for each day and place, with the cube's warnings about that day."""
     days = cube.indexes["time"].strftime("%Y-%m-%d")
     table = pd.DataFrame({"date": days}).merge(places, how="cross")
-    for name in filter(series.__contains__, TEMPERATURES):
-        table[f"{name} [{cube.lst.attrs.get('units', 'degC')}]"] = (
-            series[name].values.astype(float).ravel().round(3)
-        )
+    for name in variables_in(series):
+        variable = VARIABLES[name]
+        decimals = 1 - math.floor(math.log10(variable.step))
+        units = cube.get(name, cube.lst).attrs.get("units", variable.units)  # a mean has bounds of its own
+        table[f"{name} [{units}]"] = series[name].values.astype(float).ravel().round(decimals)
     if "forcing_filled" in cube.coords:
         table["forcing_filled"] = np.repeat(cube.forcing_filled.values, len(places))
     if "forcing_unfamiliar" in cube.coords:

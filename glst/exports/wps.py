@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from glst.cube.storage import beside
 from glst.errors import GlstError
-from glst.exports.grids import Grid, degree_grid, spacing_of
+from glst.exports.grids import ExportGrid, degree_grid, spacing_of
 from glst.exports.ice import ice_cover, refuse_unknown_surface, with_ice
 from glst.exports.locks import sole_writer
 from glst.exports.selection import slabs
@@ -118,7 +118,7 @@ def _require_room(folder: Path, size: int) -> None:
         )
 
 
-def _plan(mesh: xr.Dataset, step: float) -> tuple[Grid, Weights, np.ndarray]:
+def _plan(mesh: xr.Dataset, step: float) -> tuple[ExportGrid, Weights, np.ndarray]:
     """The grid; its water cells' weights; and which of those each cell takes its value from, or -1."""
     triangles(mesh)
     narrowing = np.cos(np.radians(min(np.abs(mesh.lat.values).max(), 85)))
@@ -144,7 +144,7 @@ def _map(nodes: np.ndarray, weights: Weights, sources: np.ndarray) -> bytes:
     return np.append(interpolate_cells(weights, nodes), _MISSING).astype(">f4")[sources].tobytes()
 
 
-def _field(name: str, stamp: str, source: str, grid: Grid, step: float, values: bytes) -> bytes:
+def _field(name: str, stamp: str, source: str, grid: ExportGrid, step: float, values: bytes) -> bytes:
     """Five Fortran records: the version, the field, the grid, whether winds follow the grid, the values."""
     units, meaning = _FIELDS[name]
     text = f"{source:32.32}{name:9}{units:25}{meaning:46}".encode()

@@ -12,26 +12,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.archives import is_remote
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
+from glst.forcing.blocks import NodeForcing, Patch, Rescaling, anchor_nodes, as_task
 from glst.forcing.gaps import LongGapError
-from glst.forcing.preparation import (
-    NodeForcing,
-    Patch,
-    Rescaling,
-    anchor_nodes,
-    as_task,
-    limits_of,
-    prepare_forcing,
-)
+from glst.forcing.preparation import limits_of, prepare_forcing
 from glst.mesh.sampling import lake_nodes
 from glst.mesh.weights import neighbour_weights
-from glst.models.model import Model
 from glst.period import Period, runs
-from glst.training.data import LakeData, Sample
+from glst.sources.provenance import provenance_of
 
 LEAST_OVERLAP_DAYS = 730
 _LEAST_COMPARED_DAYS = 20
@@ -45,45 +36,60 @@ _CURE = "state `same_product: true` (in Python, `same_product=True`)"
 
 
 class Adjustment(NamedTuple):
+    """What is done to forcing that may be another product than training's."""
+
     statement: str  # for the cube to record
     rescalings: dict[str, Rescaling]  # by lake; none if the forcing is used as it is
     change: str = ""  # what they do to the forcing, in words
 
 
-def remember_forcing(lake: LakeData) -> xr.Dataset:
-    sample = lake.draw(anchor_nodes(lake.nodes.sizes["node"]))
+class TrainingForcing(NamedTuple):
+    """What a model remembers of the forcing that it was trained on."""
+
+    label: str
+    period: Period
+    mesh: xr.Dataset
+    units: dict[str, str]  # by variable
+    lakes: dict[str, xr.Dataset]  # each holds the arrays of `remember_forcing`
+
+
+def remember_forcing(lake_mean: np.ndarray, moments: np.ndarray) -> xr.Dataset:
+    """A lake's mean forcing (day, variable) and the `monthly_moments` at its anchors, to be stored."""
     return xr.Dataset(
         {
-            "forcing_series": (("training_day", "variable"), lake.mean_forcing.astype(np.float32)),
-            "forcing_moments": (
-                ("anchor", "moment", "month", "variable"),
-                lake.submit(_sample_moments, sample, lake.days).result(),
-            ),
+            "forcing_series": (("training_day", "variable"), lake_mean.astype(np.float32)),
+            "forcing_moments": (("anchor", "moment", "month", "variable"), moments),
         }
     )
 
 
 def overlap_with_training(training: Period, forcing: xr.Dataset) -> Period | None:
+    """The forcing's days within the training period, if it has any."""
     days = forcing.indexes["time"][training.holds(forcing.indexes["time"])]
     return Period.spanning(days) if len(days) else None
 
 
 def adjustment_for(
-    model: Model, forcing: xr.Dataset, prepared: NodeForcing, same_product: bool | None, longest_gap: int
+    training: TrainingForcing,
+    forcing: xr.Dataset,
+    prepared: NodeForcing,
+    same_product: bool | None,
+    longest_gap: int,
 ) -> Adjustment:
-    """Unless the user says which, the values on training days decide; without any, the source's name."""
-    if same_product or not model.method.reads_weather:
-        return Adjustment(
-            "none: stated to be the training product" if same_product else "none: not needed", {}
-        )
-    source = forcing.attrs.get("source", "")
-    same_name = source == model.provenance["training_forcing"] and not source.startswith("xarray ")
-    agrees, wanted = _agrees(model, prepared), prepared
-    overlap = overlap_with_training(model.period, forcing)
+    """Whether and how to adjust the forcing.
+
+    Unless the user says which product it is, its values on the training days decide; without any, its name.
+    """
+    if same_product:
+        return Adjustment("none: stated to be the training product", {})
+    provenance = provenance_of(forcing)
+    source, same_name = provenance.label, provenance.is_named and provenance.label == training.label
+    agrees, wanted = _agrees(training, prepared), prepared
+    overlap = overlap_with_training(training.period, forcing)
     # An archive's name is taken at its word: its training years would have to be downloaded.
-    if overlap and not (same_product is None and (agrees or (same_name and is_remote(forcing)))):
-        prepared = _longest_whole_run(forcing, model.mesh, overlap, longest_gap)
-        overlap, agrees = Period.spanning(prepared.days), _agrees(model, prepared)
+    if overlap and not (same_product is None and (agrees or (same_name and provenance.is_remote))):
+        prepared = _longest_whole_run(forcing, training.mesh, overlap, longest_gap)
+        overlap, agrees = Period.spanning(prepared.days), _agrees(training, prepared)
     if same_product is None and same_name and agrees is None:
         return Adjustment("none: the same source as in training", {})
     if same_product is None and agrees:
@@ -94,7 +100,7 @@ def adjustment_for(
             f"If you changed them on purpose, {_CURE}. "
             "If it is another product, state false, and it is adjusted."
         )
-    if same_product is None and overlap and _weather_likeness(model, prepared).min() > _COPIED:
+    if same_product is None and overlap and _weather_likeness(training, prepared).min() > _COPIED:
         raise GlstError(
             f"{source} has the training forcing's own weather, day by day, but shifted or scaled. "
             f"If that is a scenario, {_CURE}: an adjustment would take it out again. "
@@ -104,16 +110,19 @@ def adjustment_for(
         raise GlstError(
             f"{source} is not known to be the product that the model was trained on, and its biases "
             f"would pass for lake change. To have it adjusted, include two years or more of "
-            f"{model.period}. If it is the same product, {_CURE}."
+            f"{training.period}. If it is the same product, {_CURE}."
         )
-    if len(overlap.days) < _LEAST_FREE_RUNNING_DAYS and _weather_likeness(model, prepared).max() < _UNRELATED:
+    if (
+        len(overlap.days) < _LEAST_FREE_RUNNING_DAYS
+        and _weather_likeness(training, prepared).max() < _UNRELATED
+    ):
         raise GlstError(
             f"{source} does not follow the real weather of {overlap}, as a climate model's does not. Chance "
             "would then pass for bias in so few years. Share ten years or more with the training period, "
             f"better twenty; or correct its biases yourself, and {_CURE}."
         )
     statement = f"monthly mean and spread matched to the training forcing over {overlap}"
-    return Adjustment(statement, _rescalings(model, prepared, wanted))
+    return Adjustment(statement, _rescalings(training, prepared, wanted))
 
 
 def _longest_whole_run(
@@ -130,17 +139,17 @@ def _longest_whole_run(
     return prepare(Period.spanning(period.days[first : last + 1]))
 
 
-def _training_series(model: Model, lake: str) -> pd.DataFrame:
-    return pd.DataFrame(model.lakes[lake].forcing_series.values, model.period.days)
+def _training_series(training: TrainingForcing, lake: str) -> pd.DataFrame:
+    return pd.DataFrame(training.lakes[lake].forcing_series.values, training.period.days)
 
 
-def _agrees(model: Model, prepared: NodeForcing) -> bool | None:
+def _agrees(training: TrainingForcing, prepared: NodeForcing) -> bool | None:
     """None if too few days are shared to tell. A few revised days do not make another product."""
-    shared = prepared.days[model.period.holds(prepared.days)]
+    shared = prepared.days[training.period.holds(prepared.days)]
     if len(shared) < _LEAST_COMPARED_DAYS:
         return None
     for lake, means in prepared.lake_means.items():
-        known = _training_series(model, lake)
+        known = _training_series(training, lake)
         difference = np.abs(means.loc[shared].to_numpy() - known.loc[shared].to_numpy())
         allowed = _SAME_WITHIN * known.std().to_numpy() + 1e-6 * known.abs().mean().to_numpy()
         if (np.quantile(difference, 0.9, axis=0) > allowed).any():
@@ -148,17 +157,17 @@ def _agrees(model: Model, prepared: NodeForcing) -> bool | None:
     return True
 
 
-def _weather_likeness(model: Model, prepared: NodeForcing) -> np.ndarray:
+def _weather_likeness(training: TrainingForcing, prepared: NodeForcing) -> np.ndarray:
     """For each variable that varies, how its changes from day to day correlate with the training forcing's.
 
     It is the median over lakes and months, since a scenario may differ by month.
     """
-    shared = prepared.days[model.period.holds(prepared.days)]
+    shared = prepared.days[training.period.holds(prepared.days)]
     correlations = []
     for lake, means in prepared.lake_means.items():
         given, known = (
             pd.DataFrame(each.loc[shared].to_numpy(float)).diff()[shared.day > 1]
-            for each in (means, _training_series(model, lake))
+            for each in (means, _training_series(training, lake))
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             correlations += [own.corrwith(known) for _, own in given.groupby(shared.month[shared.day > 1])]
@@ -181,7 +190,7 @@ def describe_change(unadjusted: NodeForcing, adjusted: NodeForcing, units: dict[
     )
 
 
-def _moments(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+def monthly_moments(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     """Mean and spread of (node, day, variable), as (node, moment, month, variable)."""
     moments = np.zeros((len(series), 2, 12, series.shape[2]), np.float32)
     for month in np.unique(days.month):
@@ -190,16 +199,12 @@ def _moments(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     return moments
 
 
-def _sample_moments(sample: Sample, days: pd.DatetimeIndex) -> np.ndarray:
-    return _moments(sample.forcing, days)
-
-
 def _block_moments(patch: Patch, cells: np.ndarray, nodes: np.ndarray, period: Period) -> np.ndarray:
-    return _moments(patch._replace(cells=cells).at(nodes), period.days)
+    return monthly_moments(patch._replace(cells=cells).at(nodes), period.days)
 
 
-def _rescalings(model: Model, overlap: NodeForcing, wanted: NodeForcing) -> dict[str, Rescaling]:
-    where, period = lake_nodes(model.mesh), Period.spanning(overlap.days)
+def _rescalings(training: TrainingForcing, overlap: NodeForcing, wanted: NodeForcing) -> dict[str, Rescaling]:
+    where, period = lake_nodes(training.mesh), Period.spanning(overlap.days)
     anchors = {lake: anchor_nodes(nodes.stop - nodes.start) for lake, nodes in where.items()}
     tasks = []
     for block in overlap.blocks:
@@ -208,12 +213,12 @@ def _rescalings(model: Model, overlap: NodeForcing, wanted: NodeForcing) -> dict
         patch = to_worker_file(block.patch, "weights")
         tasks.append(dask.delayed(_block_moments)(patch, as_task(block.cells), own, period))
     parts = gather(compute(tasks), "Comparing the forcing with training's")
-    limits = limits_of(model.variables)
+    limits = limits_of(training.units)
     rescalings, months = {}, (wanted.days.month.to_numpy() - 1).astype(np.int8)
     for lake, nodes in where.items():
         own = [part for part, block in zip(parts, overlap.blocks, strict=True) if block.lake == lake]
-        table = _gain_and_offset(np.concatenate(own), _training_moments(model, lake, period))
-        weights = neighbour_weights(model.mesh.isel(node=nodes), anchors[lake])
+        table = _gain_and_offset(np.concatenate(own), _training_moments(training, lake, period))
+        weights = neighbour_weights(training.mesh.isel(node=nodes), anchors[lake])
         warming = _warming(overlap.lake_means[lake], wanted.lake_means[lake])
         rescalings[lake] = Rescaling(weights, table, limits, months, warming)
     return rescalings
@@ -240,14 +245,14 @@ def _warming(overlap: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
     return warming
 
 
-def _training_moments(model: Model, lake: str, overlap: Period) -> np.ndarray:
+def _training_moments(training: TrainingForcing, lake: str, overlap: Period) -> np.ndarray:
     """At the anchors. They differ from those of all the training years as the whole lake's do."""
-    series = _training_series(model, lake)
+    series = _training_series(training, lake)
     whole, part = (
-        _moments(each.to_numpy()[None], pd.DatetimeIndex(each.index))[0]
+        monthly_moments(each.to_numpy()[None], pd.DatetimeIndex(each.index))[0]
         for each in (series, series.loc[overlap.days])
     )
-    mean, spread = model.lakes[lake].forcing_moments.values.swapaxes(0, 1)
+    mean, spread = training.lakes[lake].forcing_moments.values.swapaxes(0, 1)
     return np.stack([mean + part[0] - whole[0], spread * _ratio(part, whole)], axis=1)
 
 

@@ -7,20 +7,18 @@ import xarray as xr
 from glst.period import Period, describe_days
 from glst.sources.cf.quantities import physical_limits
 from glst.statistics.seasons import evaluate_cycles, projection
-from glst.training.data import LakeData
 
 WINDOWS = (1, 90)  # days; a warmer climate shows in seasons long before it does in single days
 _KNOTS = 8
 _FEW_YEARS = 9  # the range of so few is often passed by chance, so the limits lie twice as far out
 
 
-def training_ranges(lake: LakeData, held_out: np.ndarray) -> xr.Dataset:
+def training_ranges(mean_forcing: pd.DataFrame, years: set[int]) -> xr.Dataset:
     """Each month's lowest and highest anomaly in the years that were fitted, and a limit well beyond each."""
-    years = set(lake.days.year[lake.count_per_day > 0]) - set(held_out)
-    fitted = lake.days_of(years)
+    fitted = pd.DatetimeIndex(mean_forcing.index).year.isin(years)
     normals, ranges = [], []
     for window in WINDOWS:
-        values = pd.DataFrame(lake.mean_forcing, lake.days).rolling(window).mean()[fitted].dropna()
+        values = mean_forcing.rolling(window).mean()[fitted].dropna()
         days = pd.DatetimeIndex(values.index)
         normals.append(values.to_numpy().T @ projection(days, _KNOTS, np.ones(len(days))))
         months = (values - evaluate_cycles(normals[-1], days).T).groupby(days.month)
@@ -45,7 +43,7 @@ def training_ranges(lake: LakeData, held_out: np.ndarray) -> xr.Dataset:
     )
 
 
-def unfamiliar(
+def out_of_range(
     parameters: xr.Dataset, variables: dict[str, str], mean_forcing: pd.DataFrame, period: Period
 ) -> tuple[np.ndarray, list[str]]:
     """The period's days on which a lake's weather is beyond those limits, and a sentence for each kind."""
@@ -62,9 +60,10 @@ def unfamiliar(
             if count := outside[:, column].sum():
                 worst = excess[:, column].argmax(), column
                 least, most = np.clip([low[worst], high[worst]], *physical_limits(name, units))
+                what = f"{name} over {window} days" if window > 1 else name
+                when = "1 day" if count == 1 else f"{count} days"
                 sentences.append(
-                    f"{name}{f' over {window} days' * (window > 1)} on {count} day{'s' * int(count > 1)} "
-                    f"({describe_days(days, outside[:, column], most=2)}), "
+                    f"{what} on {when} ({describe_days(days, outside[:, column], most=2)}), "
                     f"at worst {_figure(values[worst])} {units} on {days[worst[0]]:%Y-%m-%d}, "
                     f"where training saw {_figure(least)} to {_figure(most)}"
                 )

@@ -1,7 +1,7 @@
-"""Forcing, checked and cut into blocks of nodes. It stays on its own cells until a task needs it."""
+"""Read the forcing once: to screen it, to find its gaps, and to cut it into blocks of nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import dask
@@ -9,124 +9,25 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 
-from glst.archives import fetch, is_remote
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
 from glst.forcing import stations
+from glst.forcing.blocks import BLOCK_NODES, Block, NodeForcing, Patch, Rescaling, anchor_nodes, as_task
 from glst.forcing.gaps import LONGEST_ALLOWED, SHORT_GAP, Normals, refuse_long_gaps
 from glst.io.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
-from glst.mesh.sampling import at_cells, interpolate_cells, lake_nodes, node_blocks
+from glst.mesh.sampling import at_cells, lake_nodes, node_blocks
 from glst.mesh.weights import STATION_REACH_KM, node_weights, select
 from glst.period import DAY, YEAR_DAYS, Period, describe_days
 from glst.screening.listing import FORCING, Rejected, cell_names, combined
 from glst.screening.weather import screen_weather, without_rejected
 from glst.sources.cf.quantities import physical_limits
+from glst.sources.provenance import provenance_of
 
-BLOCK_NODES = 1024
-ARCHIVE_HISTORY_YEARS = 2
-TILE_BYTES = 16e6
-_MEAN_NODES = 256  # about this many nodes stand for a lake in its mean forcing
-_WHOLE_TILE = 32  # a multiple of every kernel's vector width
-
-
-class Rescaling(NamedTuple):
-    """A gain and an offset for each month and variable, interpolated from anchor nodes."""
-
-    weights: Weights
-    table: np.ndarray  # (anchor, gain or offset, month, variable)
-    limits: np.ndarray  # (low or high, variable)
-    months: np.ndarray  # of each day, from 0
-    warming: np.ndarray  # (day, variable): the product's own change of climate, which the gain must not scale
-
-    def of(self, nodes: slice) -> "Rescaling":
-        weights, used = select(self.weights, nodes)
-        return self._replace(weights=weights, table=self.table[used])
-
-    def during(self, days: slice) -> "Rescaling":
-        return self._replace(months=self.months[days], warming=self.warming[days])
-
-    def apply(self, series: np.ndarray, nodes: np.ndarray) -> None:
-        gain, offset = interpolate_cells(self.weights, self.table, nodes).swapaxes(0, 1)
-        series -= self.warming
-        series *= gain[:, self.months]
-        series += offset[:, self.months] + self.warming
-        series.clip(*self.limits, out=series)
-
-
-class Patch(NamedTuple):
-    """One block's forcing, in memory."""
-
-    weights: Weights
-    cells: np.ndarray  # (cell, day, variable)
-    longest_gap: int  # at any node, in days
-    normals: Normals | None = None  # if that is too long to be filled linearly
-    rescaling: Rescaling | None = None
-    shown: tuple[int, int | None] = (0, None)  # the days that `at` gives; the others help to fill gaps
-
-    def during(self, days: slice) -> "Patch":
-        margin = 2 * self.longest_gap
-        kept = slice(max(0, days.start - margin), days.stop + margin)
-        rescaling = self.rescaling and self.rescaling.during(kept)
-        shown = days.start - kept.start, days.stop - kept.start
-        normals = self.normals and self.normals._replace(calendar_days=self.normals.calendar_days[kept])
-        cells = np.ascontiguousarray(self.cells[:, kept])
-        return Patch(self.weights, cells, self.longest_gap, normals, rescaling, shown)
-
-    def at(self, nodes: np.ndarray) -> np.ndarray:
-        """The forcing (node, day, variable) at nodes numbered within the block, with gaps filled."""
-        series = interpolate_cells(self.weights, self.cells, nodes)
-        if self.normals:
-            self.normals.fill(series, self.weights, nodes)
-        if self.longest_gap:
-            fill_gaps(series)
-        if self.rescaling:
-            self.rescaling.apply(series, nodes)
-        return np.ascontiguousarray(series[:, slice(*self.shown)])
-
-    def tiles(self, size_bytes: float = TILE_BYTES) -> Iterator[np.ndarray]:
-        """All of the block's nodes, a few at a time, so that little is interpolated at once."""
-        nodes = len(self.weights.spares)
-        size = _WHOLE_TILE * max(1, int(size_bytes / (_WHOLE_TILE * self.cells[0].nbytes)))
-        return (np.arange(start, min(start + size, nodes)) for start in range(0, nodes, size))
-
-
-@dataclass(frozen=True)
-class Block:
-    """A run of one lake's nodes, and the lazy forcing that they read."""
-
-    lake: str
-    nodes: slice
-    weights: Weights
-    cells: da.Array
-    cell_numbers: np.ndarray  # among the cells that any block reads
-    fingerprint: str = ""
-    longest_gap: int = 0
-    normals: Normals | None = None
-    rescaling: Rescaling | None = None
-
-    @property
-    def patch(self) -> Patch:
-        """Without its cells, which a task puts in."""
-        return Patch(self.weights, np.empty(0), self.longest_gap, self.normals, self.rescaling)
-
-
-@dataclass(frozen=True)
-class NodeForcing:
-    days: pd.DatetimeIndex
-    blocks: list[Block]
-    filled: pd.DataFrame  # by day and variable: whether a gap was filled at any node
-    lake_means: dict[str, pd.DataFrame]  # by day and variable
-    rejected: pd.DataFrame  # what screening took out, as in screened.csv
-
-
-def anchor_nodes(count: int) -> np.ndarray:
-    """The few hundred of a lake's nodes that stand for it."""
-    return np.arange(0, count, max(1, count // _MEAN_NODES))
+_ARCHIVE_HISTORY_YEARS = 2
 
 
 def prepare_forcing(
@@ -165,7 +66,7 @@ def prepare_forcing(
     first, last = read.first, read.last
     found = scan(first, last)
     # A gap at either end is measured and filled as it would be in a longer run.
-    before, after = (found.gaps.iloc[[0, -1]].any(axis=1) * (longest_gap + 1)).tolist()
+    before, after = (longest_gap + 1 if found.gaps.iloc[end].any() else 0 for end in (0, -1))
     wider = scan(first - before * DAY, last + after * DAY) if before or after else found
     refuse_long_gaps(wider.gaps, period, longest_gap, wider.rejected)
     found = found if for_training else wider
@@ -211,31 +112,22 @@ def _share_of_mean(patch: Patch, shares: np.ndarray) -> np.ndarray:
 
 
 def days_read(forcing: xr.Dataset, period: Period, history: int | None) -> Period:
-    """The period and `history` days before it. None is all, but of an archive only a few years."""
+    """The period and `history` days before it. A history of None is all days, or two years of an archive."""
     record = Period.spanning(forcing.indexes["time"])
     _require_period(forcing, record, period)
     if history is not None:
         first = period.first - history * DAY
-    elif is_remote(forcing):
-        first = Period.parse(period.first.year - ARCHIVE_HISTORY_YEARS).first
+    elif provenance_of(forcing).is_remote:
+        first = Period.parse(period.first.year - _ARCHIVE_HISTORY_YEARS).first
     else:
         first = record.first
     return Period(max(first, record.first), period.last)
 
 
-def fetch_beside_gaps(forcing: xr.Dataset, read: Period, longest_gap: int) -> int:
-    """Fetch the days beyond `read` that `prepare_forcing` turns to where a gap lies at its end."""
-    beside = []
-    for end in (read.first, read.last):
-        day, reach = forcing.sel(time=slice(end, end)), (longest_gap + 1) * DAY
-        if is_remote(day) and day.to_dataarray().isnull().any().compute(scheduler="synchronous"):
-            beside.append(forcing.sel(time=slice(end - reach, end + reach)))
-    return fetch(beside)
-
-
-def regional_mean(lake_means: Iterable[np.ndarray | pd.DataFrame]) -> np.ndarray:
-    """The mean over the lakes, rounded so that the order of the sums behind it does not show."""
-    return np.mean(list(lake_means), axis=0).astype(np.float32)
+def station_base(forcing: xr.Dataset, training: Period) -> Period | None:
+    """The days of training that set the stations' normals; None if the forcing has too few of them."""
+    days = training.days[Period.spanning(forcing.indexes["time"]).holds(training.days)]
+    return Period.spanning(days) if len(days) >= min(YEAR_DAYS, len(training.days)) else None
 
 
 def limits_of(units: Mapping[str, str]) -> np.ndarray:
@@ -280,7 +172,6 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
 def _read_cells(forcing: xr.Dataset, cells: np.ndarray, days: pd.DatetimeIndex) -> da.Array:
     """Lazily, as (cell, day, variable)."""
     forcing = forcing.sel(time=slice(days[0], days[-1]))
-    fetch(forcing)
     if forcing.sizes["time"] < len(days):
         forcing = forcing.reindex(time=days).chunk()
     return at_cells(forcing, cells).rechunk((-1, "auto", -1), block_size_limit=64e6, method="tasks")
@@ -290,8 +181,7 @@ def _read_stations(
     forcing: xr.Dataset, used: np.ndarray, days: pd.DatetimeIndex, training: Period
 ) -> tuple[da.Array, pd.DataFrame]:
     """As `_read_cells`, but screened and completed, for which each station needs the others."""
-    base = training.days[Period.spanning(forcing.indexes["time"]).holds(training.days)]
-    base = base if len(base) >= min(YEAR_DAYS, len(training.days)) else days
+    base = (station_base(forcing, training) or Period.spanning(days)).days
     span = Period.spanning(days.union(base)).days
     wanted = forcing.isel(time=forcing.indexes["time"].isin(days.union(base)))
     places = forcing.coords.to_dataset().drop_vars("time").isel(station=used).compute()
@@ -388,11 +278,6 @@ def _scan(
         checked.append(block)
     tables = {lake: pd.DataFrame(mean, days, variables) for lake, mean in means.items()}
     return _Scan(checked, pd.DataFrame(longest, days, variables), tables, combined(rejected))
-
-
-def as_task(array: da.Array) -> Delayed:
-    """An array of one chunk as a task. Unoptimised, it shares its inputs with those of other blocks."""
-    return array.to_delayed(optimize_graph=False).item()
 
 
 def _check_block(

@@ -307,7 +307,7 @@ def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, 
         edges = _run_edges(series[place][days])
         lengths = np.diff(edges) * ~at_rest[place][days[edges[:-1]]]
         for run in np.flatnonzero(lengths >= least_run):
-            if _is_beyond_chance(lengths, run, 150):
+            if _is_beyond_chance(lengths, int(run), 150):
                 reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
 
 

@@ -54,7 +54,7 @@ class Air2water(LakeMethod):
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         a, column = parameters.a.values, int(parameters.air_column)
 
-        def predict(tile: Tile) -> np.ndarray:
+        def predict(tile: Tile) -> dict[str, np.ndarray]:
             water = simulate(
                 a[tile.nodes], tile.forcing[..., column], tile.days, tile.state, scheme=self.scheme
             )
@@ -63,7 +63,7 @@ class Air2water(LakeMethod):
                     f"Air2water went unstable with the scheme {self.scheme}: water above {_HOTTEST} C. "
                     "Use `scheme: crank-nicolson`, and check the air temperature."
                 )
-            return water
+            return {"lst": water}
 
         return predict
 

@@ -41,7 +41,7 @@ class Climatology(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         cycles = parameters.cycle.values
-        return lambda tile: evaluate_cycles(cycles[tile.nodes], tile.days)
+        return lambda tile: {"lst": evaluate_cycles(cycles[tile.nodes], tile.days)}
 
 
 def _terms(lake: LakeData) -> tuple[pd.DatetimeIndex, np.ndarray, np.ndarray]:

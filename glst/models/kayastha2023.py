@@ -89,7 +89,7 @@ class Kayastha2023(LakeMethod):
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
-        return lambda tile: predict(tile.forcing)
+        return lambda tile: {"lst": predict(tile.forcing)}
 
 
 def build_network(keras: Any, variables: int, seed: int) -> Any:

@@ -28,7 +28,9 @@ class Tile(NamedTuple):
     state: State | None = None
 
 
-Predictor = Callable[[Tile], np.ndarray]  # gives (node, day), in degC above the lake's freezing point
+# Gives each of the method's `outputs` by name, as (node, day); or just the array, if `lst` is the only one.
+# Water temperature is in degC above the lake's freezing point.
+Predictor = Callable[[Tile], dict[str, np.ndarray] | np.ndarray]
 
 
 class Method(BaseModel):
@@ -38,6 +40,7 @@ class Method(BaseModel):
 
     name: ClassVar[str]
     revision: ClassVar[int] = 3  # raise it when the same inputs would now give another fit
+    outputs: ClassVar[tuple[str, ...]] = ("lst",)  # names in `glst.cube.variables.VARIABLES`
     has_network: ClassVar[bool] = False
     loss_units: ClassVar[str] = "°C²"
     reads_weather: ClassVar[bool] = True

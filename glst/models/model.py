@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.forcing.adjustment import TrainingForcing
 from glst.io.fingerprint import fingerprint
 from glst.models.method import Method
 from glst.period import Period
@@ -16,13 +17,33 @@ from glst.screening.listing import combined
 
 @dataclass(frozen=True, repr=False)
 class Model:
+    """A trained model, as `train` and `load_model` give it.
+
+    Parameters
+    ----------
+    method : Method
+        The kind of model, with its settings.
+    mesh : xarray.Dataset
+        The nodes at which it gives temperatures.
+    variables : dict
+        The units of each forcing variable, by name, in the order that the parameters expect.
+    period : Period
+        The days that it was trained on.
+    lakes : dict
+        Each lake's fitted parameters, as a dataset of plain arrays.
+    provenance : dict
+        How it was made. A cube carries these as attributes.
+    screened : pandas.DataFrame
+        The values that screening kept out of training, as in screened.csv.
+    """
+
     method: Method
     mesh: xr.Dataset
-    variables: dict[str, str]  # the forcing's names and units, in the order that the parameters expect
+    variables: dict[str, str]
     period: Period
     lakes: dict[str, xr.Dataset]
     provenance: dict[str, str]
-    screened: pd.DataFrame = field(default_factory=combined)  # what screening kept out of training
+    screened: pd.DataFrame = field(default_factory=combined)
 
     @property
     def loss_curves(self) -> pd.DataFrame:
@@ -37,11 +58,19 @@ class Model:
 
     @property
     def fingerprint(self) -> str:
-        """Of all that it was trained on and with."""
+        """A hash of the data, the settings and the seed that it was trained with."""
         return fingerprint([parameters.attrs["made_from"] for parameters in self.lakes.values()])
 
     @property
+    def training_forcing(self) -> TrainingForcing:
+        """What it remembers of the forcing that it was trained on."""
+        return TrainingForcing(
+            self.provenance["training_forcing"], self.period, self.mesh, self.variables, self.lakes
+        )
+
+    @property
     def has_interval(self) -> bool:
+        """Whether its cubes have a 90% interval."""
         return all("margin" in parameters for parameters in self.lakes.values())
 
     @property
@@ -59,17 +88,20 @@ class Model:
 
     def __repr__(self) -> str:
         nodes = self.mesh.sizes["node"]
+        size = "1 node" if nodes == 1 else f"{nodes:,} nodes"
         return (
             f"<glst.Model {self.method.name}>\n"
-            f"  lakes:      {', '.join(self.lakes)} ({nodes:,} node{'s' * (nodes > 1)})\n"
+            f"  lakes:      {', '.join(self.lakes)} ({size})\n"
             f"  trained on: {self.period}\n"
             f"  forcing:    {', '.join(self.variables)}"
         )
 
 
 def freezing_point(parameters: xr.Dataset) -> float:
+    """One lake's, in degC."""
     return float(parameters.get("freezing_point", FRESH))
 
 
 def validation_years(parameters: xr.Dataset) -> np.ndarray:
+    """The years that one lake's fit did not see."""
     return np.asarray(parameters.get("validation_years", []), int)

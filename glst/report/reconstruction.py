@@ -38,10 +38,27 @@ def write_report(
     split: int | None = None,
     screened: pd.DataFrame | None = None,
 ) -> Path:
-    """Write one offline HTML page. Some sections need the `model`, or what `validate` gives.
+    """Write one HTML page, which needs no network, of what a cube is worth and what it shows.
 
-    The years from `split` on are compared with those before: by default 1998, or else the middle year.
-    `screened` lists the rejected values; by default, those of the model and of the validation.
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        As `reconstruct` or `open_cube` gives it.
+    path : str or path
+        A name that ends in .html.
+    model : Model, optional
+        For the loss curves.
+    validation : Validation, optional
+        What `validate` gives, for the scores and the comparisons.
+    split : int, optional
+        The years from this one on are compared with those before. By default 1998, or else the middle year.
+    screened : pandas.DataFrame, optional
+        The rejected values. By default, those of the model and of the validation.
+
+    Returns
+    -------
+    pathlib.Path
+        The page.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
@@ -101,9 +118,8 @@ def _mesh(cube: xr.Dataset, validation: Validation) -> Section:
     counts = ", ".join(
         f"{lake} {nodes.stop - nodes.start:,}" for lake, nodes in list(lake_nodes(cube).items())[:12]
     )
-    caption = (
-        f"{cube.sizes['node']:,} nodes ({counts}){', and the buoy positions that are scored' * bool(points)}."
-    )
+    buoys = ", and the buoy positions that are scored" if points else ""
+    caption = f"{cube.sizes['node']:,} nodes ({counts}){buoys}."
     return Section("Mesh", [picture(figure, caption)])
 
 

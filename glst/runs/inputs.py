@@ -9,15 +9,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from glst.archives import fetch, is_remote
-from glst.cluster import compute
-from glst.cluster.progress import gather
-from glst.cube.storage import is_sealed, seal, take_place
-from glst.forcing.adjustment import overlap_with_training
-from glst.forcing.preparation import days_read, fetch_beside_gaps
+from glst.cube.regions import Region
+from glst.cube.resumable import write_at_once
+from glst.forcing.preparation import days_read
 from glst.io.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
-from glst.period import Period, runs
+from glst.period import Period
+from glst.runs.downloads import download, needs_of_reconstruction
 from glst.runs.settings import RunFile
 from glst.screening.listing import TARGET
 from glst.sources import Source, open_forcing, open_ice, open_target
@@ -25,7 +23,8 @@ from glst.sources.canonical import COSTLY
 from glst.sources.cf.cells import is_grid
 from glst.sources.formats.blocks import time_chunks
 from glst.sources.formats.files import find_files, path_list, version_of
-from glst.training.loading import refuse_points_as_means
+from glst.sources.provenance import provenance_of
+from glst.training.loading import refuse_unusable_target
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
@@ -34,23 +33,26 @@ _COPY = "glst_copy"  # in a dataset's encoding: where its daily copy belongs
 
 
 @dataclass(frozen=True)
-class Inputs:
+class RunInputs:
+    """The mesh and the sources that a run file names, opened lazily."""
+
     settings: RunFile
     mesh: xr.Dataset
     forcing: xr.Dataset
-    driver: xr.Dataset  # the forcing of the cube
+    reconstruction_forcing: xr.Dataset  # of the cube; the same object as `forcing`, unless it is another
     references: dict[str, xr.Dataset]  # the target first
     ice: xr.Dataset | None
 
     @classmethod
-    def of(cls, settings: RunFile) -> "Inputs":
+    def of(cls, settings: RunFile) -> "RunInputs":
+        """Open all of them, and refuse what can be told to be wrong without reading any values."""
         mesh = settings.build_mesh()
 
         def opened(
             opener: Callable[..., xr.Dataset], source: Source, needed: Iterable[str] = ()
         ) -> xr.Dataset:
             copy = _copy_path(settings.output, source, opener, mesh)
-            if copy and is_sealed(copy):
+            if copy and Region.whole_store(copy).has_its_size():
                 dataset = opener(copy).assign_attrs(xr.open_zarr(copy, consolidated=False).attrs)
             else:
                 dataset = opener(source, around=mesh, needed=list(needed))
@@ -58,7 +60,7 @@ class Inputs:
             return dataset
 
         forcing = opened(open_forcing, settings.forcing)
-        driver = (
+        of_the_cube = (
             opened(open_forcing, settings.reconstruct_from, map(str, forcing))
             if settings.reconstruct_from
             else forcing
@@ -68,8 +70,8 @@ class Inputs:
         for reference in references.values():
             if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
                 observation_weights(reference, mesh, False, False)  # or it would be refused after training
-        refuse_points_as_means(references[TARGET], mesh)
-        if settings.reconstruct is None and is_remote(driver):
+        refuse_unusable_target(references[TARGET], mesh, settings.train)
+        if settings.reconstruct is None and provenance_of(of_the_cube).is_remote:
             given = [period for period in (settings.train, settings.test) if period]
             used = Period(min(period.first for period in given), max(period.last for period in given))
             log.warning("The cube will span %s. For more of the archive, give `reconstruct`.", used)
@@ -78,7 +80,7 @@ class Inputs:
             settings,
             mesh,
             forcing,
-            driver,
+            of_the_cube,
             references,
             opened(open_ice, settings.ice) if settings.ice else None,
         )
@@ -89,54 +91,45 @@ class Inputs:
 
     @property
     def cube_period(self) -> Period:
-        return self.settings.reconstruct or Period.spanning(self.driver.indexes["time"])
+        return self.settings.reconstruct or Period.spanning(self.reconstruction_forcing.indexes["time"])
 
     @property
     def periods_beyond_cube(self) -> list[Period]:
         """Training and test periods that the cube cannot be scored for."""
         periods = [period for period in (self.settings.train, self.settings.test) if period]
-        if self.driver is not self.forcing:
+        if self.reconstruction_forcing is not self.forcing:
             return periods
         return [period for period in periods if not self.cube_period.holds(period.days).all()]
 
     @property
     def reconstructions(self) -> list[tuple[xr.Dataset, Period]]:
-        """Each forcing that the run reconstructs from, with the days that it must cover."""
-        wanted = [
-            (self.driver, self.cube_period),
-            *((self.forcing, each) for each in self.periods_beyond_cube),
-        ]
-        return [(forcing, self.settings.model.days_needed(forcing, period)) for forcing, period in wanted]
+        """Each forcing that the run reconstructs from, with its period. The cube's comes first."""
+        beyond = [(self.forcing, period) for period in self.periods_beyond_cube]
+        return [(self.reconstruction_forcing, self.cube_period), *beyond]
 
-    def fetch(self) -> int:
-        """Download all that the other stages read of archives, and count the pieces. Needs no cluster."""
+    def fetch(self, for_training_only: bool = False) -> int:
+        """Download all that the stages read of archives, and count the pieces. This needs no cluster."""
         settings = self.settings
-        read = [
-            (each, days_read(each, period, settings.model.history)) for each, period in self.reconstructions
-        ]
-        read.append((self.forcing, settings.train))
-        if not settings.same_product and (overlap := overlap_with_training(settings.train, self.driver)):
-            read.append((self.driver, overlap))
-        scored = [self.cube_period, *self.periods_beyond_cube]
-        observed = [_on_days(each, scored) for each in (*self.references.values(), self.ice) if each]
-        count = fetch([_on_days(each, [period]) for each, period in read], observed)
-        return count + sum(fetch_beside_gaps(*each, settings.longest_gap) for each in read)
+        forcing = [(self.forcing, days_read(self.forcing, settings.train, history=0))]
+        observations = [(self.target, settings.train)]
+        if not for_training_only:
+            for source, period in self.reconstructions:
+                forcing += needs_of_reconstruction(
+                    source, settings.model, settings.train, period, settings.same_product
+                )
+                observations += [(each, period) for each in (*self.references.values(), self.ice) if each]
+        return download(forcing, observations, settings.longest_gap)
 
-    def with_daily_copies(self) -> "Inputs":
-        """Hourly files are decoded once, on the current cluster, and not at each pass of each stage."""
-        sources = [self.forcing, self.driver, *self.references.values(), *([self.ice] if self.ice else [])]
-        costly = {
-            each.encoding[_COPY]: each
-            for each in sources
-            if each.encoding.get(COSTLY) and each.encoding[_COPY]
-        }
+    def with_daily_copies(self) -> "RunInputs":
+        """Decode sub-daily files once, on the current cluster, and not at each pass of each stage."""
+        sources = [self.forcing, self.reconstruction_forcing, *self.references.values(), self.ice]
+        by_copy = {each.encoding[_COPY]: each for each in sources if each and each.encoding[_COPY]}
+        costly = {path: each for path, each in by_copy.items() if each.encoding.get(COSTLY)}
         for path, dataset in costly.items():
             _write_copy(dataset, path)
-        for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - {
-            each.encoding[_COPY] for each in sources
-        }:
+        for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - by_copy.keys():
             shutil.rmtree(stale)
-        return replace(Inputs.of(self.settings), mesh=self.mesh) if costly else self
+        return replace(RunInputs.of(self.settings), mesh=self.mesh) if costly else self
 
 
 def _copy_path(
@@ -150,16 +143,6 @@ def _copy_path(
 
 
 def _write_copy(dataset: xr.Dataset, path: Path) -> None:
-    partial = path.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
     days = max(time_chunks([366], int(np.prod(next(iter(dataset.values())).shape[1:])), merge=False))
     copy = dataset.assign({name: array.variable.chunk({"time": days}) for name, array in dataset.items()})
-    gather(compute([copy.drop_encoding().to_zarr(partial, compute=False, consolidated=False)]), "Making days")
-    seal(partial)
-    take_place(partial, path)
-
-
-def _on_days(source: xr.Dataset, periods: Iterable[Period]) -> list[xr.Dataset]:
-    """Each run of the source's days that lie in any of the periods."""
-    used = np.any([period.holds(source.indexes["time"]) for period in periods], axis=0)
-    return [source.isel(time=slice(first, last + 1)) for first, last in runs(used)]
+    write_at_once(copy.drop_encoding(), path, "Making daily means")

@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.cube.reconstruction import reconstruct_quietly, seasonal_cube
+from glst.cube.reconstruction import seasonal_cube
+from glst.cube.variables import variables_in
 from glst.models.model import Model
-from glst.runs.inputs import Inputs
+from glst.runs.inputs import RunInputs
 from glst.screening.listing import TARGET, combined
-from glst.validation.pairing import OUTPUTS
 from glst.validation.validate import Validation, validate
 
 log = logging.getLogger(__name__)
 
 
-def score(cube: xr.Dataset, model: Model, baseline: Model, inputs: Inputs) -> Validation:
-    """The stored cube's errors, and those of any training or test days that lie outside it."""
+def score(
+    cube: xr.Dataset, beyond: list[xr.Dataset], model: Model, baseline: Model, inputs: RunInputs
+) -> Validation:
+    """The stored cube's errors, and those of the cubes of training and test days that lie `beyond` it."""
     settings = inputs.settings
     references = {_label(name, each): each for name, each in inputs.references.items()}
     cycle = seasonal_cube(baseline)
@@ -28,22 +30,11 @@ def score(cube: xr.Dataset, model: Model, baseline: Model, inputs: Inputs) -> Va
     def validated(scored: xr.Dataset) -> Validation:
         return validate(scored, references, test=settings.test, baseline=cycle, ice=inputs.ice)
 
-    beyond = [
-        reconstruct_quietly(
-            model,
-            inputs.forcing,
-            period,
-            settings.engine,
-            same_product=True,
-            longest_gap=settings.longest_gap,
-        )[0]
-        for period in inputs.periods_beyond_cube
-    ]
-    if inputs.driver is inputs.forcing:
+    if inputs.reconstruction_forcing is inputs.forcing:
         result = validated(_joined([cube, *beyond]))
         parts = [result]
     else:
-        # The figures are the cube's, and the verdict is the model's on the forcing that it was trained on.
+        # The figures are the cube's, and the summary is of the model on the forcing of its training.
         name = f"{model.method.name} on other forcing"
         result = validated(cube.assign_attrs(model=json.dumps({"name": name})))
         parts = [validated(_joined(beyond)), replace(result, table=result.table[result.table.model == name])]
@@ -68,7 +59,7 @@ def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
         for name, each in cubes[0].coords.items()
         if "time" in each.dims and name not in ("time", "lake_mean_margin")
     ]
-    parts = [cube.drop_vars(unwanted)[[name for name in OUTPUTS if name in cube]] for cube in cubes]
+    parts = [cube.drop_vars(unwanted)[variables_in(cube)] for cube in cubes]
     joined = xr.concat(parts, "time", "minimal", "minimal", "override").drop_duplicates("time").sortby("time")
     return joined.assign_coords(cubes[0].drop_dims("time").coords)
 

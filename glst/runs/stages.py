@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -12,14 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from glst.cluster import connect
-from glst.cube import store
+from glst.cube import storage, store
 from glst.cube.reading import open_cube
-from glst.cube.reconstruction import reconstruct, select_variables
+from glst.cube.reconstruction import (
+    ScannedForcing,
+    log_notes,
+    reconstruct_from,
+    scan_forcing,
+    select_variables,
+)
+from glst.cube.resumable import is_grid_store
 from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
 from glst.forcing.gaps import LongGapError
-from glst.forcing.preparation import prepare_forcing
 from glst.io.csv_files import write_csv
 from glst.io.fingerprint import fingerprint
 from glst.io.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
@@ -29,10 +34,11 @@ from glst.models import fitting, saving
 from glst.models.climatology import Climatology
 from glst.models.model import Model
 from glst.period import Period
-from glst.runs.inputs import COPIES, Inputs
+from glst.runs.inputs import COPIES, RunInputs
 from glst.runs.scoring import score
 from glst.runs.settings import RunFile, read_run_file
 from glst.screening.listing import combined
+from glst.sources.provenance import provenance_of
 from glst.training.data import TrainingData
 from glst.training.loading import load_training_data
 from glst.validation.validate import Validation
@@ -46,11 +52,27 @@ _SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "
 
 @dataclass(frozen=True, repr=False)
 class Results:
+    """What `run` gives.
+
+    Parameters
+    ----------
+    output : pathlib.Path
+        The output folder.
+    model : Model
+        The trained model.
+    cube : xarray.Dataset
+        The stored cube, opened lazily.
+    validation : Validation
+        Its errors. `scores` is the table of scores.csv.
+    screened : pandas.DataFrame
+        The values that screening rejected, as in screened.csv.
+    """
+
     output: Path
     model: Model
     cube: xr.Dataset
     validation: Validation
-    screened: pd.DataFrame  # as screened.csv
+    screened: pd.DataFrame
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -64,6 +86,19 @@ def run(run_file: str | PathLike[str], output: str | PathLike[str] | None = None
     """Train, reconstruct, validate and report as a run file says.
 
     It uses the Dask client that you have open, or else the file's `cluster`, or else local workers.
+    Work that is already done in the output folder is skipped.
+
+    Parameters
+    ----------
+    run_file : str or path
+        The YAML file that names the inputs and the periods.
+    output : str or path, optional
+        The output folder, in place of the run file's.
+
+    Returns
+    -------
+    Results
+        The model, the cube and its scores.
     """
     with open_job(read_run_file(run_file, output)) as job:
         return job.run()
@@ -75,14 +110,16 @@ def open_job(
 ) -> Iterator["Job"]:
     """Check all that is quick to check, then hold the output folder and a cluster.
 
-    A stage that needs a `trained` model so does not wait in a queue to learn that there is none.
+    With `trained`, a missing model is refused before any wait in a batch queue.
     """
     output = settings.output.absolute()
     _refuse_foreign_files(output)
     if trained:
         saving.read_manifest(output / "models")
-    inputs = Inputs.of(settings)
-    select_variables({str(name): each.units for name, each in inputs.forcing.items()}, inputs.driver)
+    inputs = RunInputs.of(settings)
+    select_variables(
+        {str(name): each.units for name, each in inputs.forcing.items()}, inputs.reconstruction_forcing
+    )
     if settings.grid:
         refuse_other_than_grid(output / _GRID)
         check_grid(settings.grid, inputs.mesh)
@@ -100,18 +137,25 @@ def open_job(
 
 @dataclass(frozen=True)
 class Job:
+    """The stages of a run whose output folder and cluster are held."""
+
     settings: RunFile
     output: Path
-    inputs: Inputs
+    inputs: RunInputs
 
     def run(self) -> Results:
+        """Do every stage."""
         self.inputs.fetch()
         # Forcing that cannot give the cube is refused now, and not after hours of training.
-        rejected = self._screen_forcing()
-        return self._report(self._reconstruct(*self.train(), rejected))
+        scans = self._scan_forcing(self.inputs.mesh)
+        model, baseline = self.train()
+        if model.lakes_left_out:
+            scans = self._scan_forcing(model.mesh)
+        return self._report(self._reconstruct(model, baseline, scans))
 
     def train(self) -> tuple[Model, Model]:
         """The chosen model, and the baseline that it is scored beside."""
+        self.inputs.fetch(for_training_only=True)
         with self._training_data() as data:
             folder = claim(self.output / "models", saving.MARKER)
             self._retire_results(data)
@@ -124,10 +168,11 @@ class Job:
             return model, fitting.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
 
     def reconstruct(self) -> Results:
+        """Write the cube and its scores, from the saved model."""
         model, baseline = self._saved()
         self.inputs.fetch()
         self._refuse_stale(model, baseline)
-        return self._reconstruct(model, baseline, self._screen_forcing())
+        return self._reconstruct(model, baseline, self._scan_forcing(model.mesh))
 
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
@@ -148,8 +193,8 @@ class Job:
                 freezing if settings.freezing_point is None else {settings.freezing_point},
             ),
             "mesh": (fingerprint(model.mesh), fingerprint(mesh)),
-            "target": (model.provenance["training_target"], inputs.target.attrs["source"]),
-            "forcing": (cube.attrs.get("forcing"), inputs.driver.attrs["source"]),
+            "target": (model.provenance["training_target"], provenance_of(inputs.target).label),
+            "forcing": (cube.attrs.get("forcing"), provenance_of(inputs.reconstruction_forcing).label),
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
         }
         for what, (stored, stated) in stored_and_stated.items():
@@ -160,19 +205,23 @@ class Job:
         inputs.fetch()
         if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
             self._refuse_stale(model, baseline)
-        return self._report(self._score(cube, model, baseline, self._screen_forcing()))
+        return self._report(self._score(cube, model, baseline, self._scan_forcing(model.mesh)))
 
-    def _screen_forcing(self) -> pd.DataFrame:
-        """Check the forcing of the cube and of the scores, and list what screening rejects of it."""
+    def _scan_forcing(self, mesh: xr.Dataset) -> list[ScannedForcing]:
+        """Read, once, the forcing of the cube and then that of any scored days beyond it."""
         settings = self.settings
-        prepare = partial(prepare_forcing, longest_gap=settings.longest_gap, training=settings.train)
-        lists = []
-        for forcing, period in self.inputs.reconstructions:
-            rejected = prepare(forcing, self.inputs.mesh, period, settings.model.history).rejected
-            lists.append(
-                rejected if forcing is self.inputs.forcing else rejected.assign(source="reconstruct_from")
+        units = {str(name): each.units for name, each in self.inputs.forcing.items()}
+        return [
+            scan_forcing(
+                select_variables(units, source),
+                mesh,
+                settings.model,
+                settings.train,
+                period,
+                settings.longest_gap,
             )
-        return combined(lists)
+            for source, period in self.inputs.reconstructions
+        ]
 
     def _report(self, results: Results) -> Results:
         from glst.report.reconstruction import write_report  # matplotlib is slow to import
@@ -225,28 +274,26 @@ class Job:
         for name in _OF_THE_CUBE:
             (self.output / name).unlink(missing_ok=True)
 
-    def _reconstruct(self, model: Model, baseline: Model, rejected_forcing: pd.DataFrame) -> Results:
-        settings, inputs = self.settings, self.inputs
-        options = {
-            "same_product": settings.same_product,
-            "engine": settings.engine,
-            "longest_gap": settings.longest_gap,
-        }
-        lazy = reconstruct(model, inputs.driver, inputs.cube_period, **options)  # type: ignore[arg-type]
+    def _reconstruct(self, model: Model, baseline: Model, scans: list[ScannedForcing]) -> Results:
+        settings = self.settings
+        lazy, notes = reconstruct_from(model, scans[0], settings.same_product, settings.engine)
+        log_notes(notes)
         cube = store.write(lazy, self.output / "lst.zarr")
         self._drop_scores()
-        results = self._score(cube, model, baseline, rejected_forcing)
+        results = self._score(cube, model, baseline, scans)
         if settings.grid:
             write_grid(cube, self.output / _GRID, settings.grid)
-        elif (self.output / _GRID / store.MARKER).exists():
+        elif is_grid_store(self.output / _GRID):
             log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
         return results
 
-    def _score(
-        self, cube: xr.Dataset, model: Model, baseline: Model, rejected_forcing: pd.DataFrame
-    ) -> Results:
-        validation = score(cube, model, baseline, self.inputs)
-        screened = combined([model.screened, rejected_forcing, validation.screened])
+    def _score(self, cube: xr.Dataset, model: Model, baseline: Model, scans: list[ScannedForcing]) -> Results:
+        beyond = [reconstruct_from(model, scan, True, self.settings.engine)[0] for scan in scans[1:]]
+        validation = score(cube, beyond, model, baseline, self.inputs)
+        of_forcing = [scan.at_nodes.rejected for scan in scans]
+        if self.settings.reconstruct_from:
+            of_forcing[0] = of_forcing[0].assign(source="reconstruct_from")
+        screened = combined([model.screened, *of_forcing, validation.screened])
         for name, table in {
             _SCREENED: screened,
             _SCORES: validation.scores,
@@ -266,7 +313,7 @@ def _refuse_foreign_files(output: Path) -> None:
     if output.exists() and not output.is_dir():
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
-    refuse_foreign(output / "lst.zarr", store.MARKER)
+    refuse_foreign(output / "lst.zarr", storage.MARKER)
     for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
         if (output / name).exists() and not (output / _MARKER).exists():
             raise GlstError(

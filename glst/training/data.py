@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from glst.cluster import Tasks
-from glst.forcing.preparation import Patch
+from glst.forcing.blocks import Patch
 from glst.io.fingerprint import fingerprint
 from glst.mesh import MEAN_DEPTH_M
 from glst.period import YEAR_DAYS, Period, calendar_day

@@ -139,12 +139,12 @@ def half_widths(years: list[YearErrors], area: np.ndarray) -> np.ndarray:
 
     The factor comes from each year's errors over the typical errors of the other years.
     """
-    tallies = np.array([_tally(year) for year in years])
-    total = tallies.sum(axis=0)
+    yearly_sums = np.array([_error_sums(year) for year in years])
+    total = yearly_sums.sum(axis=0)
     ratios = np.concatenate(
         [
             abs(year.error) / evaluate_cycles(_typical_error(total - own, area), year.days)
-            for year, own in zip(years, tallies, strict=True)
+            for year, own in zip(years, yearly_sums, strict=True)
         ],
         axis=1,
     )
@@ -153,14 +153,14 @@ def half_widths(years: list[YearErrors], area: np.ndarray) -> np.ndarray:
     return (factor * _typical_error(total, area)).astype(np.float32)
 
 
-def _tally(year: YearErrors) -> tuple[np.ndarray, np.ndarray]:
+def _error_sums(year: YearErrors) -> tuple[np.ndarray, np.ndarray]:
     basis = seasonal_basis(_KNOTS)[calendar_day(year.days)]
     return np.nan_to_num(abs(year.error)) @ basis, np.isfinite(year.error) @ basis
 
 
-def _typical_error(tally: np.ndarray, area: np.ndarray) -> np.ndarray:
+def _typical_error(error_sums: np.ndarray, area: np.ndarray) -> np.ndarray:
     """Mean absolute error (node, knot), drawn towards the lake's seasonal pattern at the node's level."""
-    (sums, counts), share = tally, area / area.sum()
+    (sums, counts), share = error_sums, area / area.sum()
     overall = max(_LEAST_ERROR, (share @ sums).sum() / max((share @ counts).sum(), 1e-9))
     season = (share @ sums + overall) / (share @ counts + 1)
     level = (sums.sum(axis=1) + overall) / (counts @ season + overall)

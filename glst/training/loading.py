@@ -14,13 +14,13 @@ import xarray as xr
 from distributed import Future
 from scipy import sparse
 
-from glst.archives import fetch
 from glst.cluster import Tasks, compute, current_client
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
+from glst.forcing.blocks import NodeForcing, Patch, as_task
 from glst.forcing.gaps import SHORT_GAP, describe_filled
-from glst.forcing.preparation import NodeForcing, Patch, as_task, prepare_forcing
+from glst.forcing.preparation import prepare_forcing
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes, observations_on_nodes
 from glst.mesh.subsets import within_lakes
@@ -29,14 +29,14 @@ from glst.period import Period
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import TARGET, Rejected, cell_names, combined, describe_rejected, node_names
 from glst.screening.observations import screen_water
-from glst.sources.provenance import synthetic_label
+from glst.sources.provenance import provenance_of, synthetic_label
 from glst.training.data import AIR, LakeData, Shard, TrainingData
 
 log = logging.getLogger(__name__)
 _FREEZING_STRIDE = 32  # nodes; one in so many tells a lake's freezing point
 
 
-class _Tally(NamedTuple):
+class _ShardSummary(NamedTuple):
     fingerprint: str
     per_node: np.ndarray
     per_day: np.ndarray
@@ -58,7 +58,6 @@ def load_training_data(
     target, rejected = _training_target(target, mesh, period, freezing_point)
     observed = observations_on_nodes(target, mesh)
     prepared = prepare_forcing(forcing, mesh, period, for_training=True, longest_gap=longest_gap)
-    fetch(target)
     client, days = current_client(), dask.delayed(period.days.get_indexer(observed.indexes["time"]))
     unscreened = compute(
         [
@@ -85,26 +84,26 @@ def load_training_data(
         ]
     )
     del unscreened
-    tallies = gather(client.map(_tally, shards), "Screening the target")
+    summaries = gather(client.map(_summarise, shards), "Screening the target")
     parts = defaultdict(list)
-    for block, shard, tally in zip(prepared.blocks, shards, tallies, strict=True):
-        parts[block.lake].append((shard, tally))
+    for block, shard, summary in zip(prepared.blocks, shards, summaries, strict=True):
+        parts[block.lake].append((shard, summary))
     kept, left_out = _observed_lakes(parts)
     mesh, submitter = within_lakes(mesh, kept if left_out else None), Tasks(client)
     lakes, places, lists = [], node_names(mesh), [rejected, prepared.rejected]
     for name, nodes in lake_nodes(mesh).items():
         terms = _node_table(mesh, nodes), prepared.lake_means[name], freezing[name], parts[name], submitter
         lakes.append(_lake_data(name, *terms))
-        for (own, _), (_, tally) in zip(lakes[-1].shards, parts[name], strict=True):
-            lists.append(tally.rejected.listed(TARGET, places[nodes][own], period.days))
+        for (own, _), (_, summary) in zip(lakes[-1].shards, parts[name], strict=True):
+            lists.append(summary.rejected.listed(TARGET, places[nodes][own], period.days))
     rejected, filled = combined(lists), describe_filled(prepared.filled)
     if len(rejected):
         log.warning("Screening for training rejected %s.", describe_rejected(rejected))
     if filled:
         log.warning("Filled gaps in the training forcing (%s).", filled)
     provenance = {
-        "training_forcing": forcing.attrs.get("source", ""),
-        "training_target": target.attrs.get("source", ""),
+        "training_forcing": provenance_of(forcing).label,
+        "training_target": provenance_of(target).label,
         "training_gaps_filled": filled,
         "training_screened": describe_rejected(rejected),
         **({"lakes_left_out": json.dumps(left_out, ensure_ascii=False)} if left_out else {}),
@@ -118,8 +117,13 @@ def load_training_data(
             shard.release()
 
 
-def refuse_points_as_means(target: xr.Dataset, mesh: xr.Dataset) -> None:
-    """Refuse stations as the target of a large lake's mean."""
+def refuse_unusable_target(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> None:
+    """Refuse, without reading it, a target that has no day of the period, or is a point of a large lake."""
+    if not period.holds(target.indexes["time"]).any():
+        raise GlstError(
+            f"The target covers {Period.spanning(target.indexes['time'])} and has no day in the "
+            f"training period {period}. Train on days that it has."
+        )
     if "station" not in target.dims or mesh.sizes["node"] > len(lake_nodes(mesh)):
         return
     for station, lake in lakes_of_stations(target, mesh).query("large").lake.items():
@@ -136,16 +140,9 @@ def _training_target(
 ) -> tuple[xr.Dataset, pd.DataFrame]:
     """The target's training days. Stations are screened now, before a lake's are averaged."""
     inside = target.sel(time=slice(period.first, period.last))
-    if not inside.sizes["time"]:
-        raise GlstError(
-            f"The target covers {Period.spanning(target.indexes['time'])} and has no day in the "
-            f"training period {period}. Train on days that it has."
-        )
-    refuse_points_as_means(target, mesh)
     if "station" not in target.dims or mesh.sizes["node"] > len(lake_nodes(mesh)):
         return inside, combined()
     afloat = lakes_of_stations(inside, mesh).index
-    fetch(inside)
     values, days = inside.lst.values.T, inside.indexes["time"]
     reasons = np.zeros(values.shape, np.uint8)
     for row in inside.indexes["station"].get_indexer(afloat):
@@ -180,9 +177,9 @@ def _below_zero(observed: np.ndarray) -> np.ndarray:
     return some[(some < 0).any(axis=1)]
 
 
-def _observed_lakes(parts: dict[str, list[tuple[Future, _Tally]]]) -> tuple[list[str], list[str]]:
+def _observed_lakes(parts: dict[str, list[tuple[Future, _ShardSummary]]]) -> tuple[list[str], list[str]]:
     """The lakes that have observations, and those that have none."""
-    kept = [lake for lake, own in parts.items() if any(tally.per_node.any() for _, tally in own)]
+    kept = [lake for lake, own in parts.items() if any(summary.per_node.any() for _, summary in own)]
     left_out = [lake for lake in parts if lake not in kept]
     words = f"The target has no observation of {', '.join(left_out)} in the training period"
     if not kept:
@@ -224,11 +221,13 @@ def _make_shard(
     )
 
 
-def _tally(shard: Shard) -> _Tally:
+def _summarise(shard: Shard) -> _ShardSummary:
     known = np.isfinite(shard.target)
     digest = fingerprint(shard.patch, np.where(known, shard.target, np.float32(np.inf)), shard.drawn_in.data)
     sums = np.nansum(shard.target, axis=0, dtype=float)
-    return _Tally(digest, known.sum(axis=1), known.sum(axis=0), sums, shard.rejected, shard.ice_surface_count)
+    return _ShardSummary(
+        digest, known.sum(axis=1), known.sum(axis=0), sums, shard.rejected, shard.ice_surface_count
+    )
 
 
 def _lake_data(
@@ -236,20 +235,20 @@ def _lake_data(
     nodes: xr.Dataset,
     forcing: pd.DataFrame,
     freezing_point: float,
-    parts: list[tuple[Future, _Tally]],
+    parts: list[tuple[Future, _ShardSummary]],
     tasks: Tasks,
 ) -> LakeData:
-    shards, tallies = zip(*parts, strict=True)
-    per_node = np.concatenate([tally.per_node for tally in tallies])
+    shards, summaries = zip(*parts, strict=True)
+    per_node = np.concatenate([summary.per_node for summary in summaries])
     if (unseen := (per_node == 0).mean()) > 0.05:
         log.warning("The target never observes %.0f%% of the nodes of %s.", 100 * unseen, name)
-    if frozen := sum(tally.ice_surface_count for tally in tallies):
+    if frozen := sum(summary.ice_surface_count for summary in summaries):
         log.warning(
             "%d values of %s are taken for the top of the ice, and count as water at %g C. "
             "If the lake freezes lower, state `freezing_point`.",
             *(frozen, name, freezing_point),
         )
-    edges = np.cumsum([0, *(len(tally.per_node) for tally in tallies)])
+    edges = np.cumsum([0, *(len(summary.per_node) for summary in summaries)])
     return LakeData(
         name=name,
         nodes=nodes,
@@ -257,19 +256,19 @@ def _lake_data(
         variables=list(forcing),
         mean_forcing=forcing.to_numpy(),
         count_per_node=per_node,
-        count_per_day=np.sum([tally.per_day for tally in tallies], axis=0),
-        sum_per_day=np.sum([tally.sum_per_day for tally in tallies], axis=0),
+        count_per_day=np.sum([summary.per_day for summary in summaries], axis=0),
+        sum_per_day=np.sum([summary.sum_per_day for summary in summaries], axis=0),
         fingerprint=fingerprint(
             name,
             nodes,
             str(forcing.index[0]),
             list(forcing),
             freezing_point,
-            [t.fingerprint for t in tallies],
+            [each.fingerprint for each in summaries],
         ),
         tasks=tasks,
         shards=[(slice(edges[index], edges[index + 1]), shard) for index, shard in enumerate(shards)],
         freezing_point=freezing_point,
-        rejected_count=sum(len(tally.rejected.values) for tally in tallies),
+        rejected_count=sum(len(summary.rejected.values) for summary in summaries),
         hidden_days=np.zeros(len(forcing), bool),
     )

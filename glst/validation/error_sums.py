@@ -27,7 +27,7 @@ class Calendar(NamedTuple):
         return cls(groups, codes % len(PERIODS), calendar_day(days))
 
 
-class Tally(NamedTuple):
+class ErrorSums(NamedTuple):
     """The first axis of each array is the model, then the baseline."""
 
     daily: np.ndarray  # (day, ice, sum)
@@ -36,13 +36,13 @@ class Tally(NamedTuple):
     climatology_histograms: np.ndarray  # (period, bin)
 
 
-def tally(
+def sum_errors(
     calendar: Calendar,
     area: np.ndarray,
     observed: np.ndarray,
     ice: np.ndarray,
     *models: Sequence[np.ndarray],
-) -> Tally:
+) -> ErrorSums:
     """Arrays are (day, node). The two `models` are each their values, then any lower and upper bounds."""
     observed, area = _plain(observed), area.astype(float)
     values = [_plain(model[0]) for model in models]
@@ -61,14 +61,14 @@ def tally(
         parts.append(
             (daily, histograms, sums.reshape(len(PERIODS), -1, sums.shape[2]).sum(axis=1), of_normals[:, 0])
         )
-    return Tally(*map(np.stack, zip(*parts, strict=True)))
+    return ErrorSums(*map(np.stack, zip(*parts, strict=True)))
 
 
-def added(*tallies: Tally) -> Tally:
-    return Tally(*(np.sum(parts, axis=0) for parts in zip(*tallies, strict=True)))
+def added(*error_sums: ErrorSums) -> ErrorSums:
+    return ErrorSums(*(np.sum(parts, axis=0) for parts in zip(*error_sums, strict=True)))
 
 
-def score_rows(total: Tally, calendar: Calendar, models: Sequence[str]) -> Iterator[dict[str, object]]:
+def score_rows(total: ErrorSums, calendar: Calendar, models: Sequence[str]) -> Iterator[dict[str, object]]:
     """A row for each model, period and kind of series; and, where there is ice, for days with and without."""
     for index, model in enumerate(models):
         grouped = np.zeros((len(calendar.periods), *total.daily.shape[2:]))

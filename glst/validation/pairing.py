@@ -12,7 +12,8 @@ import xarray as xr
 
 from glst.climate.means import lake_means
 from glst.cluster.worker_files import to_worker_file
-from glst.forcing.preparation import BLOCK_NODES, as_task
+from glst.cube.variables import SAME_EVERY_YEAR, with_bounds
+from glst.forcing.blocks import BLOCK_NODES, as_task
 from glst.kernels.comparison import SUMS, paired_means
 from glst.kernels.screening import ICE_BAND
 from glst.mesh.locate import heaviest_nodes, located_weights, point_weights
@@ -23,11 +24,10 @@ from glst.screening.freezing import freezing_points
 from glst.screening.listing import Rejected
 from glst.screening.observations import screen_water
 from glst.sources.cf.cells import is_grid
-from glst.validation.error_sums import Calendar, Tally, added, tally
+from glst.validation.error_sums import Calendar, ErrorSums, added, sum_errors
 
-OUTPUTS = ("lst", "lst_lower", "lst_upper")
+SCORED = with_bounds("lst")
 ICE_PERCENT = 15
-CYCLIC = "glst_cyclic"  # an attribute of a cube that holds COMMON_YEAR, and is the same in every other
 _LEAST_COVER = 0.5  # of the area that a reference covers on its best day, for a day to have a lake mean
 _WHOLE_LAKE = 0.9  # of its area, for the interval of the lake's mean to apply
 _STEPS_A_DEGREE = 200
@@ -35,17 +35,17 @@ _NO_VALUE = np.iinfo(np.int16).min
 
 
 class Cubes(NamedTuple):
-    """The model's and the baseline's, on the same nodes and days. But a `CYCLIC` one is not repeated."""
+    """The model's and the baseline's, on the same nodes and days. A seasonal cycle holds just one year."""
 
     model: xr.Dataset
     baseline: xr.Dataset
 
     def on(self, days: pd.Index) -> "Cubes":
-        return Cubes(*(cube if CYCLIC in cube.attrs else on_days(cube, days) for cube in self))
+        return Cubes(*(cube if SAME_EVERY_YEAR in cube.attrs else on_days(cube, days) for cube in self))
 
     def rows(self, cube: xr.Dataset) -> np.ndarray | slice:
         """Where one of the two has each of the model's days."""
-        return calendar_day(self.model.indexes["time"]) if CYCLIC in cube.attrs else slice(None)
+        return calendar_day(self.model.indexes["time"]) if SAME_EVERY_YEAR in cube.attrs else slice(None)
 
 
 def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
@@ -57,7 +57,7 @@ def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
 class AtNodes(NamedTuple):
     """Each part is lazy."""
 
-    tallies: dict[str, Any]  # by lake
+    error_sums: dict[str, Any]  # by lake
     seasonal_means: list[Any]  # by block of nodes
     rejected: list[Any]  # by block of nodes, which are numbered within the mesh
     packed: da.Array  # the observations that are kept, as (day, node)
@@ -93,7 +93,7 @@ def at_nodes(
         )
         kept.append(da.from_delayed(screened[0], (len(packed), nodes.stop - nodes.start), np.int16))
         rejected.append(screened[1])
-        models = [[_block(cube[name].data, nodes) for name in OUTPUTS if name in cube] for cube in cubes]
+        models = [[_block(cube[name].data, nodes) for name in SCORED if name in cube] for cube in cubes]
         terms = days[lake], seasons, mesh.area.values[nodes]
         result = dask.delayed(_compare_block, nout=2)(*terms, screened[0], *models)
         parts[lake] = dask.delayed(added)(parts[lake], result[0]) if lake in parts else result[0]
@@ -106,11 +106,11 @@ def season_numbers(days: pd.DatetimeIndex) -> np.ndarray:
     return ((days.year - days.year[0]) * 12 + days.month).to_numpy() // 3
 
 
-def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Dataset:
+def means_over_shared_area(error_sums: dict[str, ErrorSums], cubes: Cubes) -> xr.Dataset:
     """Each day's means over the nodes that both products have on that day."""
     sums = xr.DataArray(
-        np.stack([each.daily[0] for each in tallies.values()], axis=1),
-        {"time": cubes.model.time.values, "place": list(tallies), "ice": [False, True], "sum": list(SUMS)},
+        np.stack([each.daily[0] for each in error_sums.values()], axis=1),
+        {"time": cubes.model.time.values, "place": list(error_sums), "ice": [False, True], "sum": list(SUMS)},
     )
     total = sums.sum("ice").to_dataset("sum")
     area = total.w.where(total.w >= _LEAST_COVER * total.w.max("time"))
@@ -129,7 +129,7 @@ def means_over_shared_area(tallies: dict[str, Tally], cubes: Cubes) -> xr.Datase
             margin = margins.values[cubes.rows(cube)]
             series[f"{role}_lst_lower"] = (mean - margin).clip(min=freezing).where(whole)
             series[f"{role}_lst_upper"] = (mean + margin).where(whole)
-    return series.reset_coords(drop=True).assign_coords(lake=("place", list(tallies)))
+    return series.reset_coords(drop=True).assign_coords(lake=("place", list(error_sums)))
 
 
 def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.Dataset:
@@ -220,7 +220,7 @@ def _series(
     }
     for role, cube in zip(Cubes._fields, cubes, strict=True):
         rows = cubes.rows(cube)
-        for name in (name for name in OUTPUTS if name in cube):
+        for name in (name for name in SCORED if name in cube):
             values = take(cube[name]).rechunk(-1)
             arrays[f"{role}_{name}"] = values.map_blocks(getitem, rows, chunks=observed.shape, meta=values)
     return xr.Dataset(
@@ -267,10 +267,10 @@ def _compare_block(
     packed: np.ndarray,
     model: list[np.ndarray],
     baseline: list[np.ndarray],
-) -> tuple[Tally, np.ndarray]:
+) -> tuple[ErrorSums, np.ndarray]:
     (calendar, baseline_rows), (observed, ice) = days, _unpack(packed)
     baseline = [np.ascontiguousarray(each)[baseline_rows] for each in baseline]
     modelled = np.require(model[0], np.float32, ["C", "W"])
     count = 4 * (seasons[-1] // 4 + 1)
     means = paired_means((observed, modelled), seasons, count)
-    return tally(calendar, area, observed, ice, model, baseline), means
+    return sum_errors(calendar, area, observed, ice, model, baseline), means

@@ -18,6 +18,7 @@ from glst.climate.series import refuse_path
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked
+from glst.cube.variables import SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.kernels.screening import ICE_BAND
 from glst.mesh.sampling import lake_nodes
@@ -30,8 +31,8 @@ from glst.sources.cf.cells import is_grid
 from glst.sources.products.ndbc import POSITIONS
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
-from glst.validation.error_sums import PERIODS, Calendar, score_rows, tally
-from glst.validation.pairing import CYCLIC, OUTPUTS, Cubes, on_days
+from glst.validation.error_sums import PERIODS, Calendar, score_rows, sum_errors
+from glst.validation.pairing import SCORED, Cubes, on_days
 from glst.validation.scores import score_columns
 
 log = logging.getLogger(__name__)
@@ -42,10 +43,24 @@ _LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "m
 
 @dataclass(frozen=True, repr=False)
 class Validation:
-    table: pd.DataFrame  # a row for each combination of the label columns
-    series: dict[tuple[str, str], xr.Dataset]  # by reference and level, the values compared: (time, place)
-    seasons: dict[str, xr.Dataset]  # by gridded reference, means over shared days: (year, season, node)
-    screened: pd.DataFrame = field(default_factory=combined)  # what screening left out of the references
+    """What `validate` gives. `scores` has one row for each lake, period, reference and model.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        All scores, as in validation.csv. Errors are in degC.
+    series : dict
+        For each reference and level, the values that were compared, as (time, place).
+    seasons : dict
+        For each gridded reference, its and the cube's seasonal means, as (year, season, node).
+    screened : pandas.DataFrame
+        The values that screening left out of the references, as in screened.csv.
+    """
+
+    table: pd.DataFrame
+    series: dict[tuple[str, str], xr.Dataset]
+    seasons: dict[str, xr.Dataset]
+    screened: pd.DataFrame = field(default_factory=combined)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -69,12 +84,27 @@ def validate(
     baseline: xr.Dataset | None = None,
     ice: Any = None,
 ) -> Validation:
-    """Score a cube against each named reference, which is anything that `open_target` opens.
+    """Score a cube against observations, beside the seasonal cycle.
 
-    `test` names the days to report as the test period; the cube knows its training and validation years.
-    `baseline` is the cube of a `climatology` model; by default, the cube's own mean seasonal cycle serves.
-    `ice` is a source of ice cover. Without one, only water observed at freezing counts as ice.
     Each reference is screened by its own values alone, so every model is scored on the same ones.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        As `reconstruct` or `open_cube` gives it. It knows its training and validation years.
+    references : mapping
+        Observations by name. Each is anything that `open_target` opens.
+    test : str or int, optional
+        The days to report as the test period, such as "2017/2020".
+    baseline : xarray.Dataset, optional
+        The cube of a `climatology` model. By default, the cube's own mean seasonal cycle.
+    ice : xarray object, path or catalog entry, optional
+        Ice cover in %, to score days of ice apart. Without it, only water observed at freezing counts as ice.
+
+    Returns
+    -------
+    Validation
+        The errors in degC, and the series that were compared.
     """
     refuse_path(cube)
     if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
@@ -90,6 +120,8 @@ def validate(
         )
     opened = {str(name): open_target(source, around=cube) for name, source in references.items()}
     cover = None if ice is None else open_ice(ice, around=cube)
+    days = cube.indexes["time"]
+    fetch([each.isel(time=each.indexes["time"].isin(days)) for each in (*opened.values(), cover) if each])
     cube = _lazy(cube)
     cubes = Cubes(cube, _checked(baseline, cube) if baseline else _own_cycle(cube) if opened else cube)
     stations = _stations(opened, cube)
@@ -145,16 +177,15 @@ def _compare(
     cube, days = cubes.model, reference.indexes["time"]
     calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
     at_nodes, lazy = _paired(cubes, reference, ice, stations, calendars)
-    fetch(reference, ice and ice.sel(time=slice(days[0], days[-1])))
-    [((tallies, maps, of_blocks), series)] = gather(compute([_together(at_nodes, lazy)]), "Validating")
+    [((error_sums, maps, of_blocks), series)] = gather(compute([_together(at_nodes, lazy)]), "Validating")
     freezing = pd.Series(freezing_points(cube), cube.lake.values).groupby(level=0).first()
-    if tallies:
+    if error_sums:
         rejected, places, lakes = (
             Rejected(*map(np.concatenate, zip(*of_blocks, strict=True))),
             node_names(cube),
             cube.lake.values,
         )
-        series = {"lake_mean": pairing.means_over_shared_area(tallies, cubes)} | series
+        series = {"lake_mean": pairing.means_over_shared_area(error_sums, cubes)} | series
     elif series:
         [(level, paired)] = series.items()
         places, lakes = paired.place.values.tolist(), paired.lake.values
@@ -168,7 +199,7 @@ def _compare(
     models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
     rows = [
         {"level": "node", "lake": lake, "place": lake, **row}
-        for lake, total in tallies.items()
+        for lake, total in error_sums.items()
         for row in score_rows(total, calendars[lake], models)
     ]
     periods = {lake: np.take(PERIODS, each.periods[each.groups]) for lake, each in calendars.items()}
@@ -176,7 +207,7 @@ def _compare(
         rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
         paired.coords["period"] = ("place", "time"), [periods[lake] for lake in paired.lake.values]
     listed = rejected.listed("", places, days)
-    by_station = "point" in series and not tallies
+    by_station = "point" in series and not error_sums
     owners = pd.Series(rejected.days).groupby(
         np.asarray(places if by_station else lakes, object)[rejected.places]
     )
@@ -194,7 +225,7 @@ def _paired(
     stations: pd.DataFrame,
     calendars: dict[str, Calendar],
 ) -> tuple[tuple[Any, ...], dict[str, xr.Dataset]]:
-    """Lazily: the tallies, seasonal means and rejected values at nodes; and the other levels' series."""
+    """Lazily: the error_sums, seasonal means and rejected values at nodes; and the other levels' series."""
     no_nodes: tuple[Any, ...] = {}, [], []
     is_means = cubes.model.sizes["node"] == len(calendars)
     if "station" in reference.dims:
@@ -209,7 +240,7 @@ def _paired(
     points = (
         {"point": pairing.at_points(cubes, reference, ice, stations, nodes.packed)} if len(stations) else {}
     )
-    return (nodes.tallies, nodes.seasonal_means, nodes.rejected), points
+    return (nodes.error_sums, nodes.seasonal_means, nodes.rejected), points
 
 
 def _of_lake_means(paired: xr.Dataset, stations: pd.DataFrame) -> tuple[str, xr.Dataset]:
@@ -250,10 +281,8 @@ def _series_rows(
 ) -> Iterator[dict[str, Any]]:
     for index, (place, lake) in enumerate(zip(paired.place.values, paired.lake.values, strict=True)):
         own = {name: np.ascontiguousarray(array.values[:, [index]]) for name, array in paired.items()}
-        values = [
-            [own[key] for name in OUTPUTS if (key := f"{role}_{name}") in own] for role in Cubes._fields
-        ]
-        total = tally(calendars[lake], np.ones(1), own["observed"], own["ice"], *values)
+        values = [[own[key] for name in SCORED if (key := f"{role}_{name}") in own] for role in Cubes._fields]
+        total = sum_errors(calendars[lake], np.ones(1), own["observed"], own["ice"], *values)
         yield from (
             {"lake": lake, "place": place, **row} for row in score_rows(total, calendars[lake], models)
         )
@@ -293,12 +322,12 @@ def _afloat(reference: xr.Dataset, cube: xr.Dataset) -> pd.DataFrame:
 
 def _lazy(cube: xr.Dataset) -> xr.Dataset:
     return cube.assign(
-        {name: chunked(cube[name].variable, {}).transpose("time", "node") for name in OUTPUTS if name in cube}
+        {name: chunked(cube[name].variable, {}).transpose("time", "node") for name in SCORED if name in cube}
     )
 
 
 def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
-    has_days = CYCLIC in baseline.attrs or cube.time.isin(baseline.time).all()
+    has_days = SAME_EVERY_YEAR in baseline.attrs or cube.time.isin(baseline.time).all()
     if not np.array_equal(baseline.lon, cube.lon, equal_nan=True) or not has_days:
         raise GlstError("The baseline must have the cube's nodes, and all of its days.")
     return _lazy(baseline)
@@ -315,7 +344,7 @@ def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
     series = on_days(cube, days[trained]).lst.data.rechunk((-1, "auto"))
     cycles = series.map_blocks(_cycle, days[trained], chunks=(YEAR_DAYS, series.chunks[1]), dtype=np.float32)
     cycles = da.maximum(cycles, freezing_points(cube).astype(np.float32))
-    year = cube.drop_dims("time").assign_coords(time=COMMON_YEAR.days).assign_attrs({CYCLIC: True})
+    year = cube.drop_dims("time").assign_coords(time=COMMON_YEAR.days).assign_attrs({SAME_EVERY_YEAR: True})
     return year.assign(lst=(("time", "node"), cycles))
 
 

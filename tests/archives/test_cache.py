@@ -24,7 +24,7 @@ import glst
 from glst.archives import fetch, pieces, web
 from glst.archives.fetching import pieces_of
 from glst.errors import GlstError
-from glst.runs.inputs import Inputs
+from glst.runs.inputs import RunInputs
 from glst.runs.settings import read_run_file
 
 
@@ -250,6 +250,6 @@ def test_train_and_reconstruct_fetch_round_a_mesh_anywhere(server, client):
 
 def test_without_reconstruct_only_the_years_in_use_are_taken(tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
-        job = Inputs.of(read_run_file(write_run(tmp_path, train="2001/2003", test=2005)))
+        job = RunInputs.of(read_run_file(write_run(tmp_path, train="2001/2003", test=2005)))
     assert str(job.settings.reconstruct) == "2001-01-01/2005-12-31"
     assert "give `reconstruct`" in caplog.text

@@ -141,7 +141,7 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
     blocks = [weather[:0], *np.split(weather, 199)]
 
     def predict(block):
-        return model.predictor(engine)(Tile(block, None, None, None))
+        return model.predictor(engine)(Tile(block, None, None, None))["lst"]
 
     client.run(reset)
     memory = []
@@ -150,7 +150,7 @@ def test_200_blocks_equal_serial_with_one_load_a_process_and_flat_memory(paper_m
         memory.append(sum(client.run(lambda: psutil.Process().memory_info().rss).values()))
     serial = paper_model.method.predictor(paper_model.lakes["north"], "numba")(
         Tile(weather, None, None, None)
-    )
+    )["lst"]
     np.testing.assert_allclose(np.concatenate(results), serial, atol=0 if engine == "numba" else 0.005)
     assert list(client.run(lambda: sys.model_loads).values()) == [1, 1]
     # A leak shows in every round. With Keras, a worker's RSS also steps by 30 MB in some.

@@ -46,7 +46,7 @@ def bare_mesh(lakes, lon, lat):
 
 
 def write_run(folder, **settings):
-    """Inputs, if they are not there yet, and a run file."""
+    """RunInputs, if they are not there yet, and a run file."""
     if not (folder / "weather.nc").exists():
         weather().to_netcdf(folder / "weather.nc")
         target().to_netcdf(folder / "lst.nc")

@@ -9,8 +9,9 @@ import xarray as xr
 from commands import command, fails_cleanly
 
 import glst
+from glst.forcing import preparation
 from glst.period import Period
-from glst.runs.inputs import Inputs
+from glst.runs.inputs import RunInputs
 from glst.runs.settings import read_run_file
 from glst.runs.stages import open_job
 
@@ -155,7 +156,7 @@ def test_hourly_files_are_decoded_once_and_another_product_is_scored_apart(tmp_p
     rmse = results.scores.query("period == 'test'").groupby("model").rmse.mean()
     assert rmse["air2water on other forcing"] == pytest.approx(rmse["air2water"], abs=0.03)
     [copy] = (tmp_path / "out/.daily").iterdir()
-    assert str(Inputs.of(read_run_file(run_file)).driver.air_temperature.data.name) == str(
+    assert str(RunInputs.of(read_run_file(run_file)).reconstruction_forcing.air_temperature.data.name) == str(
         glst.open_forcing(copy).air_temperature.data.name
     )
     hourly.isel(time=slice(None, None, 2)).to_netcdf(tmp_path / "other.nc")
@@ -185,7 +186,19 @@ def test_a_daily_copy_that_has_lost_a_chunk_is_made_again(tmp_path):
     later = target.assign_coords(time=target.time + pd.Timedelta("12h"))
     xr.concat([target, later], "time").to_netcdf(tmp_path / "hourly.nc")
     settings = read_run_file(ponds.write_run(tmp_path, target="hourly.nc"))
-    whole = Inputs.of(settings).with_daily_copies().target.load()
+    whole = RunInputs.of(settings).with_daily_copies().target.load()
     next((tmp_path / "out/.daily").glob("*/lst/c/1/0/0")).unlink()
     (tmp_path / "out/.daily/.DS_Store").touch()
-    xr.testing.assert_identical(Inputs.of(settings).with_daily_copies().target, whole)
+    xr.testing.assert_identical(RunInputs.of(settings).with_daily_copies().target, whole)
+
+
+def test_a_run_scans_the_forcing_once_for_its_cube_and_once_for_training(tmp_path, monkeypatch):
+    scan, scanned = preparation._scan, []
+
+    def counted(forcing, used, blocks, shares, days, screen):
+        scanned.extend([str(Period.spanning(days))] if "air_temperature" in forcing else [])
+        return scan(forcing, used, blocks, shares, days, screen)
+
+    monkeypatch.setattr(preparation, "_scan", counted)
+    glst.run(ponds.write_run(tmp_path, model="air2water"))
+    assert scanned == ["2000-01-01/2006-12-31", "2001-01-01/2004-12-31"]

@@ -266,7 +266,7 @@ class Warmer(Climatology):
     by: float = 1.0
 
     def predictor(self, parameters, engine):
-        return lambda tile: Climatology.predictor(self, parameters, engine)(tile) + self.by
+        return lambda tile: Climatology.predictor(self, parameters, engine)(tile)["lst"] + self.by
 
 
 def test_a_users_own_model_is_saved_and_loaded(tmp_path):

@@ -10,11 +10,11 @@ import xarray as xr
 
 from glst.kernels import lstm
 from glst.kernels.inputs import OTHER_INPUTS
-from glst.models.hybrid.first_guess import SPIN_UP, Inputs
+from glst.models.hybrid.first_guess import SPIN_UP, NetworkInputs
 from glst.models.method import Engine, State
 from glst.training import keras_engine, networks
 
-GUESSES = ("air2water", "cycle")
+FIRST_GUESSES = ("air2water", "cycle")
 # Inputs that make a guess's network worse on held-out years.
 _WITHHELD = {"air2water": ["air2water_anomaly"], "cycle": ["air_over_water", "regional_over_local"]}
 _BATCH = 48
@@ -36,7 +36,7 @@ Corrector = Callable[..., np.ndarray]
 class Examples(NamedTuple):
     """Some of one lake's nodes, with the first guesses of one fold."""
 
-    inputs: Inputs
+    inputs: NetworkInputs
     constants: np.ndarray
     target: np.ndarray
     visited: np.ndarray
@@ -44,13 +44,13 @@ class Examples(NamedTuple):
     area: np.ndarray
 
 
-class Shape(NamedTuple):
+class CorrectorShape(NamedTuple):
     inputs: int
     units: int
     steps: int
 
 
-def build_network(keras: Any, shape: Shape, seed: int) -> Any:
+def build_network(keras: Any, shape: CorrectorShape, seed: int) -> Any:
     rng = np.random.default_rng(seed)
 
     def normal(spread: float) -> Any:
@@ -83,12 +83,12 @@ def build_network(keras: Any, shape: Shape, seed: int) -> Any:
 
 def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) -> xr.Dataset:
     """The weights of a network that corrects `guess` in all the lakes, and its loss curves."""
-    misses = [lake.target - lake.inputs.guesses[guess] for lake in lakes]
+    misses = [lake.target - lake.inputs.first_guesses[guess] for lake in lakes]
     wanted = [np.where(lake.held_out, np.nan, miss) for lake, miss in zip(lakes, misses, strict=True)]
     scale = max(float(np.sqrt(np.mean([np.nanmean(each**2) for each in wanted]))), 0.01)
-    shape = Shape(lakes[0].constants.shape[1] + lakes[0].inputs.series.shape[2], units, steps)
+    shape = CorrectorShape(lakes[0].constants.shape[1] + lakes[0].inputs.series.shape[2], units, steps)
     seen = np.ones(shape.inputs, np.float32)
-    seen[-len(OTHER_INPUTS) :] = [name not in _WITHHELD[GUESSES[guess]] for name in OTHER_INPUTS]
+    seen[-len(OTHER_INPUTS) :] = [name not in _WITHHELD[FIRST_GUESSES[guess]] for name in OTHER_INPUTS]
     batches = _batches(lakes, [each / scale for each in wanted], seen, np.random.default_rng(seed))
     state, curve = networks.initial_state(build_network, shape, seed), []
     marks = np.unique(np.linspace(0, steps, _CURVE_POINTS + 1).astype(int))

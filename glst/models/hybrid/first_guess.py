@@ -28,7 +28,7 @@ _HEAT_DEBT = -30.0  # Air2water cools below 0 here, so that a hard winter delays
 _OTHER_YEARS_WEIGHT = 0.02
 
 
-class Places(NamedTuple):
+class NodeParameters(NamedTuple):
     """What is fitted at each node. The cycles are spline coefficients."""
 
     cycle: np.ndarray
@@ -37,8 +37,8 @@ class Places(NamedTuple):
     regional_cycle: np.ndarray  # of the air temperature over all lakes
     weather_cycle: np.ndarray  # (node, variable, knot)
 
-    def at(self, nodes: np.ndarray) -> "Places":
-        return Places(*(array[nodes] for array in self))
+    def at(self, nodes: np.ndarray) -> "NodeParameters":
+        return NodeParameters(*(array[nodes] for array in self))
 
 
 class Weather(NamedTuple):
@@ -48,9 +48,9 @@ class Weather(NamedTuple):
     spread: np.ndarray  # of each variable's anomalies
 
 
-class Inputs(NamedTuple):
+class NetworkInputs(NamedTuple):
     series: np.ndarray  # (node, SPIN_UP + day, input)
-    guesses: tuple[np.ndarray, np.ndarray]  # Air2water and the seasonal cycle, as (node, day)
+    first_guesses: tuple[np.ndarray, np.ndarray]  # Air2water and the seasonal cycle, as (node, day)
 
 
 def weather_of(lakes: list[LakeData]) -> Weather:
@@ -64,26 +64,27 @@ def weather_of(lakes: list[LakeData]) -> Weather:
 
 
 def build_inputs(
-    places: Places,
+    fitted: NodeParameters,
     weather: Weather,
     forcing: np.ndarray,
     regional: np.ndarray,
     days: pd.DatetimeIndex,
     state: State | None = None,
-) -> Inputs:
+) -> NetworkInputs:
     """Unless a state is resumed, a year of the nodes' normal weather comes first, to spin up."""
     all_days = days if state else with_spin_up(days)
     calendar = calendar_day(all_days)
-    normal = np.ascontiguousarray(whole_year(places.weather_cycle).swapaxes(1, 2))
-    normal_water = whole_year(places.cycle)
+    normal = np.ascontiguousarray(whole_year(fitted.weather_cycle).swapaxes(1, 2))
+    normal_water = whole_year(fitted.cycle)
     water = cycle = normal_water.take(calendar, axis=1)
     if weather.air_column >= 0:
         air = _air(normal, forcing, weather.air_column, all_days)
-        water = _run_air2water(places.air2water, air, all_days, state)
-        normal_water = whole_year(places.air2water_cycle)
-    regional_air = regional[:, weather.air_column].copy(), whole_year(places.regional_cycle)
-    series = assemble(calendar, weather, (forcing, normal), regional_air, (water, normal_water))
-    return Inputs(series, (np.maximum(water[:, -len(days) :], 0), cycle[:, -len(days) :]))
+        water = _run_air2water(fitted.air2water, air, all_days, state)
+        normal_water = whole_year(fitted.air2water_cycle)
+    regional_air = regional[:, weather.air_column].copy(), whole_year(fitted.regional_cycle)
+    scaling = weather.air_column, weather.spread
+    series = assemble(calendar, scaling, (forcing, normal), regional_air, (water, normal_water))
+    return NetworkInputs(series, (np.maximum(water[:, -len(days) :], 0), cycle[:, -len(days) :]))
 
 
 def with_spin_up(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -102,7 +103,7 @@ def _run_air2water(
 
 
 @dataclass(frozen=True)
-class PlaceFitter:
+class ParameterFitter:
     """Fits any of a lake's nodes, to the years that the lake does not hide."""
 
     days: pd.DatetimeIndex
@@ -114,21 +115,21 @@ class PlaceFitter:
     water_projection: np.ndarray
     air2water: NodeFitter | None
 
-    def fit(self, sample: Sample) -> Places:
+    def fit(self, sample: Sample) -> NodeParameters:
         observed = np.where(self.hidden, np.float32(np.nan), sample.target)
         cycle = fit_node_cycles(observed, self.days, self.lake_cycle)
         weather_cycle = sample.forcing.swapaxes(1, 2) @ self.weather_projection
         normals = np.tile(self.regional_cycle, (len(cycle), 1)), weather_cycle
         if self.air2water is None:
-            return Places(cycle, np.zeros((len(cycle), 0)), np.zeros((len(cycle), 0)), *normals)
+            return NodeParameters(cycle, np.zeros((len(cycle), 0)), np.zeros((len(cycle), 0)), *normals)
         all_days = self.air2water.days
         air = _air(whole_year(weather_cycle).swapaxes(1, 2), sample.forcing, self.air_column, all_days)
         parameters = self.air2water.fit(sample.nodes, air, _after_spin_up(observed)).astype(np.float32)
         water_cycle = _run_air2water(parameters, air, all_days)[:, SPIN_UP:] @ self.water_projection
-        return Places(cycle, parameters, water_cycle, *normals)
+        return NodeParameters(cycle, parameters, water_cycle, *normals)
 
 
-def place_fitter(lake: LakeData, air_column: int, regional: np.ndarray, seed: int) -> Future:
+def parameter_fitter(lake: LakeData, air_column: int, regional: np.ndarray, seed: int) -> Future:
     # Normals of the weather are those of the observed years, like the cycle that their anomalies correct.
     observed_years = np.isin(lake.days.year, lake.days.year[lake.count_per_day > 0])
     weights = np.where(observed_years, 1, _OTHER_YEARS_WEIGHT)
@@ -149,14 +150,14 @@ def _start_fitter(
     air_column: int,
     nodes: NodeFitter,
     seed: int,
-) -> PlaceFitter:
+) -> ParameterFitter:
     projections = projection(days, WEATHER_KNOTS, weights), projection(days, KNOTS, weights)
     started = None
     if air_column >= 0:
         air = _air(whole_year(forcing.T @ projections[0]).T[None], forcing[None], air_column, nodes.days)
         started = nodes.started(air[0], _after_spin_up(observed[None])[0], seed)
     regional_cycle = regional[:, air_column] @ projections[0]
-    return PlaceFitter(
+    return ParameterFitter(
         days, hidden, fit_lake_cycle(observed, days), air_column, regional_cycle, *projections, started
     )
 

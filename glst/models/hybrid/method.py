@@ -14,18 +14,18 @@ from pydantic import Field
 
 from glst.cluster.progress import results
 from glst.errors import GlstError
-from glst.forcing.preparation import regional_mean
+from glst.forcing.blocks import regional_mean
 from glst.mesh.weights import nearest_among
 from glst.models.hybrid import correctors
-from glst.models.hybrid.correctors import GUESSES, Corrector, Examples
+from glst.models.hybrid.correctors import FIRST_GUESSES, Corrector, Examples
 from glst.models.hybrid.first_guess import (
     SPIN_UP,
-    Inputs,
-    PlaceFitter,
-    Places,
+    NetworkInputs,
+    NodeParameters,
+    ParameterFitter,
     Weather,
     build_inputs,
-    place_fitter,
+    parameter_fitter,
     weather_of,
 )
 from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
@@ -34,7 +34,7 @@ from glst.training import intervals
 from glst.training.data import LakeData, Sample, Shard, joined
 
 _EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
-_PLACE_DIMS = {
+_PARAMETER_DIMS = {
     "cycle": ("node", "knot"),
     "air2water": ("node", "parameter"),
     "air2water_cycle": ("node", "water_knot"),
@@ -73,12 +73,12 @@ class Hybrid(Method):
             )
         ]
         regional = regional_mean(lake.mean_forcing for lake in lakes)
-        places = [
-            lake.fit_shards(_fit_shard, place_fitter(lake, weather.air_column, regional, seed))
+        fitted = [
+            lake.fit_shards(_fit_shard, parameter_fitter(lake, weather.air_column, regional, seed))
             for lake in lakes
         ]
         del samples, held_out, predictions
-        work = [*networks, *(shard for lake in places for shard in lake)]
+        work = [*networks, *(shard for lake in fitted for shard in lake)]
         for done in as_completed(work):
             done.result()
             advance(1 / len(work))
@@ -87,7 +87,7 @@ class Hybrid(Method):
         )
         return [
             shared.assign(_node_parameters(lake, results(own), fixed)).assign(margin.result())
-            for lake, own, fixed, margin in zip(lakes, places, constants, margins, strict=True)
+            for lake, own, fixed, margin in zip(lakes, fitted, constants, margins, strict=True)
         ]
 
     def _fit_fold(
@@ -103,14 +103,14 @@ class Hybrid(Method):
         most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 10) * len(lakes))))
         terms, regional = [], regional_mean(lake.mean_forcing for lake in lakes)
         for lake, sample, fixed in zip(lakes, samples, constants, strict=True):
-            places = submit(
-                PlaceFitter.fit, place_fitter(lake, weather.air_column, regional, seed[0]), sample
+            fitted = submit(
+                ParameterFitter.fit, parameter_fitter(lake, weather.air_column, regional, seed[0]), sample
             )
             fold = _Fold(weather, regional, days, fixed, lake.hidden_days, lake.nodes.area.values)
-            terms.append((sample, places, fold))
+            terms.append((sample, fitted, fold))
         examples = [submit(_examples, *own, most, seed) for own in terms]
         kept = lakes[0].checkpoints.kept
-        seeds = np.random.default_rng(seed).integers(2**31, size=len(GUESSES)).tolist()
+        seeds = np.random.default_rng(seed).integers(2**31, size=len(FIRST_GUESSES)).tolist()
         pair = [
             lakes[0].submit_network(
                 kept(f"network-{seed[1]}-{guess}", correctors.train_corrector),
@@ -125,17 +125,17 @@ class Hybrid(Method):
         return pair, [submit(_predict_held_out, *own, pair) for own in terms]
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
-        places = Places(*(parameters[name].values for name in Places._fields))
+        fitted = NodeParameters(*(parameters[name].values for name in NodeParameters._fields))
         weather = Weather(int(parameters.air_column), parameters.spread.values)
         constants = parameters.constants.values
         members = [parameters.isel(network=index) for index in range(parameters.sizes["network"])]
         correct = correctors.corrector(members, engine)
 
-        def predict(tile: Tile) -> np.ndarray:
+        def predict(tile: Tile) -> dict[str, np.ndarray]:
             inputs = build_inputs(
-                places.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days, tile.state
+                fitted.at(tile.nodes), weather, tile.forcing, tile.regional, tile.days, tile.state
             )
-            return _corrected(inputs, constants[tile.nodes], correct, tile.state)
+            return {"lst": _corrected(inputs, constants[tile.nodes], correct, tile.state)}
 
         return predict
 
@@ -150,10 +150,10 @@ def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
 
 
 def _corrected(
-    inputs: Inputs, constants: np.ndarray, correct: Corrector, state: State | None = None
+    inputs: NetworkInputs, constants: np.ndarray, correct: Corrector, state: State | None = None
 ) -> np.ndarray:
     """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
-    result = (inputs.guesses[0] + inputs.guesses[1]) / len(GUESSES)
+    result = (inputs.first_guesses[0] + inputs.first_guesses[1]) / len(FIRST_GUESSES)
     seen = int("memory" in (state or {}))  # a resumed state has taken in its first day
     result[:, seen:] += correct(inputs.series[:, seen:], constants, state)[:, seen - result.shape[1] :]
     return result
@@ -188,10 +188,10 @@ class _Fold(NamedTuple):
     area: np.ndarray
 
 
-def _examples(sample: Sample, places: Places, fold: _Fold, most: int, seed: list[int]) -> Examples:
+def _examples(sample: Sample, fitted: NodeParameters, fold: _Fold, most: int, seed: list[int]) -> Examples:
     usable = np.flatnonzero(np.isfinite(sample.target[:, ~fold.held_out]).any(axis=1))
     some = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
-    inputs = build_inputs(places.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
+    inputs = build_inputs(fitted.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
     nodes = sample.nodes[some]
     return Examples(
         inputs,
@@ -203,23 +203,25 @@ def _examples(sample: Sample, places: Places, fold: _Fold, most: int, seed: list
     )
 
 
-def _predict_held_out(sample: Sample, places: Places, fold: _Fold, pair: list[xr.Dataset]) -> np.ndarray:
-    inputs = build_inputs(places, fold.weather, sample.forcing, fold.regional, fold.days)
+def _predict_held_out(
+    sample: Sample, fitted: NodeParameters, fold: _Fold, pair: list[xr.Dataset]
+) -> np.ndarray:
+    inputs = build_inputs(fitted, fold.weather, sample.forcing, fold.regional, fold.days)
     return _corrected(inputs, fold.constants[sample.nodes], correctors.corrector(pair, "numba"))[
         :, fold.held_out
     ]
 
 
-def _fit_shard(shard: Shard, fitter: PlaceFitter) -> xr.Dataset:
-    places = joined(*map(fitter.fit, shard.samples()))
-    return xr.Dataset({name: (_PLACE_DIMS[name], array) for name, array in places._asdict().items()})
+def _fit_shard(shard: Shard, fitter: ParameterFitter) -> xr.Dataset:
+    fitted = joined(*map(fitter.fit, shard.samples()))
+    return xr.Dataset({name: (_PARAMETER_DIMS[name], array) for name, array in fitted._asdict().items()})
 
 
 def _node_parameters(lake: LakeData, shards: list[xr.Dataset], constants: np.ndarray) -> xr.Dataset:
     """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
     own = xr.concat(shards, "node")
-    places = own.isel(node=nearest_among(lake.nodes, lake.well_observed))
-    return places.assign(weather_cycle=own.weather_cycle, constants=(("node", "constant"), constants))
+    fitted = own.isel(node=nearest_among(lake.nodes, lake.well_observed))
+    return fitted.assign(weather_cycle=own.weather_cycle, constants=(("node", "constant"), constants))
 
 
 def _stack(networks: list[xr.Dataset]) -> xr.Dataset:

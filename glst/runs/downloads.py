@@ -1,0 +1,58 @@
+"""Download what training and reconstruction will read of remote archives, before any model code runs."""
+
+import xarray as xr
+
+from glst.archives import fetch
+from glst.forcing.adjustment import overlap_with_training
+from glst.forcing.preparation import days_read, station_base
+from glst.models.method import Method
+from glst.period import DAY, Period
+from glst.sources.provenance import provenance_of
+
+type Need = tuple[xr.Dataset, Period]  # a source, and some of its days
+
+
+def needs_of_reconstruction(
+    forcing: xr.Dataset, method: Method, training: Period, period: Period, same_product: bool | None
+) -> list[Need]:
+    """The days of forcing that reconstructing `period` reads. Adjusting it reads more."""
+    read = [days_read(forcing, method.days_needed(forcing, period), method.history)]
+    if "station" in forcing.dims:
+        read.append(station_base(forcing, training) or read[0])
+    if not same_product and (overlap := overlap_with_training(training, forcing)):
+        read.append(overlap)
+    return [(forcing, each) for each in read]
+
+
+def download(forcing: list[Need], observations: list[Need], longest_gap: int) -> int:
+    """Download what the cache lacks, in this process.
+
+    Parameters
+    ----------
+    forcing, observations : list of (xarray.Dataset, Period)
+        Sources, and the days that will be read of each. Those that are not remote are passed over.
+    longest_gap : int
+        Where the forcing has a gap at the end of its days, this many more are read to measure the gap.
+
+    Returns
+    -------
+    int
+        The number of pieces that were downloaded.
+    """
+    count = fetch(
+        [source.sel(time=slice(days.first, days.last)) for source, days in (*forcing, *observations)]
+    )
+    reach = (longest_gap + 1) * DAY
+    beside_gaps = [
+        source.sel(time=slice(end - reach, end + reach))
+        for source, period in forcing
+        for end in (period.first, period.last)
+        if _has_gap_on(source.sel(time=slice(end, end)))
+    ]
+    return count + fetch(beside_gaps)
+
+
+def _has_gap_on(day: xr.Dataset) -> bool:
+    return provenance_of(day).is_remote and bool(
+        day.to_dataarray().isnull().any().compute(scheduler="synchronous")
+    )

@@ -1,0 +1,138 @@
+"""`glst.train` and `glst.reconstruct`: each opens and downloads its sources, and does one stage."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from glst.cube.reconstruction import (
+    check_options,
+    log_notes,
+    reconstruct_from,
+    scan_forcing,
+    select_variables,
+)
+from glst.errors import GlstError
+from glst.forcing.blocks import BLOCK_NODES
+from glst.forcing.gaps import SHORT_GAP, check_longest_gap
+from glst.forcing.preparation import days_read
+from glst.io.folders import claim, disk_errors
+from glst.models import saving
+from glst.models.fitting import fit
+from glst.models.method import Engine, Method
+from glst.models.model import Model
+from glst.models.registry import choose_method
+from glst.period import Period
+from glst.runs.downloads import download, needs_of_reconstruction
+from glst.screening.freezing import check_freezing_point
+from glst.sources import open_forcing, open_target
+from glst.sources.provenance import provenance_of
+from glst.training.loading import load_training_data, refuse_unusable_target
+
+
+def train(
+    forcing: Any,
+    target: Any,
+    mesh: xr.Dataset,
+    period: str | int,
+    *,
+    model: str | Mapping[str, Any] | Method | None = None,
+    seed: int = 0,
+    folder: str | PathLike[str] | None = None,
+    freezing_point: float | None = None,
+    longest_gap: int = SHORT_GAP,
+) -> Model:
+    """Fit a model of each lake to the target's observations in `period`, on the current Dask cluster.
+
+    Parameters
+    ----------
+    forcing, target : xarray object, path or catalog entry
+        Weather and observed water temperature, as `open_forcing` and `open_target` take them.
+        Both are screened, and `Model.screened` lists what was rejected.
+    mesh : xarray.Dataset
+        The nodes. A lake that has no observation in `period` is left out.
+    period : str or int
+        The days to learn from, such as "1995/2016".
+    model : str, mapping or Method, optional
+        A name, or a mapping of `name` and settings. By default, `hybrid`.
+    seed : int
+        The same inputs and seed give the same model.
+    folder : path, optional
+        Where each lake is saved as it finishes. One that is already there from the same inputs is kept.
+    freezing_point : float, optional
+        In degC. By default 0, unless a lake's observations show liquid water below that.
+    longest_gap : int
+        The most days in a row of missing forcing that may be filled.
+
+    Returns
+    -------
+    Model
+        The trained model, for `reconstruct`.
+    """
+    method, span = choose_method(model), Period.parse(period)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    freezing_point, longest_gap = check_freezing_point(freezing_point), check_longest_gap(longest_gap)
+    store = None if folder is None else claim(folder, saving.MARKER)
+    weather, observations = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
+    refuse_unusable_target(observations, mesh, span)
+    download([(weather, days_read(weather, span, history=0))], [(observations, span)], longest_gap)
+    loading = load_training_data(weather, observations, mesh, span, freezing_point, longest_gap)
+    with disk_errors(store or Path()), loading as data:
+        return fit(data, method, int(seed), store)
+
+
+def reconstruct(
+    model: Model,
+    forcing: Any,
+    period: str | int | Period | None = None,
+    *,
+    same_product: bool | None = None,
+    engine: Engine | None = None,
+    chunk_nodes: int = BLOCK_NODES,
+    longest_gap: int = SHORT_GAP,
+) -> xr.Dataset:
+    """Make the lazy cube of daily lake surface temperature.
+
+    The forcing is read and screened now. The temperatures are computed when they are asked for.
+
+    Parameters
+    ----------
+    model : Model
+        From `train` or `load_model`.
+    forcing : xarray object, path or catalog entry
+        The weather, as `open_forcing` takes it.
+    period : str or int, optional
+        Such as "1979/2020". By default, all of the forcing.
+    same_product : bool, optional
+        True uses the forcing as it is, and False adjusts it to training's. By default its values tell.
+    engine : {"numba", "keras"}, optional
+        By default, workers with a `GPU` resource use "keras" and the others "numba".
+    chunk_nodes : int
+        The nodes in a chunk.
+    longest_gap : int
+        The most days in a row of missing forcing that may be filled.
+
+    Returns
+    -------
+    xarray.Dataset
+        `lst` in degC, with the bounds of its 90% interval if the model has them.
+    """
+    check_options(engine, chunk_nodes)
+    longest_gap = check_longest_gap(longest_gap)
+    weather = select_variables(
+        model.variables, open_forcing(forcing, around=model.mesh, needed=model.variables)
+    )
+    span = Period.spanning(weather.indexes["time"]) if period is None else Period.parse(period)
+    # An archive of training's own name is taken at its word, so its training years are not downloaded.
+    is_same = same_product or (
+        same_product is None and provenance_of(weather).label == model.provenance["training_forcing"]
+    )
+    download(needs_of_reconstruction(weather, model.method, model.period, span, is_same), [], longest_gap)
+    scanned = scan_forcing(weather, model.mesh, model.method, model.period, span, longest_gap, chunk_nodes)
+    cube, notes = reconstruct_from(model, scanned, same_product, engine)
+    log_notes(notes)
+    return cube
