@@ -32,7 +32,7 @@ class LakeModel:
     fingerprint: str
 
     def predictor(self, engine: Engine | None) -> Predictor:
-        """Loaded once a process, however many blocks and threads ask."""
+        """A lake's predictor. It is loaded once per process, however many blocks and threads use it."""
         key = self.fingerprint, engine or ("keras" if worker_has_gpu() else "numba")
         with _loading:
             if key not in _loaded:
@@ -55,7 +55,7 @@ class BlockInputs(NamedTuple):
     def gathered(
         cls, nodes: np.ndarray, cells: np.ndarray, regional: np.ndarray, patch: np.ndarray, model: np.ndarray
     ) -> "BlockInputs":
-        """From the chunks that Dask hands over. The last two are objects in arrays of no dimension."""
+        """Assemble the inputs from Dask's chunks. The last two are objects in arrays of no dimension."""
         empty, checked = patch.item()
         filled = empty._replace(cells=cells.reshape(cells.shape[-3:]))
         return cls(nodes, filled, checked, regional.reshape(regional.shape[-2:]), model.item())

@@ -178,7 +178,7 @@ def _refuse_existing(out: Path, format: str, gridded: bool, overwrite: bool) -> 
 
 @contextmanager
 def _readable_by_days(cube: xr.Dataset, folder: Path, stored: bool) -> Iterator[xr.Dataset]:
-    """A lazy reconstruction would run the model over all its years for each year read, so it is stored."""
+    """Store a lazy reconstruction first. Otherwise the model would run over all years for each year read."""
     if stored or max(cube.lst.chunksizes.get("time", [0])) <= _LONG_CHUNK_DAYS:
         yield cube
         return

@@ -41,7 +41,7 @@ class ExportGrid(NamedTuple):
 
 
 def spacing_of(grid: Any) -> CellSize | None:
-    """None for a grid that is named in any other way."""
+    """The cell size that names a grid, or None for a grid that is named in any other way."""
     found = _SPACING.fullmatch(str(grid)) if isinstance(grid, str | int | float) else None
     if not found:
         return None
@@ -66,7 +66,7 @@ def grid_for(grid: Any, nodes: xr.Dataset, whole: xr.Dataset) -> ExportGrid:
 
 
 def degree_grid(nodes: xr.Dataset, step: float, margin: int = 0) -> ExportGrid:
-    """Longitudes run on past 180 for a lake that crosses it."""
+    """A grid of longitudes and latitudes. Longitudes run on past 180 for a lake that crosses it."""
     east = nodes.lon.values - 360 * np.round((nodes.lon.values - _middle(nodes)[0]) / 360)
     lon, lat = _axes(east, nodes.lat.values, step, margin)
     lat = lat[np.abs(lat) <= 90]
@@ -89,7 +89,7 @@ def _middle(mesh: xr.Dataset) -> tuple[float, float, float]:
 
 
 def _projected_grid(nodes: xr.Dataset, metres: float, lon_0: float, lat_0: float) -> ExportGrid:
-    """Equal-area, so that the plain mean of a lake's cells is its mean by area. North is the first row."""
+    """An equal-area grid, on which the plain mean of cells is the mean by area. North is the first row."""
     projection = pyproj.Proj(proj="laea", lon_0=lon_0, lat_0=lat_0, datum="WGS84", units="m")
     x, y = _axes(*projection(nodes.lon.values, nodes.lat.values), metres, 0)
     east, north = np.meshgrid(x, y[::-1])
@@ -138,7 +138,7 @@ def _opened(grid: Any) -> xr.Dataset:
 
 
 def _users_grid(given: xr.Dataset) -> ExportGrid:
-    """It keeps its own axes, in their own order, so that the result aligns with it."""
+    """The user's grid, with its own axes in their own order, so that the result aligns with it."""
     given = _without_extras(given)
     largest = max(given.data_vars.values(), key=lambda array: array.size, default=xr.DataArray())
     sizes = largest.sizes if largest.ndim > 1 else given.sizes
@@ -164,7 +164,7 @@ def _users_grid(given: xr.Dataset) -> ExportGrid:
 
 
 def _without_extras(given: xr.Dataset) -> xr.Dataset:
-    """Times and cells' bounds; and in a file of WRF's, all but the positions of the mass points."""
+    """Drop times and cell bounds. Of a WRF file, keep only the positions of the mass points."""
     given = given.isel({dim: 0 for dim in given.dims if "time" in str(dim).lower()}, drop=True)
     for names in _WRF_POSITIONS:
         if {*names} <= given.variables.keys():

@@ -46,7 +46,10 @@ def ice_cover(slab: xr.Dataset) -> np.ndarray:
 
 
 def refuse_unknown_surface(cube: xr.Dataset, open_water: bool) -> None:
-    """A weather model would take a missing temperature from elsewhere, and freezing water to be open."""
+    """Refuse a surface that is not known.
+
+    A weather model would take a missing temperature from elsewhere, and would take ice for open water.
+    """
     missing, unknown = [], []
     for _, slab in slabs(cube, "Checking"):
         missing.append(np.isnan(slab.lst.values).any(axis=1))

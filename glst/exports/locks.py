@@ -10,7 +10,7 @@ from glst.io.folders import exclusive
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    """Exports go into the user's own folders, so the lock's file is not left there."""
+    """Lock an export against other writers. The lock file is then removed from the user's folder."""
     lock = beside(path, "lock")
     with exclusive(lock, path):
         try:

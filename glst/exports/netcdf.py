@@ -51,7 +51,7 @@ def write_ugrid(cube: xr.Dataset, path: Path) -> None:
 
 
 def write_raster(cube: xr.Dataset, raster: Raster, path: Path) -> None:
-    """Tiles of land are never written, and take no room."""
+    """Write a cube on a raster as netCDF. Tiles of land are never written, and take no room."""
     layout, chunks = on_raster(cube, raster), raster.chunks(block_days(cube))
     with _writing(layout, list(map(str, cube)), path, chunks) as variables:
         for first, slab in slabs(cube, "Exporting"):
@@ -92,7 +92,7 @@ def _write_frame(frame: xr.Dataset, path: Path) -> None:
 
 
 def _described(attributes: dict[Any, Any]) -> dict[Any, Any]:
-    """With what CF asks of temperatures, and the integers that Zarr keeps as JSON given their type back."""
+    """Add what CF asks of temperatures, and restore the type of the integers that Zarr keeps as JSON."""
     described = {key: np.int32(value) if type(value) is int else value for key, value in attributes.items()}
     if meaning := _UNITS_METADATA.get(attributes.get("units", "")):
         described.setdefault("units_metadata", meaning)

@@ -42,11 +42,11 @@ class RasterTile(NamedTuple):
         return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
 
     def interpolate(self, block: np.ndarray) -> np.ndarray:
-        """(day, node) -> (water cell, day)"""
+        """Interpolate values (day, node) to the water cells, as (water cell, day)."""
         return interpolate_cells(self.weights, block.take(self.nodes, axis=1).T)
 
     def maps(self, values: np.ndarray, land: Any = np.nan) -> np.ndarray:
-        """(water cell, day) -> (day, row, column)"""
+        """Arrange values (water cell, day) as maps (day, row, column)."""
         maps = np.full((values.shape[1], *self.shape), land, values.dtype)
         scatter(values, self.water, maps.reshape(len(maps), self.shape[0] * self.shape[1]))
         return maps
@@ -115,12 +115,12 @@ def to_grid[Field: (xr.Dataset, xr.DataArray)](
 
 
 def check_grid(grid: Any, mesh: xr.Dataset) -> None:
-    """Raise now what an export of this mesh's cube to `grid` would."""
+    """Raise now any error that exporting a cube of this mesh to `grid` would raise later."""
     plan_raster(mesh, grid, mesh)
 
 
 def plan_raster(mesh: xr.Dataset, grid: Any, whole: xr.Dataset) -> Raster:
-    """`whole` is the mesh before any lakes were chosen."""
+    """Plan how a grid's cells are interpolated. `whole` is the mesh before any lakes were chosen."""
     triangles(mesh)
     made = grid_for(grid, mesh, whole)
     tiles = _tiles(mesh, made)
@@ -191,7 +191,7 @@ def _lake_index(mesh: xr.Dataset, grid: ExportGrid, tiles: list[RasterTile]) -> 
 
 
 def _boxed(raster: Raster) -> da.Array:
-    """Bands of tiles as tasks of their own, which all days and fields share."""
+    """Make each band of tiles a task of its own, which all days and variables share."""
     rows, columns = (len(each) for each in _band_sizes(raster))
     boxes, across = np.empty((rows, columns), object), len(raster.tiles) // rows
     for row, column in np.ndindex(boxes.shape):

@@ -44,7 +44,7 @@ def refuse_unfinished(cube: xr.Dataset) -> None:
 
 
 def within_period(cube: xr.Dataset, period: str | int | Period | None) -> xr.Dataset:
-    """A year or a month at either end may be one that the cube holds only part of."""
+    """Select a period. The cube may hold only part of a year or a month that is named at either end."""
     if period is None:
         return cube
     days = cube.indexes["time"]

@@ -144,7 +144,10 @@ def _training_series(training: TrainingForcing, lake: str) -> pd.DataFrame:
 
 
 def _agrees(training: TrainingForcing, prepared: NodeForcing) -> bool | None:
-    """None if too few days are shared to tell. A few revised days do not make another product."""
+    """Whether the forcing is the training forcing, or None if too few days are shared to tell.
+
+    A few revised days do not make it another product.
+    """
     shared = prepared.days[training.period.holds(prepared.days)]
     if len(shared) < _LEAST_COMPARED_DAYS:
         return None
@@ -246,7 +249,10 @@ def _warming(overlap: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
 
 
 def _training_moments(training: TrainingForcing, lake: str, overlap: Period) -> np.ndarray:
-    """At the anchors. They differ from those of all the training years as the whole lake's do."""
+    """The training forcing's monthly means and spreads at the anchor nodes, during the overlap.
+
+    They are taken to differ from those of all training years as much as the whole lake's do.
+    """
     series = _training_series(training, lake)
     whole, part = (
         monthly_moments(each.to_numpy()[None], pd.DatetimeIndex(each.index))[0]
@@ -257,7 +263,7 @@ def _training_moments(training: TrainingForcing, lake: str, overlap: Period) -> 
 
 
 def _ratio(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Of two spreads; 1 where the given values hardly vary, as sunshine does in a polar night."""
+    """The ratio of two spreads. It is 1 where values hardly vary, as sunshine in a polar night."""
     varies = given[1] > 1e-5 * np.abs(given[0]) + 1e-3 * wanted[1]
     return np.where(varies, wanted[1] / np.where(varies, given[1], 1), 1)
 

@@ -38,7 +38,7 @@ class Normals(NamedTuple):
 
     @classmethod
     def of(cls, cells: np.ndarray, days: pd.DatetimeIndex, limits: np.ndarray) -> "Normals":
-        """From forcing (cell, day, variable). A cell that has no value has no normal."""
+        """Fit normals to forcing (cell, day, variable). A cell that has no value has no normal."""
         cycles = np.stack([fit_cycles(cells[:, :, column], days) for column in range(cells.shape[2])], axis=1)
         cycles[np.isnan(cells).all(axis=1)] = np.nan
         return cls(cycles.astype(np.float32), calendar_day(days), limits)
@@ -58,7 +58,7 @@ def check_longest_gap(days: object) -> int:
 
 
 def describe_filled(filled: pd.DataFrame, most: int = _MOST_SHOWN) -> str:
-    """Flags by day and variable, in words."""
+    """Describe in words which values were filled, given flags by day and variable."""
     days = pd.DatetimeIndex(filled.index)
     return "; ".join(
         f"{name}: {describe_days(days, flags.to_numpy(), most=most)}"
@@ -68,7 +68,10 @@ def describe_filled(filled: pd.DataFrame, most: int = _MOST_SHOWN) -> str:
 
 
 def refuse_long_gaps(gaps: pd.DataFrame, period: Period, longest_gap: int, rejected: pd.DataFrame) -> None:
-    """`gaps` has, by day and variable, the length of the gap that the day lies in."""
+    """Raise LongGapError if a gap is too long to fill.
+
+    `gaps` has, for each day and variable, the length of the gap that the day lies in.
+    """
     too_long = gaps > longest_gap
     if not too_long[period.holds(gaps.index)].any(axis=None):
         return

@@ -170,7 +170,7 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
 
 
 def _read_cells(forcing: xr.Dataset, cells: np.ndarray, days: pd.DatetimeIndex) -> da.Array:
-    """Lazily, as (cell, day, variable)."""
+    """Read the forcing's cells lazily, as (cell, day, variable)."""
     forcing = forcing.sel(time=slice(days[0], days[-1]))
     if forcing.sizes["time"] < len(days):
         forcing = forcing.reindex(time=days).chunk()
@@ -180,7 +180,7 @@ def _read_cells(forcing: xr.Dataset, cells: np.ndarray, days: pd.DatetimeIndex) 
 def _read_stations(
     forcing: xr.Dataset, used: np.ndarray, days: pd.DatetimeIndex, training: Period
 ) -> tuple[da.Array, pd.DataFrame]:
-    """As `_read_cells`, but screened and completed, for which each station needs the others."""
+    """Read stations as `_read_cells` does, and screen and complete them. Each needs the others for that."""
     base = (station_base(forcing, training) or Period.spanning(days)).days
     span = Period.spanning(days.union(base)).days
     wanted = forcing.isel(time=forcing.indexes["time"].isin(days.union(base)))

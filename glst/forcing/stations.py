@@ -69,6 +69,6 @@ def _completed(
 
 
 def _seasons_seen(values: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
-    """As (station, calendar day)."""
+    """The times of year at which each station has values, as (station, calendar day)."""
     counts = np.stack([np.bincount(calendar_day(days), np.isfinite(each), YEAR_DAYS) for each in values])
     return _SEASON_DAYS * uniform_filter1d(counts, _SEASON_DAYS, mode="wrap") >= _LEAST_SEASON_VALUES

@@ -31,7 +31,7 @@ class Air2water(LakeMethod):
     objective: Objective = "rmse"
 
     def days_needed(self, forcing: xr.Dataset, period: Period) -> Period:
-        """The record's whole first year too: it is the warm-up."""
+        """The days that need forcing. They include the record's whole first year, which is the warm-up."""
         return Period(period.first, max(period.last, forcing.indexes["time"][0] + (YEAR_DAYS - 1) * DAY))
 
     def check(self, lake: LakeData) -> None:

@@ -70,16 +70,16 @@ class Model:
 
     @property
     def has_interval(self) -> bool:
-        """Whether its cubes have a 90% interval."""
+        """Whether the model's cubes have a 90% interval."""
         return all("margin" in parameters for parameters in self.lakes.values())
 
     @property
     def lakes_left_out(self) -> list[str]:
-        """Those of the mesh that it was given which had no observation to train on."""
+        """The lakes of the mesh that had no observation to train on."""
         return json.loads(self.provenance.get("lakes_left_out", "[]"))
 
     def freezing_point(self, lake: str) -> float:
-        """In degC. The lake's water is never colder."""
+        """The lake's freezing point, in degC. Its water is never colder."""
         return freezing_point(self.lakes[lake])
 
     def validation_years(self, lake: str) -> np.ndarray:
@@ -98,7 +98,7 @@ class Model:
 
 
 def freezing_point(parameters: xr.Dataset) -> float:
-    """One lake's, in degC."""
+    """The freezing point in one lake's parameters, in degC."""
     return float(parameters.get("freezing_point", FRESH))
 
 

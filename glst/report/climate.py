@@ -124,7 +124,7 @@ def trends(seasons: Seasons) -> Section:
         ),
         picture(
             plot_years(seasons.lakes.sel(season=season), lakes.sel(season=season)),
-            words.format(season, "; dotted lines are steps in the forcing" * bool(steps)),
+            words.format(season, "; dotted lines are steps in the forcing" if steps else ""),
         ),
         Table(
             _by_lake(lakes, "slope"), f"Trend in the lake-wide mean (°C per decade), {years}. {_TABLE_MARKS}"
@@ -160,8 +160,8 @@ def _by_lake(result: xr.Dataset, name: str) -> pd.DataFrame:
     rows = result.to_dataframe(["lake", "season"])
     cells = [
         with_interval(value, value - margin, value + margin)
-        + "*" * significant
-        + "†" * (significant and stepped)
+        + ("*" if significant else "")
+        + ("†" if significant and stepped else "")
         for value, margin, significant, stepped in rows[
             [name, "margin", "significant", "step_could_explain"]
         ].itertuples(index=False)

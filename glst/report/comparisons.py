@@ -49,7 +49,7 @@ def shared_seasons(validation: Validation, reference: str, periods: Sequence[str
 
 
 def plot_skill(validation: Validation, reference: str, period: str = "test") -> Figure:
-    """RMSE by lake beside the seasonal cycle's, with 95% intervals where there are enough years."""
+    """Plot each lake's RMSE beside the seasonal cycle's, with 95% intervals if there are enough years."""
     rows = validation.scores.query("reference == @reference and period == @period")
     if rows.empty:
         raise GlstError(f"Nothing is scored against {reference!r} in the period {period!r}.")

@@ -22,7 +22,7 @@ def plot_loss(model: Model) -> Figure:
         list(curves), "Training step", f"Mean squared error ({model.method.loss_units})", sharex=False
     )
     for ax, curve in zip(axes, curves.values(), strict=False):
-        marker = "." * (len(curve) < 40)
+        marker = "." if len(curve) < 40 else ""
         ax.plot(curve.step, curve.loss, marker=marker, color=style.MODEL, label="training")
         ax.plot(
             curve.step, curve.validation_loss, marker=marker, color=style.OBSERVED, label="held-out years"

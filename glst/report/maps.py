@@ -69,7 +69,7 @@ class _Canvas:
         )
 
     def dots(self, ax: Axes, marked: np.ndarray, **style: Any) -> None:
-        """At evenly spread nodes, where they are marked."""
+        """Draw a dot at evenly spread nodes, where they are marked."""
         step = np.ptp(self.lon) * max(1, self.height) / _DOTS_ACROSS
         places = np.column_stack([self.lon, self.lat * self.stretch]) / step
         order = np.argsort(np.abs(places - places.round()).sum(axis=1))
@@ -225,7 +225,7 @@ def _grid(
 
 
 def _broken(lon: np.ndarray, lat: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
-    """Many edges as one line with gaps, which draws far faster."""
+    """Join many edges into one line with gaps, which is drawn far faster."""
     return [
         np.column_stack([axis[first], axis[second], np.full(len(first), np.nan)]).ravel()
         for axis in (lon, lat)

@@ -73,13 +73,11 @@ def score_tables(validation: Validation) -> Section:
     parts: list[Part] = []
     for reference, rows in _beside_baseline(validation.table).groupby("reference", sort=False):
         for (series, is_split), own in rows.groupby([rows.series, rows.days != "all"], sort=False):
-            labels = [
-                "period",
-                "level",
-                "place",
-                *["days"] * is_split,
-                *["model"] * (own.model.nunique() > 1),
-            ]
+            labels = ["period", "level", "place"]
+            if is_split:
+                labels.append("days")
+            if own.model.nunique() > 1:
+                labels.append("model")
             frame = own.assign(level=own["level"].map(_LEVELS)).sort_values("period", kind="stable")
             frame = frame[[*labels, *_COLUMNS]].rename(columns={"level": "compared at", **_COLUMNS})
             what = (
@@ -122,7 +120,8 @@ def coverage(validation: Validation) -> Section:
         "The interval score is the width plus 20 times any miss, in °C. "
         "The interval is calibrated on the target alone."
     )
-    parts: list[Part] = [Table(frame, caption, len(columns), "By reference and place" * (len(frame) > 12))]
+    folded_under = "By reference and place" if len(frame) > 12 else ""
+    parts: list[Part] = [Table(frame, caption, len(columns), folded_under)]
     reference = rows.reference.iloc[0]
     series = paired(validation, reference, UNSEEN) if _has_series(validation, reference) else {}
     if "model_lst_lower" in series and series["model_lst_lower"].count():

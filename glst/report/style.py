@@ -45,7 +45,7 @@ def colour_map(name: str, share: float = 1.0) -> ListedColormap:
 
 
 def plain(name: Any) -> str:
-    """Matplotlib would read mathematics between dollars, and hide a label that starts with an underscore."""
+    """Escape a label. Matplotlib would read mathematics between dollars, and hide a leading underscore."""
     text = str(name).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
@@ -77,7 +77,7 @@ def panels(
         if index >= len(names):
             ax.remove()
             continue
-        letter = f"({chr(ord('a') + index)}) " * (len(names) > 1)
+        letter = f"({chr(ord('a') + index)}) " if len(names) > 1 else ""
         ax.set_title(letter + titled(names[index]), loc="left", fontsize=10)
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(axis="y", color="#e6e6e6", linewidth=0.6)
@@ -90,7 +90,7 @@ def panels(
 
 
 def legend(figure: Figure) -> None:
-    """One for all panels, above them."""
+    """Draw one legend above all the panels."""
     entries = {
         label: handle
         for ax in figure.axes
@@ -102,14 +102,14 @@ def legend(figure: Figure) -> None:
 
 
 def mark_months(ax: Axes) -> None:
-    """For an axis of days of the year."""
+    """Label an axis of days of the year with the months."""
     ax.set_xticks(_MONTH_STARTS, [])
     ax.set_xticks(_MONTH_STARTS[:-1] + 15, MONTHS, minor=True)
     ax.tick_params(axis="x", which="minor", length=0)
 
 
 def describe_years(years: Iterable[int]) -> str:
-    """As 1979-1994, 2021."""
+    """Write years as ranges, such as "1979-1994, 2021"."""
     chosen = np.unique(list(years))
     spans = runs(np.isin(np.arange(chosen[0], chosen[-1] + 1), chosen))
     return ", ".join("\N{EN DASH}".join(str(chosen[0] + end) for end in sorted({*span})) for span in spans)

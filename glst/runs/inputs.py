@@ -45,7 +45,7 @@ class RunInputs:
 
     @classmethod
     def of(cls, settings: RunFile) -> "RunInputs":
-        """Open all of them, and refuse what can be told to be wrong without reading any values."""
+        """Open the mesh and the sources, and refuse what is plainly wrong without reading any values."""
         mesh = settings.build_mesh()
 
         def opened(

@@ -51,7 +51,7 @@ def _label(name: str, reference: xr.Dataset) -> str:
 
 
 def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
-    """In order of time. A day that several have comes from the first."""
+    """Join cubes in order of time. A day that several have comes from the first."""
     if len(cubes) == 1:
         return cubes[0]
     unwanted = [
@@ -65,7 +65,7 @@ def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
 
 
 def _with_held_out_rows(table: pd.DataFrame, target: str, models: list[Model]) -> pd.DataFrame:
-    """A model that holds out each year in turn has no validation years, but records its errors on them."""
+    """Add the scores on held-out years, for a model that holds out each year in turn."""
     if not all(model.has_interval for model in models):
         return table
     rows = pd.DataFrame([row for model in models for row in _held_out_rows(model)]).drop_duplicates(

@@ -270,7 +270,7 @@ class Job:
             log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
 
     def _drop_scores(self) -> None:
-        """They must not outlive the cube that they describe."""
+        """Remove the scores, which must not outlive the cube that they describe."""
         for name in _OF_THE_CUBE:
             (self.output / name).unlink(missing_ok=True)
 

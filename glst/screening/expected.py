@@ -21,7 +21,7 @@ _LEAST_SPREAD = 0.1  # degC
 
 
 class Expected(NamedTuple):
-    """Each is (place, day), in degC."""
+    """The temperatures that are expected, and their spread. Each array is (place, day), in degC."""
 
     value: np.ndarray
     spread: np.ndarray  # the standard deviation of the observations about `value`

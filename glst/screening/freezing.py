@@ -31,7 +31,7 @@ def check_freezing_point(stated: object) -> float | None:
 
 
 def freezing_points(cube: xr.Dataset) -> np.ndarray:
-    """At each of a cube's nodes, in degC. A cube that states none is of fresh water."""
+    """The freezing point at each of a cube's nodes, in degC. A cube that states none is of fresh water."""
     return (
         cube.freezing_point.values
         if "freezing_point" in cube.variables

@@ -36,7 +36,7 @@ class Rejected(NamedTuple):
         return cls(where[0], where[1], series[where], reasons[where])
 
     def listed(self, source: str, places: Sequence[str], days: pd.Index, variable: str = "") -> pd.DataFrame:
-        """As rows of the list. A `variable` is named before each reason."""
+        """Turn rejected values into rows of the list. A `variable` is named before each reason."""
         words = {code: f"{variable}: {text}" if variable else text for code, text in _REASONS.items()}
         columns = {
             "source": source,
@@ -49,7 +49,7 @@ class Rejected(NamedTuple):
 
 
 def combined(lists: Iterable[pd.DataFrame] = ()) -> pd.DataFrame:
-    """One list, in order of source and date. A value that several hold is listed once."""
+    """Join lists of rejected values in order of source and date. A value is listed only once."""
     empty = pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
     rows = pd.concat([empty, *lists], ignore_index=True).astype(_COLUMNS)
     variable = rows.reason.str.extract(r"^(.*): ", expand=False).fillna("")

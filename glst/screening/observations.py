@@ -17,7 +17,7 @@ _LEAST_FITTED_RANGE = 2.0  # degC
 
 
 class Screened(NamedTuple):
-    """Each is (place, day)."""
+    """Observations after screening. Each array is (place, day)."""
 
     water: np.ndarray  # what is kept, with ice at the freezing point
     reasons: np.ndarray  # why each value was rejected, or 0

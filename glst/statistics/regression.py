@@ -27,7 +27,10 @@ class Estimate(NamedTuple):
 
 
 def first_coefficient(values: np.ndarray, regressors: np.ndarray, least_years: int) -> Estimate:
-    """Of the first of `regressors` (year, term), which with a constant are fitted to `values` (..., year)."""
+    """The coefficient of the first of `regressors` (year, term), fitted with a constant to `values`.
+
+    The last axis of `values` is the year.
+    """
     known = np.isfinite(values)
     count, design = (
         known.sum(axis=-1),

@@ -32,7 +32,7 @@ def evaluate_cycles(cycles: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
 
 
 def projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.ndarray:
-    """`series @` this gives a gap-free series' spline coefficients."""
+    """The matrix that turns a series without gaps into spline coefficients, as `series @ matrix`."""
     root = np.sqrt(weights)[:, None]
     return (np.linalg.pinv(seasonal_basis(knots)[calendar_day(days)] * root).T * root).astype(np.float32)
 

@@ -14,12 +14,12 @@ FOLDER = ".checkpoints"
 
 
 class Checkpoints(NamedTuple):
-    """Of one fit, whose fingerprint names the folder. With no folder, nothing is kept."""
+    """The checkpoints of one fit, whose fingerprint names the folder. With no folder, nothing is kept."""
 
     folder: Path | None = None
 
     def load(self, name: str) -> xr.Dataset | None:
-        """None for a part that is absent or damaged, which is then made again."""
+        """Read a part. One that is absent or damaged gives None, and is then made again."""
         if self.folder is None:
             return None
         try:

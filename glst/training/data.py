@@ -56,7 +56,7 @@ class Shard:
         return Sample(nodes, self.patch.at(own), target, observed, visited[own] | np.isfinite(target))
 
     def samples(self) -> Iterator[Sample]:
-        """Every node, a few at a time."""
+        """The samples of all the shard's nodes, a few nodes at a time."""
         return (self.sample(nodes + self.first_node) for nodes in self.patch.tiles())
 
     def __sizeof__(self) -> int:  # Dask spills by this
@@ -89,7 +89,7 @@ class LakeData:
         return self.tasks.submit(function, *arguments)
 
     def submit_network(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        """For a task that runs Keras. It goes to a GPU worker if there is any."""
+        """Submit a task that runs Keras. It goes to a GPU worker if there is one."""
         return self.tasks.submit(function, *arguments, resources=self.tasks.gpu)
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Future]:
@@ -97,7 +97,7 @@ class LakeData:
         return [self.submit(function, shard, *arguments) for _, shard in self.shards]
 
     def fit_shards(self, function: Callable[..., xr.Dataset], *arguments: Any) -> list[Future]:
-        """As `map`, for a costly fit that each shard has once, and so can keep."""
+        """Like `map`, but each shard's result is kept as a checkpoint, since the fit is costly."""
         names = (f"shard-{fingerprint(self.name)}-{nodes.start}" for nodes, _ in self.shards)
         return [
             self.submit(self.checkpoints.kept(name, function), shard, *arguments)
@@ -199,5 +199,5 @@ class TrainingData:
 
 
 def joined(*parts: Any) -> Any:
-    """Named tuples of arrays, as one."""
+    """Concatenate named tuples of arrays, field by field."""
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))

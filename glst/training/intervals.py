@@ -47,13 +47,13 @@ def can_calibrate(lake: LakeData, folds: list[list[int]]) -> bool:
 
 
 def margins(parameters: xr.Dataset, coefficients: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
-    """Half-widths (..., day). NaN in a season for which no errors were held out."""
+    """The interval's half-widths (..., day). They are NaN in a season for which no errors were held out."""
     year = np.where(parameters.margin_days.values, whole_year(coefficients), np.float32(np.nan))
     return year.take(calendar_day(days), axis=-1)
 
 
 def calibration_nodes(lake: LakeData, lakes: int) -> np.ndarray:
-    """Well-observed nodes, spread as the mesh is."""
+    """Choose well-observed nodes, spread over the lake as the mesh's nodes are."""
     usable = np.flatnonzero(lake.well_observed)
     affordable = int(_MOST_SAMPLE_BYTES / max(lakes, 3) / (4 * len(lake.days) * (len(lake.variables) + 1)))
     count = max(1, min(len(usable), _MOST_NODES, affordable))
@@ -129,7 +129,7 @@ def _calibrate(
 
 
 def _area_mean(error: np.ndarray, area: np.ndarray) -> np.ndarray:
-    """On the better-observed days; a mean over a few nodes would carry their local errors."""
+    """The mean by area, on well-observed days only. A mean of a few nodes would carry their local errors."""
     seen = area @ np.isfinite(error)
     return area @ np.nan_to_num(error) / np.where(seen > seen.max() / 2, seen, np.nan)
 

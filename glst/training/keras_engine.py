@@ -122,7 +122,7 @@ def _side_by_side(keras: Any, members: Sequence[Layer]) -> Any:
 
 
 def _padded(array: np.ndarray, sizes: list[int], before: int = 0) -> np.ndarray:
-    """Zeros make the first axes these sizes. Some may come `before` the first axis's values."""
+    """Pad the first axes with zeros to these sizes. Some zeros may come `before` the first axis's values."""
     if list(array.shape[: len(sizes)]) == sizes:
         return np.ascontiguousarray(array, np.float32)
     padded = np.zeros((*sizes, *array.shape[len(sizes) :]), np.float32)

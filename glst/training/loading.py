@@ -155,7 +155,7 @@ def _training_target(
 
 
 def _freezing_points(prepared: NodeForcing, observed: list[Future], stated: float | None) -> dict[str, float]:
-    """By lake. `observed` has each block's observations."""
+    """Each lake's freezing point. `observed` has the observations of each block."""
     samples = defaultdict(list)
     thinned = gather(current_client().map(_below_zero, observed), "Reading the target")
     for block, sample in zip(prepared.blocks, thinned, strict=True):

@@ -36,7 +36,7 @@ def import_keras() -> Any:
 
 
 def _require_gpu(keras: Any) -> None:
-    """A backend without CUDA would run every network on this worker's few cores, and say nothing."""
+    """Refuse a backend without CUDA, which would silently run every network on this worker's few cores."""
     if _sees_gpu(keras):
         return
     backend = keras.backend.backend()

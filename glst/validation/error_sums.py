@@ -1,4 +1,4 @@
-"""What is kept of comparing some nodes' whole series with observations. Tallies of a lake's blocks add up."""
+"""Sums of the errors at some nodes over all days. Those of a lake's blocks add up to the lake's."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Calendar(NamedTuple):
 
 
 class ErrorSums(NamedTuple):
-    """The first axis of each array is the model, then the baseline."""
+    """Sums from which scores are computed. The first axis of each is the model, then the baseline."""
 
     daily: np.ndarray  # (day, ice, sum)
     histograms: np.ndarray  # (group, ice, bin)
@@ -43,7 +43,10 @@ def sum_errors(
     ice: np.ndarray,
     *models: Sequence[np.ndarray],
 ) -> ErrorSums:
-    """Arrays are (day, node). The two `models` are each their values, then any lower and upper bounds."""
+    """Compare the model and the baseline with observations at some nodes.
+
+    Arrays are (day, node). Each of the two `models` is its values, then any lower and upper bounds.
+    """
     observed, area = _plain(observed), area.astype(float)
     values = [_plain(model[0]) for model in models]
     by_day = calendar.periods[calendar.groups] * YEAR_DAYS + calendar.calendar_days
@@ -99,7 +102,7 @@ def score_rows(total: ErrorSums, calendar: Calendar, models: Sequence[str]) -> I
 
 
 def _plain(values: np.ndarray) -> np.ndarray:
-    """One type for the kernels, so that each compiles once."""
+    """Convert to the one array type that the kernels take, so that each is compiled only once."""
     return np.require(values, np.float32, ["C", "W"])
 
 

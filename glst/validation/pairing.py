@@ -35,7 +35,7 @@ _NO_VALUE = np.iinfo(np.int16).min
 
 
 class Cubes(NamedTuple):
-    """The model's and the baseline's, on the same nodes and days. A seasonal cycle holds just one year."""
+    """The cubes of the model and the baseline, on the same nodes. A seasonal cycle holds only one year."""
 
     model: xr.Dataset
     baseline: xr.Dataset
@@ -49,13 +49,13 @@ class Cubes(NamedTuple):
 
 
 def on_days(source: xr.Dataset, days: pd.Index) -> xr.Dataset:
-    """A slice where one will do, which Dask takes for nothing."""
+    """Select days by position, with a slice where possible, since Dask slices at no cost."""
     at = source.indexes["time"].get_indexer(days)
     return source.isel(time=slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at)
 
 
 class AtNodes(NamedTuple):
-    """Each part is lazy."""
+    """The lazy results of comparing the cubes with a gridded reference at the nodes."""
 
     error_sums: dict[str, Any]  # by lake
     seasonal_means: list[Any]  # by block of nodes
@@ -66,7 +66,7 @@ class AtNodes(NamedTuple):
 def at_nodes(
     cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, calendars: dict[str, Calendar]
 ) -> AtNodes:
-    """Lazily, for a gridded reference, which is screened at the nodes."""
+    """Compare the cubes lazily with a gridded reference, which is screened at the nodes."""
     mesh = cubes.model.drop_dims("time")
     observed = observations_on_nodes(reference, mesh, extend=False).data
     cover = (
@@ -102,7 +102,7 @@ def at_nodes(
 
 
 def season_numbers(days: pd.DatetimeIndex) -> np.ndarray:
-    """Four to a year, from the first day's year. December belongs to the next year's winter."""
+    """Number the seasons, four per year, from the first day's year. December starts the next winter."""
     return ((days.year - days.year[0]) * 12 + days.month).to_numpy() // 3
 
 
@@ -133,7 +133,7 @@ def means_over_shared_area(error_sums: dict[str, ErrorSums], cubes: Cubes) -> xr
 
 
 def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.Dataset:
-    """Lazily, for a reference that has one series a lake, or a cube that has one node a lake."""
+    """Pair lake means lazily, where the reference has one series per lake or the cube one node per lake."""
     mesh, lakes = cubes.model.drop_dims("time"), lake_nodes(cubes.model)
     one_a_lake = mesh.isel(node=[nodes.start for nodes in lakes.values()])
     observed = observations_on_nodes(reference, one_a_lake, extend=False).data.T
@@ -151,7 +151,7 @@ def as_lakes(cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None) -> xr.
 def at_stations_of_means(
     cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, stations: pd.DataFrame
 ) -> xr.Dataset:
-    """Lazily, for a cube of one node a lake: each of these stations beside its lake's mean."""
+    """Pair each of these stations lazily with its lake's mean, for a cube of one node per lake."""
     series = as_lakes(cubes, reference, ice).isel(place=stations.node.to_numpy())
     own = reference.sel(station=list(stations.index))
     series = series.assign(observed=(("time", "place"), own.lst.data))
@@ -181,7 +181,7 @@ def points_on_water(places: pd.DataFrame, mesh: xr.Dataset) -> pd.DataFrame:
 def at_points(
     cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, points: pd.DataFrame, packed: da.Array | None
 ) -> xr.Dataset:
-    """Lazily, for a reference of these stations, or one that is `packed` on the nodes."""
+    """Pair the cubes lazily with a reference of these stations, or with one that is `packed` on the nodes."""
     weights, used = select(
         point_weights(cubes.model, points.lon.to_numpy(), points.lat.to_numpy()), slice(0, len(points))
     )
@@ -229,7 +229,7 @@ def _series(
 
 
 def _ice_on_nodes(ice: xr.Dataset, mesh: xr.Dataset, days: pd.DatetimeIndex) -> da.Array:
-    """In % as (node, day); 0 on days with no chart."""
+    """Ice cover in %, as (node, day). It is 0 on days that have no chart."""
     charted = ice.rename(ice_concentration="lst").reindex(time=days).chunk()
     return da.nan_to_num(observations_on_nodes(charted, mesh).data)
 
@@ -239,7 +239,7 @@ def _block(array: da.Array, nodes: slice) -> Any:
 
 
 def _pack(observed: np.ndarray, cover: np.ndarray | int = 0) -> np.ndarray:
-    """The lowest bit marks ice."""
+    """Pack observations as integers whose lowest bit marks ice."""
     frozen = cover >= ICE_PERCENT
     return np.fmax(2 * np.rint(observed * np.float32(_STEPS_A_DEGREE)) + frozen, _NO_VALUE).astype(np.int16)
 

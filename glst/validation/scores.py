@@ -21,7 +21,10 @@ _WITH_INTERVAL = {  # and the range of each
 
 
 def scores_of(yearly_sums: np.ndarray, histogram: np.ndarray, resample: bool = True) -> dict[str, float]:
-    """`yearly_sums` is (year, sum). Days and nodes are far from independent, so only years are resampled."""
+    """Scores and their confidence intervals, from `yearly_sums` (year, sum).
+
+    Days and nodes are far from independent, so only whole years are resampled.
+    """
     years = yearly_sums[yearly_sums[:, 0] > 0]
     row = {name: float(value) for name, value in _scores(years.sum(axis=0)).items()}
     row |= {"median_absolute_error": _median(histogram), "n": int(years[:, 0].sum())}
@@ -44,7 +47,7 @@ def scores_of(yearly_sums: np.ndarray, histogram: np.ndarray, resample: bool = T
 
 
 def score_columns() -> list[str]:
-    """Of a row of scores, the most used first."""
+    """The columns of a row of scores, with the most used first."""
     first = ["rmse", "bias", "mae", "n", "in_90", "interval_score", "years", "median_absolute_error"]
     ends = [f"{name}_{end}" for name in _WITH_INTERVAL for end in ("low", "high")]
     return list(dict.fromkeys([*first, *_WITH_INTERVAL, *ends, "left_out"]))
@@ -74,7 +77,7 @@ def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _varying(variance: np.ndarray) -> np.ndarray:
-    """NaN for what is constant but for rounding, as GLSEA is under ice."""
+    """Give NaN where a series is constant apart from rounding, as GLSEA is under ice."""
     return np.where(variance > 1e-5, variance, np.nan)
 
 

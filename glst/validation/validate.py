@@ -225,7 +225,7 @@ def _paired(
     stations: pd.DataFrame,
     calendars: dict[str, Calendar],
 ) -> tuple[tuple[Any, ...], dict[str, xr.Dataset]]:
-    """Lazily: the error_sums, seasonal means and rejected values at nodes; and the other levels' series."""
+    """The lazy error sums, seasonal means and rejected values at nodes, and the series at other levels."""
     no_nodes: tuple[Any, ...] = {}, [], []
     is_means = cubes.model.sizes["node"] == len(calendars)
     if "station" in reference.dims:
@@ -256,7 +256,7 @@ def _of_lake_means(paired: xr.Dataset, stations: pd.DataFrame) -> tuple[str, xr.
 
 
 def _together(at_nodes: Any, series: dict[str, xr.Dataset]) -> Any:
-    """One graph, left unoptimised so that all its parts share one reading of the reference."""
+    """Compute as one graph, left unoptimised so that all its parts share one reading of the reference."""
     arrays = {
         level: {
             name: array.data.rechunk(-1).to_delayed(optimize_graph=False).item()

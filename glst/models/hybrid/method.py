@@ -152,7 +152,7 @@ def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
 def _corrected(
     inputs: NetworkInputs, constants: np.ndarray, correct: Corrector, state: State | None = None
 ) -> np.ndarray:
-    """Each guess has as many networks as the other, so this is the mean of all corrected guesses."""
+    """The mean of all corrected first guesses. Each guess has as many networks as the other."""
     result = (inputs.first_guesses[0] + inputs.first_guesses[1]) / len(FIRST_GUESSES)
     seen = int("memory" in (state or {}))  # a resumed state has taken in its first day
     result[:, seen:] += correct(inputs.series[:, seen:], constants, state)[:, seen - result.shape[1] :]
@@ -218,7 +218,10 @@ def _fit_shard(shard: Shard, fitter: ParameterFitter) -> xr.Dataset:
 
 
 def _node_parameters(lake: LakeData, shards: list[xr.Dataset], constants: np.ndarray) -> xr.Dataset:
-    """A node that is seldom observed takes the fits of the nearest that is not, but keeps its weather."""
+    """Join the shards' fits. A seldom observed node takes those of the nearest well-observed one.
+
+    It keeps its own weather normals.
+    """
     own = xr.concat(shards, "node")
     fitted = own.isel(node=nearest_among(lake.nodes, lake.well_observed))
     return fitted.assign(weather_cycle=own.weather_cycle, constants=(("node", "constant"), constants))
