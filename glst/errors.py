@@ -1,4 +1,4 @@
-"""The one exception that a user can act on."""
+"""The errors that a user can act on."""
 
 from typing import TYPE_CHECKING
 
@@ -7,11 +7,25 @@ if TYPE_CHECKING:
 
 
 class GlstError(ValueError):
-    """Bad input. The message names the cause and the cure; the command line prints it with no traceback."""
+    """The error that glst raises for bad input. Its message names the cause and the cure.
+
+    The command line prints the message with no traceback.
+    """
+
+
+class SourceKeyError(GlstError):
+    """Bad input whose message is about one key of a source, such as `units`.
+
+    A command that has no place for such keys catches it, and adds advice of its own.
+    """
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
-    """pydantic's complaints, as sentences for whoever wrote the settings."""
+    """Turn pydantic's list of problems into sentences for the person who wrote the settings."""
     sentences, unknown = [], []
     for problem in error.errors():
         key = ".".join(map(str, problem["loc"]))
@@ -24,6 +38,6 @@ def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
             sentences.append(f"`{key}`: {reason}." if key else f"{reason}.")
     if unknown:
         known = ", ".join(field.alias or name for name, field in schema.model_fields.items())
-        verdict = "is not a known key" if len(unknown) == 1 else "are not known keys"
-        sentences.append(f"{', '.join(unknown)} {verdict} (known: {known or 'none'}).")
+        ending = "is not a known key" if len(unknown) == 1 else "are not known keys"
+        sentences.append(f"{', '.join(unknown)} {ending} (known: {known or 'none'}).")
     return " ".join(sentences)

@@ -2,14 +2,13 @@
 
 import logging
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.kernels.interpolation import fill_gaps
 from glst.period import YEAR_DAYS, describe_days
 from glst.screening.freezing import FRESH, infer_freezing_point
@@ -26,8 +25,7 @@ type RecordLike = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr
 AIR, LST = COLUMNS
 _LONGEST_GAP = 3
 _FEWEST_OBSERVATIONS = 30
-# The readers' cures name settings of a run file, which there is none of here.
-_HINT = re.compile(r"`(variables|units|missing|columns|dates|decimal|sheet|where|wide|totals)\b")
+# A reader may advise a key of a run file. Air2water has no run file, so this advice is added.
 _NO_HINTS = (
     "For Air2water, change the data itself: put air and water in one table, "
     "name the columns `air_temperature` and `lst`, "
@@ -97,8 +95,8 @@ def _table(data: RecordLike, names: list[str], lake: str | None, origin: str) ->
         fields = {AIR: open_forcing(source, variables={AIR: AIR}, missing=[MISSING])[AIR]}
         if LST in names:
             fields[LST] = open_target(source, missing=[MISSING])[LST]
-    except GlstError as error:
-        raise GlstError(f"{error} {_NO_HINTS}" if _HINT.search(str(error)) else str(error)) from None
+    except SourceKeyError as error:
+        raise GlstError(f"{error} {_NO_HINTS}") from None
     return pd.DataFrame({name: _series(field, lake, origin) for name, field in fields.items()})
 
 

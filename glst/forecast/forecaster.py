@@ -1,8 +1,6 @@
 """A fitted model that forecasts the next day, and its folder. Its filler is fitted again on use."""
 
-import json
 import logging
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -15,24 +13,24 @@ import xarray as xr
 from pydantic import BaseModel, ValidationError
 
 from glst.cluster import Tasks, current_client
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
 from glst.forecast.methods import Method, air2water_lacks
 from glst.forecast.settings import Data, Study
 from glst.forecast.table import LST, PASS_COLUMNS, read_table, screened
 from glst.io.fingerprint import fingerprint
-from glst.io.folders import claim, replacing
-from glst.models.saving import find_lake, save_lake
+from glst.io.folders import claim
+from glst.io.saved_arrays import Manifest, find_fit, save_fit
 from glst.period import DAY, Period
 from glst.screening.listing import describe_rejected
 from glst.sources import Source
-from glst.sources.formats.tables.frames import csv_text
 from glst.sources.formats.tables.spreadsheet import is_spreadsheet
 from glst.sources.hints import Hints
 
 log = logging.getLogger(__name__)
-_MARKER, _MANIFEST, _ARRAYS = ".glst-forecaster", "forecaster.json", "forecaster"
+_MARKER, _ARRAYS = ".glst-forecaster", "forecaster"
+_MANIFEST = Manifest("forecaster", "forecaster.json", FORMAT, "Give the output folder of `glst forecast`.")
 _HISTORY_DAYS = 366  # more than any filler looks back
 _NO_KEYS = (
     "Such keys go in a YAML file of `data` and `target`, given in the table's place. A table alone must hold "
@@ -62,24 +60,26 @@ class Layout(BaseModel):
         return cls.model_validate({"hints": {"variables": names}, "passes": passes, "lake": lake})
 
     def read(self, recent: Any) -> pd.DataFrame:
-        if isinstance(recent, pd.DataFrame):
-            from_lake_table = "units" in recent.attrs
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / "DataFrame.csv"
-                path.write_text(csv_text(recent), encoding="utf-8", newline="")
-                return (self.plain([*recent]) if from_lake_table else self).read(path)
-        if isinstance(recent, Mapping) or str(recent).endswith((".yaml", ".yml")):
+        """The daily table of the recent days."""
+        if isinstance(recent, Mapping) or (_is_path(recent) and str(recent).endswith((".yaml", ".yml"))):
             return read_table(Data.read(recent))
-        if isinstance(recent, str | PathLike):
-            # The study may have read a spreadsheet, and the recent days be that sheet saved as CSV.
-            sheet = self.hints.sheet if is_spreadsheet(Path(recent)) else None
-            recent = {"path": recent, **self.hints.model_dump(), "sheet": sheet}
+        is_frame = isinstance(recent, pd.DataFrame)
+        # `lake_table` gives its result units, and canonical names in place of those in the study's file.
+        layout = self.plain([*recent]) if is_frame and "units" in recent.attrs else self
+        hints = layout.hints.model_dump() if is_frame or _is_path(recent) else {}
+        if not (_is_path(recent) and is_spreadsheet(Path(recent))):
+            hints["sheet"] = None  # the study may have read a spreadsheet, and this be its sheet as CSV
+        data = {"path": recent} if _is_path(recent) else recent
         try:
-            return read_table(Data.read({"data": recent, "passes": self.passes, "lake": self.lake}))
-        except GlstError as error:
-            if "`variables" not in str(error):
+            return read_table(Data.read({"data": data, "passes": layout.passes, "lake": layout.lake}), hints)
+        except SourceKeyError as error:
+            if error.key != "variables":
                 raise
             raise GlstError(f"{error} {_NO_KEYS}") from None
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | PathLike)
 
 
 class Description(BaseModel):
@@ -154,12 +154,8 @@ class Forecaster:
         claim(folder, _MARKER)
         arrays = self.parameters.assign(reference=(("day", "column"), self.reference.to_numpy()))
         key = fingerprint(arrays)
-        name = save_lake(folder, _ARRAYS, arrays.assign_attrs(made_from=key))
-        manifest = {"format": FORMAT, "arrays": key, **self.about.model_dump(mode="json")}
-        with replacing(folder / _MANIFEST) as partial:
-            partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-        for path in set(folder.glob(f"{_ARRAYS}-{'[0-9a-f]' * len(key)}.nc")) - {folder / name}:
-            path.unlink()
+        name = save_fit(folder, _ARRAYS, arrays.assign_attrs(made_from=key))
+        _MANIFEST.write(folder, {"arrays": key, **self.about.model_dump(mode="json")}, [name])
 
     def __repr__(self) -> str:
         about = self.about
@@ -176,20 +172,13 @@ def load_forecaster(folder: str | PathLike[str]) -> Forecaster:
     """Open a study's best model: give its output folder, or the `model` folder in it."""
     folder = Path(folder).expanduser()
     folder = folder / "model" if (folder / "model" / _MARKER).exists() else folder
-    try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        raise GlstError(f"{folder} holds no forecaster. Give the output folder of `glst forecast`.") from None
-    except (OSError, ValueError) as error:
-        raise GlstError(f"{folder} holds no forecaster ({error}). Make one with `glst forecast`.") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise GlstError(f"{folder} is not a forecaster of format {FORMAT}. If a newer glst made it, upgrade.")
+    manifest = _MANIFEST.read(folder)
     damaged = GlstError(f"{folder} has changed since glst wrote it. Restore it, or run the study again.")
     try:
         about = Description.model_validate(manifest)
     except ValidationError:
         raise damaged from None
-    if (arrays := find_lake(folder, _ARRAYS, str(manifest.get("arrays")))) is None:
+    if (arrays := find_fit(folder, _ARRAYS, str(manifest.get("arrays")))) is None:
         raise damaged
     days, columns = Period.parse(about.train).days, [name for name, _ in about.units]
     reference = pd.DataFrame(np.asarray(arrays.reference), days, columns)

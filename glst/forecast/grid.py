@@ -17,7 +17,7 @@ from glst.forecast.methods import Method
 from glst.forecast.recipe import Recipe
 from glst.forecast.settings import Study
 from glst.io.fingerprint import fingerprint
-from glst.models.saving import find_lake, save_lake
+from glst.io.saved_arrays import find_fit, save_fit
 
 log = logging.getLogger(__name__)
 FORMAT = 1  # of fits and saved models; it rises when the same inputs would give other numbers
@@ -84,7 +84,7 @@ def _complete(tasks: Tasks, jobs: dict[_Job, Future], folder: Path) -> tuple[dic
     """Each result is stored as it comes. A fit whose test days have changed only forecasts again."""
     fits, running, trained = {}, {}, 0
     for job, prepared in jobs.items():
-        stored = find_lake(folder, job.method.name, job.made_from)
+        stored = find_fit(folder, job.method.name, job.made_from)
         if stored is not None and stored.attrs["asked"] == job.asked:
             fits[job] = stored
             continue
@@ -95,7 +95,7 @@ def _complete(tasks: Tasks, jobs: dict[_Job, Future], folder: Path) -> tuple[dic
         for future in as_completed(running):
             job = running[future]
             fits[job] = future.result().assign_attrs(made_from=job.made_from, asked=job.asked)
-            save_lake(folder, job.method.name, fits[job])
+            save_fit(folder, job.method.name, fits[job])
             progress.advance()
     return fits, trained
 

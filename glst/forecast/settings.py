@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,16 +14,14 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
-    ValidationError,
     model_validator,
 )
 
 from glst.cluster.spec import ClusterSpec
-from glst.errors import GlstError, explain_invalid
 from glst.forecast.architectures import NETWORKS
 from glst.forecast.filling import FILLS
 from glst.forecast.recipe import Recipe
-from glst.io.yaml_files import read_yaml
+from glst.io.settings_files import PeriodSetting, SettingsLike, read_settings
 from glst.period import Period
 from glst.sources import Source
 from glst.sources.cf.quantities import QUANTITIES
@@ -33,7 +30,6 @@ MODELS = ("persistence", "linear", "air2water", *NETWORKS)
 MOST_SEEDS = 200
 _LONGEST_LIST = 10_000
 type Origin = Source | xr.Dataset | xr.DataArray | pd.DataFrame
-type SettingsLike = str | PathLike[str] | Mapping[str, Any]
 
 
 def _origin(given: Any) -> Origin:
@@ -66,7 +62,6 @@ def _seeds(given: Any) -> Any:
 
 _Seed = Annotated[int, Field(ge=0, lt=2**63)]  # results store seeds as 64-bit integers
 _Origin = Annotated[Origin, PlainValidator(_origin)]
-_Period = Annotated[Period, PlainValidator(Period.parse)]
 
 
 class _Settings(BaseModel):
@@ -104,32 +99,14 @@ class Data(_Settings):
     @classmethod
     def read(cls, given: SettingsLike) -> Self:
         """From a YAML file, to which its paths are relative, or from a mapping of the same keys."""
-        if isinstance(given, Mapping):
-            settings, folder, label = dict(given), Path.cwd(), ""
-        else:
-            path = Path(given).expanduser()
-            settings, folder, label = read_yaml(path), path.absolute().parent, f"{path}: "
-        try:
-            return cls.model_validate(settings)._anchored(folder)
-        except ValidationError as error:
-            raise GlstError(label + explain_invalid(error, cls)) from None
-
-    def _anchored(self, folder: Path) -> Self:
-        def anchor(value: Any) -> Any:
-            if isinstance(value, list):
-                return [anchor(each) for each in value]
-            if isinstance(value, Path):
-                return folder / value.expanduser()
-            return value.relative_to(folder) if isinstance(value, Source | ClusterSpec) else value
-
-        return self.model_copy(update={key: anchor(value) for key, value in self})
+        return read_settings(cls, given)
 
 
 class Study(Data):
     output: Path | None = None
-    train: _Period
-    validation: _Period
-    test: _Period
+    train: PeriodSetting
+    validation: PeriodSetting
+    test: PeriodSetting
     months: Annotated[
         list[Annotated[int, Field(ge=1, le=12)]], BeforeValidator(_listed), Field(min_length=1)
     ] = list(range(1, 13))

@@ -13,10 +13,11 @@ from glst.forecast.grid import run_grid
 from glst.forecast.methods import air2water_lacks
 from glst.forecast.report import write_study_report
 from glst.forecast.results import KEYS, StudyResults
-from glst.forecast.settings import SettingsLike, Study
+from glst.forecast.settings import Study
 from glst.forecast.table import clouded, read_table, screened
 from glst.io.csv_files import write_csv
 from glst.io.folders import claim, exclusive, refuse_foreign, replacing
+from glst.io.settings_files import SettingsLike
 from glst.period import DAY, Period
 from glst.screening.listing import TARGET, combined, describe_rejected
 from glst.sources import Source

@@ -1,6 +1,6 @@
 """One lake's daily table: its temperature, whole or by day and night, and the weather."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.forecast.settings import Clouds, Data, Origin
 from glst.mesh.outlines import Outline, read_outlines, select_lakes
 from glst.screening.freezing import infer_freezing_point
@@ -30,16 +30,19 @@ def lake_table(data: Any, **settings: Any) -> pd.DataFrame:
     return read_table(Data.read({"data": data, **settings}))
 
 
-def read_table(settings: Data) -> pd.DataFrame:
+def read_table(settings: Data, hints: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    """The lake's daily table. `hints` are keys that apply to every source."""
     outline = _outline(settings)
     around = outline and xr.Dataset({"lon": list(outline.bounds[::2]), "lat": list(outline.bounds[1::2])})
-    fields = _temperatures(settings, around)
+    keywords = {**(hints or {}), "around": around}
+    fields = _temperatures(settings, keywords)
     for origin in settings.data:
-        for name, field in _opened(open_forcing, origin, around=around).items():
+        for name, field in _opened(open_forcing, origin, **keywords).items():
             if name in fields:
-                raise GlstError(
+                raise SourceKeyError(
                     f"Two sources under `data` hold {name}. Choose with `variables`; or, if they hold "
-                    "different years, make them one source with `path: [first, second]`."
+                    "different years, make them one source with `path: [first, second]`.",
+                    key="variables",
                 )
             fields[str(name)] = field
     series = {name: _one_series(field.rename(name), outline, settings.lake) for name, field in fields.items()}
@@ -75,14 +78,14 @@ def clouded(table: pd.DataFrame, clouds: Clouds) -> pd.DataFrame:
     return table.assign(**{name: table[name].mask(hidden[1:]) for name in temperature_columns(table)})
 
 
-def _temperatures(settings: Data, around: xr.Dataset | None) -> dict[str, xr.DataArray]:
+def _temperatures(settings: Data, keywords: dict[str, Any]) -> dict[str, xr.DataArray]:
     origin = settings.data[0] if settings.target is None else settings.target
     if not settings.passes:
-        lst = _opened(open_target, origin, around=around)[LST]
+        lst = _opened(open_target, origin, **keywords)[LST]
         if SEES_LAND not in lst.attrs:
             return {LST: lst}
     return {
-        column: _opened(open_target, origin, around=around, variables={LST: name})[LST]
+        column: _opened(open_target, origin, **keywords | {"variables": {LST: name}})[LST]
         for column, name in zip(PASS_COLUMNS, settings.passes or PASSES, strict=True)
     }
 

@@ -18,6 +18,7 @@ from glst.forcing.adjustment import monthly_moments, remember_forcing
 from glst.forcing.blocks import anchor_nodes
 from glst.forcing.out_of_range import training_ranges
 from glst.io.fingerprint import fingerprint
+from glst.io.saved_arrays import find_fit, save_fit
 from glst.models import saving
 from glst.models.method import LakeMethod, Method
 from glst.models.model import Model, validation_years
@@ -32,9 +33,7 @@ _MOST_LAKES_AT_ONCE = 64
 def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> Model:
     """Fit every lake. With a `folder`, each is saved as it finishes, and those already there are kept."""
     fingerprints = _fingerprints(data, method, seed)
-    saved = (
-        {name: saving.find_lake(folder, name, fingerprints[name]) for name in fingerprints} if folder else {}
-    )
+    saved = {name: find_fit(folder, name, fingerprints[name]) for name in fingerprints} if folder else {}
     fitted = {name: parameters for name, parameters in saved.items() if parameters is not None}
     if fitted:
         log.info("%s is already trained for %s.", method.name, ", ".join(fitted))
@@ -47,7 +46,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
         parameters = _with_training_facts(parameters, lake, method)
         fitted[lake.name] = parameters.assign_attrs(made_from=fingerprints[lake.name])
         if folder:
-            saving.save_lake(folder, lake.name, fitted[lake.name])
+            save_fit(folder, lake.name, fitted[lake.name])
     provenance = {**data.provenance, "seed": str(seed), "trained_by": f"glst {__version__}"}
     lakes = {name: fitted[name] for name in fingerprints}
     model = Model(method, data.mesh, data.variables, data.period, lakes, provenance, data.rejected)

@@ -14,25 +14,21 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PlainValidator,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
 from glst.cluster.spec import ClusterSpec
-from glst.errors import GlstError, explain_invalid
 from glst.exports.grids import spacing_of
 from glst.forcing.gaps import SHORT_GAP, check_longest_gap
-from glst.io.yaml_files import read_yaml
+from glst.io.settings_files import PeriodSetting, read_settings
 from glst.mesh.sampling import with_depth
 from glst.mesh.spec import MeshSpec
 from glst.models.method import Engine, Method
 from glst.models.registry import choose_method
-from glst.period import Period
 from glst.screening.freezing import check_freezing_point
 from glst.sources import Source
 
-_Period = Annotated[Period, PlainValidator(Period.parse)]
 _Names = Annotated[
     list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
 ]
@@ -49,18 +45,20 @@ def _read_depth(given: Any) -> float | Source | None:
 
 
 class RunFile(BaseModel):
+    """The checked keys of a run file. docs/running.md describes each one."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    output: Path
+    output: Annotated[Path, BeforeValidator(str)]  # YAML reads a folder called 2020 as a number
     mesh: MeshSpec = MeshSpec(path="great-lakes")
     lakes: _Names | None = None
     depth: Annotated[float | Source, PlainValidator(_read_depth)] | None = None
     forcing: Source
     target: Source
     model: Annotated[Method, PlainValidator(choose_method)] = choose_method(None)
-    train: _Period
-    test: _Period | None = None
-    reconstruct: _Period | None = None
+    train: PeriodSetting
+    test: PeriodSetting | None = None
+    reconstruct: PeriodSetting | None = None
     seed: NonNegativeInt = 0
     freezing_point: Annotated[float, AfterValidator(check_freezing_point)] | None = None
     longest_gap: Annotated[int, AfterValidator(check_longest_gap)] = SHORT_GAP
@@ -97,20 +95,5 @@ class RunFile(BaseModel):
 
 def read_run_file(path: str | PathLike[str], output: str | PathLike[str] | None = None) -> RunFile:
     """Read and check a run file. Its paths are relative to it; `output` is relative to the working folder."""
-    path = Path(path).expanduser()
-    folder = path.absolute().parent
-    settings = read_yaml(path)
-    if output is not None:
-        settings["output"] = Path(output).expanduser()
-    elif settings.get("output") is not None:
-        settings["output"] = folder / Path(str(settings["output"])).expanduser()
-    else:
-        settings["output"] = Path(path.stem)
-    try:
-        run = RunFile.model_validate(settings)
-    except ValidationError as error:
-        raise GlstError(f"{path}: {explain_invalid(error, RunFile)}") from None
-    anchored = {key: each.relative_to(folder) for key, each in run if isinstance(each, Source | MeshSpec)}
-    references = {name: source.relative_to(folder) for name, source in run.references.items()}
-    cluster = run.cluster and run.cluster.relative_to(folder)
-    return run.model_copy(update={**anchored, "references": references, "cluster": cluster})
+    overrides = {} if output is None else {"output": Path(output).expanduser()}
+    return read_settings(RunFile, path, {"output": Path(path).stem}, overrides)

@@ -25,9 +25,8 @@ from glst.sources.formats.grids import (
     refuse_long_means,
     water_masks,
 )
-from glst.sources.formats.tables import is_table, join_columns, parse_table, read_table, refuse_unused_keys
+from glst.sources.formats.tables import is_table, join_columns, read_frame, read_table, refuse_unused_keys
 from glst.sources.formats.tables.flags import without_poor_values
-from glst.sources.formats.tables.frames import csv_text
 from glst.sources.hints import Hints
 from glst.sources.products.era5_totals import with_totals_settled
 from glst.sources.products.ghrsst import quality_levels
@@ -59,7 +58,7 @@ def from_pandas(data: pd.DataFrame | pd.Series, role: Role, hints: Hints) -> xr.
     origin = type(data).__name__
     if isinstance(data, pd.Series):
         data = data.rename("unnamed" if data.name is None else data.name)
-    table = parse_table(csv_text(data), Path(origin), hints, role)
+    table = read_frame(data, hints, role)
     if isinstance(data, pd.Series) and len(table) == 1:
         hints = _for_lone_variable(next(iter(table.values())), role, hints)
     dataset = _from_tables({origin: table}, role, hints)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from glst.errors import GlstError, explain_invalid
+from glst.errors import GlstError, SourceKeyError, explain_invalid
 from glst.sources.cf.quantities import CANONICAL_NAME, QUANTITIES, WEATHER, canonical_name, fold
 
 # The keys that only some sources take.
@@ -90,8 +90,10 @@ class Hints(BaseModel):
     def refuse_unused(self, applicable: Iterable[str], origin: str) -> None:
         """Refuse a key that would be ignored. `variables`, `units` and `missing` apply to every source."""
         if unused := sorted(self.stated & _APPLIES_TO.keys() - {*applicable}):
-            raise GlstError(
-                f"`{unused[0]}` does not apply to {origin}: it is for {_APPLIES_TO[unused[0]]}. Leave it out."
+            raise SourceKeyError(
+                f"`{unused[0]}` does not apply to {origin}: it is for {_APPLIES_TO[unused[0]]}. "
+                "Leave it out.",
+                key=unused[0],
             )
 
     def over(self, other: "Hints") -> "Hints":

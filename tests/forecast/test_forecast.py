@@ -227,3 +227,11 @@ def test_wrong_files_for_tomorrow_are_explained(results, tmp_path):
         results.best.predict({"data": "a.csv", "train": 2001, "test": 2002})
     with pytest.raises(glst.GlstError, match="Give the output folder"):
         glst.load_forecaster(tmp_path / "weather.csv")
+
+
+def test_air2water_is_left_out_of_the_default_models_where_it_cannot_run():
+    settings = {key: SETTINGS[key] for key in ("validation", "test")} | {"train": "2002-06/2002-12"}
+    table = tarn.table().loc["2002-06":]
+    study, notes = study_module._runnable(study_module.Study.read(settings | {"data": table}), table)
+    assert "air2water" not in study.models and "linear" in study.models
+    assert notes == ["Air2water is left out: it needs more than a year of air temperature."]

@@ -1,5 +1,6 @@
 """When each record of a field holds: calendars, time bounds, forecast steps and running averages."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cftime
@@ -19,17 +20,10 @@ UNTOUCHED = "glst_untouched"  # no tool can have made daily means of them
 
 _NAMES = {"time", "valid_time", "date", "forecast_initial_time"}
 _LEAD_NAMES = {"forecast_hour", "forecast_period", "step"}
-_EPOCH = np.datetime64("1901-01-01", "ms")  # a Julian leap year ends each four years from here
+_EPOCH = np.datetime64("1901-01-01", "ms")
 _SINCE_EPOCH = "seconds since 1901-01-01"
 _HOUR, _DAY = 3600.0, 86_400.0
-_YEAR_DAYS = {
-    "360_day": 360,
-    "noleap": 365,
-    "365_day": 365,
-    "all_leap": 366,
-    "366_day": 366,
-    "julian": 365.25,
-}
+_MODEL_CALENDARS = {"360_day", "noleap", "365_day", "all_leap", "366_day", "julian"}
 _SECONDS = {"s": 1.0, "m": 60.0, "h": _HOUR, "d": _DAY}
 
 
@@ -40,6 +34,7 @@ class Times(NamedTuple):
     records: np.ndarray
     stamps: np.ndarray  # each lies in the UTC day that its record belongs to
     seconds: np.ndarray  # that each spans: 0 for an instant, NaN if that is not known
+    ends_day: bool = False  # these are forecast instants, and that of 24:00 belongs to the day that it ends
 
 
 def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str, among_days: bool = False) -> Times:
@@ -71,13 +66,17 @@ def times_of(field: xr.DataArray, dataset: xr.Dataset, label: str, among_days: b
             f"{label} has been made daily from means since the start of each forecast, which a plain daily "
             "mean gets wrong. Give the files as they were. If you allowed for that, rename the variable."
         )
-    if field.attrs.get(CLOSING) and not length.any() and (steps is None or steps[kept].all()):
-        middle = middle - (0 if _is_daily(middle) and not field.attrs.get(UNTOUCHED) else 1)
-    stamps = _labelled(middle, calendar)
+    ends_day = bool(
+        field.attrs.get(CLOSING)
+        and not length.any()
+        and (steps is None or steps[kept].all())
+        and (field.attrs.get(UNTOUCHED) or not _is_daily(middle))
+    )
+    stamps = _labelled(middle - 1 if ends_day else middle, calendar)  # a second earlier, 24:00 is in its day
     real = ~np.isnat(stamps)
     if not (length.any() or (field.attrs.get(SNAPSHOT) and not spans and not labels_days)):
         length = length + (0 if field.attrs.get(UNTOUCHED) else np.nan)
-    return Times(dims, kept[real], stamps[real], length[real])
+    return Times(dims, kept[real], stamps[real], length[real], ends_day)
 
 
 def without_overlaps(files: list[Times]) -> list[Times]:
@@ -87,11 +86,12 @@ def without_overlaps(files: list[Times]) -> list[Times]:
     if half.any():
         kept = np.isin(np.arange(len(middle)), _without_running_parts(middle - half, middle + half))
     else:
-        later = middle % 60 == 59  # `times_of` sets every step but 0 back by a second
+        # Step 0 is used only on days that have no later step of a forecast.
+        later = np.repeat([each.ends_day for each in files], [len(each.records) for each in files])
         kept = later | ~np.isin(middle // _DAY, middle[later] // _DAY)
     owns = np.split(kept, np.cumsum([len(each.records) for each in files])[:-1])
     return [
-        Times(each.dims, each.records[own], each.stamps[own], each.seconds[own])
+        each._replace(records=each.records[own], stamps=each.stamps[own], seconds=each.seconds[own])
         for each, own in zip(files, owns, strict=True)
     ]
 
@@ -213,20 +213,35 @@ def _without_spin_up(stamps: np.ndarray, steps: np.ndarray | None) -> np.ndarray
 
 
 def _labelled(seconds: np.ndarray, calendar: str) -> np.ndarray:
-    """Real dates at the same place in the year. A 29 February that no real year has is NaT."""
-    if calendar not in _YEAR_DAYS:
+    """Real dates at the same place in the year. A 29 February that the real year lacks is NaT."""
+    if calendar not in _MODEL_CALENDARS or not seconds.size:
         return (_EPOCH + (1000 * seconds).astype("timedelta64[ms]")).astype("datetime64[ns]")
-    days, time_of_day = np.divmod(seconds, _DAY)
-    years = np.ceil((days + 1) / _YEAR_DAYS[calendar]).astype(int) - 1
-    first, following = (np.floor(each * _YEAR_DAYS[calendar]) for each in (years, years + 1))
-    day = (days - first).astype(int)
+    days, time_of_day = (seconds // _DAY).astype(int), seconds % _DAY
+    if calendar == "360_day":
+        dates = _stretched_dates(days)
+    else:
+        dates = _same_dates(calendar, int(days.min()), int(days.max()))[days - days.min()]
+    return (dates + (1000 * time_of_day).astype("timedelta64[ms]")).astype("datetime64[ns]")
+
+
+@lru_cache(maxsize=256)
+def _same_dates(calendar: str, first: int, last: int) -> np.ndarray:
+    """The real date of each day from `first` to `last`, counted from the epoch. Variables share the work."""
+    days = cftime.num2date(np.arange(first, last + 1) * _DAY, _SINCE_EPOCH, calendar)
+    numbered = xr.DataArray(np.arange(len(days)), {"time": days})
+    real = numbered.convert_calendar("proleptic_gregorian", use_cftime=False)
+    dates = np.full(len(days), np.datetime64("NaT", "D"))
+    dates[real.values] = real["time"].values
+    return dates
+
+
+def _stretched_dates(days: np.ndarray) -> np.ndarray:
+    """Days of 360-day years, each moved to the real day that holds its noon at the same fraction of the year.
+
+    xarray's `convert_calendar` takes 2 s for 30 such years where this takes 1 ms, and it rounds otherwise.
+    """
+    years, day = np.divmod(days, 360)
     year = _EPOCH.astype("datetime64[Y]") + years.astype("timedelta64[Y]")
     new_year, next_year = (each.astype("datetime64[D]") for each in (year, year + np.timedelta64(1, "Y")))
-    real_days = (next_year - new_year).astype(int)
-    surplus = (following - first).astype(int) - real_days
-    if calendar == "360_day":
-        real_day = ((day + 0.5) * real_days / 360).astype(int)
-    else:
-        real_day = day - surplus * (day >= 59)
-    dates = new_year + real_day.astype("timedelta64[D]") + (1000 * time_of_day).astype("timedelta64[ms]")
-    return np.where((surplus > 0) & (day == 59), np.datetime64("NaT", "ns"), dates.astype("datetime64[ns]"))
+    real_day = ((day + 0.5) * (next_year - new_year).astype(int) / 360).astype(int)
+    return new_year + real_day.astype("timedelta64[D]")

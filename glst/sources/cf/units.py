@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.kernels.samples import add_samples
 from glst.sources.cf.daily import Share
 from glst.sources.cf.quantities import QUANTITIES, Quantity
@@ -107,11 +107,12 @@ class Converter:
         return np.sort(np.vstack([np.outer([*self.fills, _NETCDF_FILL], [1, 1]), codes, invalid]))
 
     def _refuse_impossible(self, value: float, limits: tuple[float, float]) -> None:
-        raise GlstError(
+        raise SourceKeyError(
             f"{self.label} holds {value:.7g}, which is impossible in {self.stated_units}: "
             f"the limits are {limits[0]:g} to {limits[1]:g} {self.quantity.units}. "
             f"If the units are wrong, write `units: {{{self.name_in_file}: TRUE_UNITS}}`; "
-            f"if it stands for no value, write `missing: [{value:.7g}]`."
+            f"if it stands for no value, write `missing: [{value:.7g}]`.",
+            key="units",
         )
 
     def _refuse_fraction(self, values: np.ndarray, per_day: int) -> None:
@@ -120,19 +121,21 @@ class Converter:
             and 0 < (most := np.fmax.reduce(values, axis=None)) <= 1
             and _days(values, per_day) >= 30
         ):
-            raise GlstError(
+            raise SourceKeyError(
                 f"{self.label} never exceeds {most:g} % in a month, so it is a fraction. "
-                f"Write `units: {{{self.name_in_file}: fraction}}`."
+                f"Write `units: {{{self.name_in_file}: fraction}}`.",
+                key="units",
             )
 
     def _refuse_running_totals(self, stored: np.ndarray, share: Share) -> None:
         """Opening looks at only some records of one file to tell ERA5 from ERA5-Land."""
         some = self.unchecked(stored[share.records, :: max(1, stored.shape[1] // 200)])
         if kind_of_totals(some, share.days, share.per_day, self.quantity) == "running":
-            raise GlstError(
+            raise SourceKeyError(
                 f"{self.label} grows through each day, as the totals of ERA5-Land do, but other totals of "
                 "this source do not. Give ERA5 or ERA5-Land, and not both. If all are of single hours, write "
-                "`totals: hourly`."
+                "`totals: hourly`.",
+                key="totals",
             )
 
 
@@ -152,9 +155,10 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
     units = normalise(match.units)
     quantity = QUANTITIES.get(match.name, Quantity(units))
     if not units:
-        raise GlstError(
+        raise SourceKeyError(
             f"{label} has no units. Write `units: {{{name_in_file}: TRUE_UNITS}}` or, in a table, "
-            f"a heading such as `{name_in_file} ({quantity.units or 'm'})`."
+            f"a heading such as `{name_in_file} ({quantity.units or 'm'})`.",
+            key="units",
         )
     if match.name == "depth" and str(attrs.get("positive")).lower() == "up":
         raise GlstError(f"{label} is a height (positive up). Give depth below the lake's own surface.")
@@ -162,7 +166,7 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
     try:
         gain, offset = conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
     except GlstError as error:
-        raise GlstError(f"{label} is in {match.units!r}, {error}") from None
+        raise SourceKeyError(f"{label} is in {match.units!r}, {error}", key="units") from None
     scale, shift = packing_of(attrs)
     valid = valid_range(match.field, unsigned)
     lowest, highest = np.sort(match.sign * ((np.array(valid) * scale + shift) * gain + offset))
@@ -215,9 +219,10 @@ def conversion(units: str, canonical: str, seconds: float | None = None) -> tupl
         zero, one = probe.to(canonical).magnitude
         return float(one - zero), float(zero)
     if is_total and not seconds:
-        raise GlstError(
+        raise SourceKeyError(
             "an accumulated amount, and the file does not settle over what time. Under `units`, write "
             f"'{units} day-1' for the total of a whole day, or '{units} h-1' for that of an hour, or for a "
-            "mean of such totals. For ERA5-Land's records of 00 UTC, write `totals: running` instead."
+            "mean of such totals. For ERA5-Land's records of 00 UTC, write `totals: running` instead.",
+            key="units",
         )
     raise GlstError(f"which cannot be converted to {canonical}. {_RESTATE}")

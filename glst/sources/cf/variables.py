@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import (
     CANONICAL_NAME,
     DOWNWARD,
@@ -61,12 +61,13 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
     if not matches:
         wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover"}.get(role, "weather")
         extremes = ", ".join(dict.fromkeys(str(field.name) for field in fields if is_extreme(field)))
-        cure = f"Say which is which, as in {_example(role)}."
+        problem = f"{first}: no {wanted} is recognised among its variables ({', '.join(present)})."
         if extremes:
-            cure = f"A maximum or minimum ({extremes}) is never taken for the mean. Give the daily mean."
-        raise GlstError(
-            f"{first}: no {wanted} is recognised among its variables ({', '.join(present)}). {cure}"
-        )
+            raise GlstError(
+                f"{problem} A maximum or minimum ({extremes}) is never taken for the mean. "
+                "Give the daily mean."
+            )
+        raise SourceKeyError(f"{problem} Say which is which, as in {_example(role)}.", key="variables")
     for own, name in {str(m.field.name): m.name for m in matches if is_extreme(m.field)}.items():
         if canonical_name(name):
             log.warning(
@@ -107,8 +108,9 @@ def _stated_for(role: Role, hints: Hints) -> dict[str, str]:
     """The part of `variables` that concerns this role: one table may hold both weather and `lst`."""
     stated = {key: name for key, name in hints.variables.items() if _serves(canonical_name(key) or key, role)}
     if hints.variables and not stated and not any(map(canonical_name, hints.variables)):
-        raise GlstError(
-            f"`variables` names {', '.join(hints.variables)}, but no {role}. Write {_example(role)}."
+        raise SourceKeyError(
+            f"`variables` names {', '.join(hints.variables)}, but no {role}. Write {_example(role)}.",
+            key="variables",
         )
     return stated
 
@@ -126,9 +128,10 @@ def _refuse_absent_names(
     known |= {*map(fold, hints.variables), *CANONICAL_NAME}
     absent += [name for name in hints.units if fold(name) not in known]
     if absent:
-        raise GlstError(
+        raise SourceKeyError(
             f"{origin} has no variable {absent[0]!r}. In `variables` and `units`, "
-            f"choose from: {', '.join(present)}."
+            f"choose from: {', '.join(present)}.",
+            key="variables",
         )
 
 
@@ -152,9 +155,10 @@ def _match_one(
             if not _serves(name, role):
                 continue
             if name in matches:
-                raise GlstError(
+                raise SourceKeyError(
                     f"{origin}: both {matches[name].field.name!r} and {field.name!r} could be {name}. "
-                    f"Choose with `variables: {{{name}: {field.name}}}`."
+                    f"Choose with `variables: {{{name}: {field.name}}}`.",
+                    key="variables",
                 )
             downward = name in (DOWNWARD.get(fold(label)), DOWNWARD.get(fold(own_label)))
             sign = -1 if downward or (field.attrs.get(NEGATED) and name == own_label) else 1

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import SourceKeyError
 from glst.sources.cf.units import Converter, normalise
 
 # What a year's highest daily mean exceeds anywhere, in canonical units; and the units that it otherwise has.
@@ -49,7 +49,8 @@ def _checked(block: np.ndarray, months: np.ndarray, name: str, convert: Converte
         if peak > lowest:
             return block
         finding = f"never exceeds {peak:.3g} {units}"
-    raise GlstError(
+    raise SourceKeyError(
         f"Read in {convert.stated_units}, {convert.label} {finding} in a whole year, which no lake sees. "
-        f"It is probably in {likely}. Write `units: {{{convert.name_in_file}: TRUE_UNITS}}`."
+        f"It is probably in {likely}. Write `units: {{{convert.name_in_file}: TRUE_UNITS}}`.",
+        key="units",
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.daily import samples_per_day
 from glst.sources.cf.times import SINCE_MIDNIGHT
 from glst.sources.cf.units import label_of, normalise
@@ -62,9 +62,10 @@ def _of_past_hour(match: Match) -> Match:
 def _since_midnight(match: Match) -> Match:
     """The variable, marked as a running total."""
     if re.search(r"\b(s|h|hr|hour|d|day)-1|/ ?(s|h|d)|^W", normalise(match.units)):
-        raise GlstError(
+        raise SourceKeyError(
             f"{label_of(match)} is a total since 00 UTC, as those of ERA5-Land are, so it is no rate in "
-            f"{match.units}. Give it as it was downloaded, in m or J m-2, and state no other `units`."
+            f"{match.units}. Give it as it was downloaded, in m or J m-2, and state no other `units`.",
+            key="units",
         )
     return match._replace(field=match.field.assign_attrs({SINCE_MIDNIGHT: True}))
 
@@ -83,9 +84,10 @@ def _has_running_totals(totals: list[Piece]) -> bool:
             f"{labels['hourly']} does not. Give ERA5 or ERA5-Land, and not both."
         )
     if labels.keys() - {None} == {"unclear"}:
-        raise GlstError(
+        raise SourceKeyError(
             f"{labels['unclear']} may hold totals of single hours, as ERA5 does, or totals since 00 UTC, as "
-            "ERA5-Land does. Write `totals: hourly` or `totals: running`."
+            "ERA5-Land does. Write `totals: hourly` or `totals: running`.",
+            key="totals",
         )
     return "running" in labels
 

@@ -1,5 +1,7 @@
 """Tables: pandas objects, columns that are not read, keys that do not apply, and false readings."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import ponds
@@ -7,7 +9,7 @@ import pytest
 from fields import AIR
 
 import glst
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources import open_forcing, open_target
 
 DAYS = pd.date_range("2021-06-02", periods=3)
@@ -145,3 +147,22 @@ def test_an_upwelling_and_a_desert_day_are_no_false_readings():
     )
     np.testing.assert_allclose(open_target(table).lst, [20, 13, 20], 1e-5)
     np.testing.assert_allclose(open_forcing(table)[AIR], 20, 1e-5)
+
+
+def test_a_stated_decimal_mark_does_not_change_a_frames_numbers():
+    np.testing.assert_allclose(open_target(WATER.to_frame("lst (degC)"), decimal=",").lst, WATER)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("date,lst\n2021-06-02,12\n", "units"),
+        ("date,temp\n2021-06-02,12\n", "variables"),
+        ("date,lst (degC)\n02/06/2021,12\n", "dates"),
+        ('date,lst (degC)\n2021-06-02,"1,234"\n', "decimal"),
+    ],
+)
+def test_an_error_names_the_key_that_cures_it_even_from_a_worker(tmp_path, text, key):
+    with pytest.raises(SourceKeyError, match=f"`{key}") as caught:
+        open_target(written(tmp_path, text))
+    assert pickle.loads(pickle.dumps(caught.value)).key == key

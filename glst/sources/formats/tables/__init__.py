@@ -3,12 +3,14 @@
 import logging
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.cf.quantities import Role
 from glst.sources.formats.tables.cells import Cells, gather_cells, text_rows
 from glst.sources.formats.tables.columns import name_columns
+from glst.sources.formats.tables.frames import frame_rows
 from glst.sources.formats.tables.joining import join_columns
 from glst.sources.formats.tables.places import at_stations, placed_table
 from glst.sources.formats.tables.spreadsheet import is_spreadsheet, read_sheet
@@ -18,7 +20,7 @@ from glst.sources.products.ghrsst import quality_levels
 from glst.sources.products.glerl import read_glerl
 from glst.sources.products.ndbc import is_buoy, read_buoy
 
-__all__ = ["is_table", "join_columns", "parse_table", "read_table", "refuse_unused_keys"]
+__all__ = ["is_table", "join_columns", "read_frame", "read_table", "refuse_unused_keys"]
 
 log = logging.getLogger(__name__)
 _KEYS = "keys"  # an attribute of a table: the keys of a source that apply to it
@@ -33,16 +35,18 @@ def read_table(path: Path, hints: Hints, role: Role = "any") -> xr.Dataset:
     """The table's columns along `line`, with `time`, `lake` or `station` as coordinates where it has them."""
     if is_spreadsheet(path):
         return _from_cells(read_sheet(path, hints), path, hints, role, {"sheet"})
-    return parse_table(read_text(path), path, hints, role)
-
-
-def parse_table(text: str, path: Path, hints: Hints, role: Role) -> xr.Dataset:
-    """As `read_table`, from the text of the file at `path`."""
+    text = read_text(path)
     if is_buoy(text):
         return at_stations(*read_buoy(text, path), hints)
     if (table := read_glerl(text, path)) is not None:
         return table
     return _from_cells(gather_cells(text_rows(text, path, hints), path, hints), path, hints, role, set())
+
+
+def read_frame(data: pd.DataFrame | pd.Series, hints: Hints, role: Role) -> xr.Dataset:
+    """As `read_table`, for a pandas object."""
+    name = Path(type(data).__name__)
+    return _from_cells(gather_cells(frame_rows(data, hints), name, hints), name, hints, role, set())
 
 
 def refuse_unused_keys(tables: dict[str, xr.Dataset], hints: Hints) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.formats.tables.headings import read_heading
 from glst.sources.hints import Hints
 
@@ -144,11 +144,14 @@ def _splits_a_number(cells: list[str], even_row: list[str]) -> bool:
     )
 
 
-def refuse_cells(text: pd.Series, bad: pd.Series | np.ndarray, origin: Path | str, complaint: str) -> None:
-    """`text` is indexed by line."""
+def refuse_cells(
+    text: pd.Series, bad: pd.Series | np.ndarray, origin: Path | str, complaint: str, key: str | None = None
+) -> None:
+    """Refuse the first bad cell of `text`, which is indexed by line. `key` is the key that would cure it."""
     if bad.any():
         first = int(np.argmax(bad))
-        raise GlstError(f"{origin}, line {text.index[first]}: {text.iloc[first][:60]!r} {complaint}.")
+        message = f"{origin}, line {text.index[first]}: {text.iloc[first][:60]!r} {complaint}."
+        raise SourceKeyError(message, key) if key else GlstError(message)
 
 
 def distinct(cells: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, pd.Series]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import canonical_name, fold
 from glst.sources.cf.units import normalise
 from glst.sources.formats.blank_separated import dates_from_parts
@@ -134,7 +134,7 @@ def _refuse_twins(headings: list[Heading], where: str) -> None:
 
 def _no_column(name: str, option: str, headings: list[Heading], path: Path) -> GlstError:
     names = ", ".join(heading.name for heading in headings)
-    return GlstError(f"{path} has no column {name!r}. In `{option}`, choose from: {names}.")
+    return SourceKeyError(f"{path} has no column {name!r}. In `{option}`, choose from: {names}.", key=option)
 
 
 def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str], path: Path) -> np.ndarray:
@@ -147,7 +147,7 @@ def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str
         kept &= np.array([_comparable(text) == _comparable(wanted) for text in texts])[codes]
         if not kept.any():
             held = ", ".join(texts[:_VALUES_SHOWN]) + " and more" * (len(texts) > _VALUES_SHOWN)
-            raise GlstError(f"{path}: `where` leaves no row. {name} holds {held}.")
+            raise SourceKeyError(f"{path}: `where` leaves no row. {name} holds {held}.", key="where")
     return kept
 
 

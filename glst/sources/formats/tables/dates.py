@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from glst.errors import GlstError
+from glst.errors import SourceKeyError
 from glst.sources.formats.tables.cells import distinct, refuse_cells
 
 _BEFORE_CLOCK = re.compile(r"[T ,]+(?=\d\d?:\d\d)|(?<=\d)T(?=\d)|(?<=^\d{8})(?=\d\d(?:\d\d){0,2}$)")
@@ -62,7 +62,9 @@ def _in_stated_form(text: pd.Series, form: str) -> pd.Series:
     try:
         return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
     except (ValueError, re.error) as error:
-        raise GlstError(f"`dates: {form}` is no strptime format ({error}). Correct it.") from None
+        raise SourceKeyError(
+            f"`dates: {form}` is no strptime format ({error}). Correct it.", key="dates"
+        ) from None
 
 
 def _days(text: pd.Series, order: str | None, path: Path) -> np.ndarray:
@@ -79,12 +81,14 @@ def _days(text: pd.Series, order: str | None, path: Path) -> np.ndarray:
         dashed.str.fullmatch(r"\d\d?-\w+-\d\d"),
         path,
         'has a year of two digits. Write it in full, or state the form, as in `dates: "%d/%m/%y"`',
+        key="dates",
     )
     refuse_cells(
         text,
         text.str.fullmatch(r"\d{5}([.,]\d+)?"),
         path,
         "looks like a spreadsheet's count of days. Format the column as dates, or write `dates: excel`",
+        key="dates",
     )
     return _checked(days, text, path, f"is no {order} date" if order else _NO_DATE)
 
@@ -105,11 +109,19 @@ def _order(text: pd.Series, dashed: pd.Series, mixed: bool, path: Path) -> str:
     """Whether the day or the month comes first, if the dates leave no doubt."""
     cure = "Write the year first, or state `dates: day-first` or `dates: month-first`"
     # A spreadsheet in the wrong locale converts the dates that it can, swapping day and month.
-    refuse_cells(text, np.array([mixed]), path, f"is ambiguous among dates written another way. {cure}")
+    refuse_cells(
+        text, np.array([mixed]), path, f"is ambiguous among dates written another way. {cure}", key="dates"
+    )
     day_first, month_first = (_parse(dashed, form) for form in _ORDERS.values())
     fails = np.isnat(day_first).sum(), np.isnat(month_first).sum()
     if fails[0] == fails[1] == 0 and not text.str.contains(".", regex=False).all():
-        refuse_cells(text, day_first != month_first, path, f"is ambiguous: no date has a day over 12. {cure}")
+        refuse_cells(
+            text,
+            day_first != month_first,
+            path,
+            f"is ambiguous: no date has a day over 12. {cure}",
+            key="dates",
+        )
     return "day-first" if fails[0] <= fails[1] else "month-first"
 
 

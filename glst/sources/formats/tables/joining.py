@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.daily import daily_means, labels_months, plan_days, samples_per_day
 from glst.sources.cf.quantities import ROLE_OF
 from glst.sources.cf.units import Converter
@@ -44,14 +44,17 @@ def _place_dimension(matches: list[Match]) -> str | None:
     place = next((key for key in ("station", "lake") if any(key in m.field.coords for m in matches)), None)
     for match in matches:
         if match.name != "depth" and "time" not in match.field.coords:
-            raise GlstError(
-                f"{match.origin} has no column of dates. Head one `date`, or write `columns: {{date: NAME}}`."
+            raise SourceKeyError(
+                f"{match.origin} has no column of dates. Head one `date`, "
+                f"or write `columns: {{date: NAME}}`.",
+                key="columns",
             )
         needed = "lake" if match.name == "depth" else place
         if needed and needed not in match.field.coords:
-            raise GlstError(
+            raise SourceKeyError(
                 f"{match.origin} does not say which {needed} it describes. "
-                f"Add a column `{needed}`, or name it: `columns: {{{needed}: NAME}}`."
+                f"Add a column `{needed}`, or name it: `columns: {{{needed}: NAME}}`.",
+                key="columns",
             )
     return place
 
@@ -146,9 +149,10 @@ def _refuse_profiles(rows: pd.DataFrame, depths: pd.Series, origin: str) -> None
     days = rows.groupby([rows["time"].dt.floor("D"), "place"])["depth"].agg(["min", "max"])
     if len(wide := days[days["max"] - days["min"] > _ONE_DEPTH]):
         (day, _), (least, most) = wide.index[0], wide.iloc[0]
-        raise GlstError(
+        raise SourceKeyError(
             f"{origin} has lst at depths from {least:g} to {most:g} on {day:%Y-%m-%d}. Keep the rows nearest "
-            f"the surface, as with `where: {{{depths.name}: {min(least, most, key=abs):g}}}` beside `path`."
+            f"the surface, as with `where: {{{depths.name}: {min(least, most, key=abs):g}}}` beside `path`.",
+            key="where",
         )
 
 
@@ -163,10 +167,11 @@ def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Da
         one, other = clashes.iloc[0], clashes.iloc[1]
         when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
         elsewhere = "" if one.file == other.file else f"{origins[other.file]}, "
-        raise GlstError(
+        raise SourceKeyError(
             f"{name} has {f'{one.place} {when}'.strip()} twice, with different values: {origins[one.file]}, "
             f"line {one.line}, and {elsewhere}line {other.line}. Keep one of the two, "
-            "or choose rows with `where: {COLUMN: VALUE}`."
+            "or choose rows with `where: {COLUMN: VALUE}`.",
+            key="where",
         )
     return pd.concat([valid, rows]).drop_duplicates("time")
 

@@ -56,6 +56,7 @@ def read_numbers(
         origin,
         f"in column {name} may have a decimal mark or a thousands mark. "
         'Say which is the decimal one: `decimal: "."` or `decimal: ","`',
+        key="decimal",
     )
     values[unread] = [_number(each, decimals) for each in tidy]
     refuse_cells(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import ROLE_OF, Role, fold
 from glst.sources.cf.units import normalise
 from glst.sources.formats.tables.cells import distinct, refuse_cells
@@ -120,8 +120,9 @@ def _lake_columns(columns: Columns, hints: Hints) -> dict[str, str]:
 def _wide_variable(columns: Columns, role: Role, hints: Hints) -> str:
     if name := hints.wide or {own: name for name, own in ROLE_OF.items()}.get(role):
         return name
-    raise GlstError(
-        f"{columns.path} has a column for each lake. Say what they hold, as in `wide: air_temperature`."
+    raise SourceKeyError(
+        f"{columns.path} has a column for each lake. Say what they hold, as in `wide: air_temperature`.",
+        key="wide",
     )
 
 

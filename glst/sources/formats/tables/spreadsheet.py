@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.formats.tables.cells import TITLE_ROWS, Cells, Row, find_header, gather_cells
 from glst.sources.formats.tables.text import refuse_size
 from glst.sources.hints import Hints
@@ -62,7 +62,7 @@ def _sheet(sheets: list[Any], path: Path, hints: Hints) -> Any:
         ]
     if len(chosen) != 1:
         titles = ", ".join(sheet.title for sheet in sheets)
-        raise GlstError(f"{path} has the sheets {titles}. Choose one with `sheet: NAME`.")
+        raise SourceKeyError(f"{path} has the sheets {titles}. Choose one with `sheet: NAME`.", key="sheet")
     return chosen[0]
 
 
