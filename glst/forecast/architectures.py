@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Shape(NamedTuple):
+class NetworkShape(NamedTuple):
     name: str
     days: int
     variables: int
     units: int
 
 
-def build_network(keras: Any, shape: Shape) -> Any:
+def build_network(keras: Any, shape: NetworkShape) -> Any:
     windows = keras.Input((shape.days, shape.variables))
     return keras.Model(windows, keras.layers.Dense(1)(NETWORKS[shape.name](keras, windows, shape.units)))
 
@@ -25,7 +25,7 @@ def _mlp(keras: Any, windows: Any, units: int) -> Any:
 
 
 def _last_states(keras: Any, windows: Any, units: int, kind: str) -> list[Any]:
-    """Of two stacked recurrent layers."""
+    """Return the last state of each of two stacked recurrent layers."""
     layer = partial(getattr(keras.layers, kind), units, unroll=True)
     days, first, *_ = layer(return_sequences=True, return_state=True)(windows)
     return [first, layer()(days)]

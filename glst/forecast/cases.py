@@ -27,19 +27,19 @@ class Cases(NamedTuple):
     columns: list[str]  # `lst` first
     windows: np.ndarray  # (case, day, column), with no gaps
     observed: np.ndarray  # NaN where there is no observation
-    taught: np.ndarray  # what a model learns: as `observed`, or filled as in the paper
+    training_target: np.ndarray  # equal to `observed`, or with its gaps filled as in the paper
     air: pd.Series  # on every day of the table, as Air2water may know it
 
     def where(self, chosen: np.ndarray) -> "Cases":
         days = self.days[chosen]
-        parts = (each[chosen] for each in (self.windows, self.observed, self.taught))
+        parts = (each[chosen] for each in (self.windows, self.observed, self.training_target))
         return Cases(days, self.columns, *parts, air=self.air[: days[-1]])  # type: ignore[misc]
 
     def fingerprints(self) -> dict[bool, str]:
-        """Of all that a model sees, by whether it is Air2water."""
+        """Fingerprints of all that a model sees: under True for Air2water, and under False for the others."""
         seen = np.isfinite(self.observed)
         return {
-            False: fingerprint(self.days.values, self.columns, self.windows, self.taught),
+            False: fingerprint(self.days.values, self.columns, self.windows, self.training_target),
             True: fingerprint(self.days.values[seen], self.observed[seen], self.air.values),
         }
 
@@ -85,10 +85,16 @@ def cases_of(
     air = table[AIR].ffill() if AIR in table else pd.Series(np.nan, table.index)
     if filling.whole_series:
         whole = restored(filler.whole(series), np.arange(len(season)))
-        windows, taught = whole[rows], whole[ends, 0]
+        windows, training_target = whole[rows], whole[ends, 0]
     else:
-        windows, taught, air = restored(filler.from_past(series, ends, window), rows), observed, air.shift()
-    return Cases(season.index[ends], [*known], windows.astype(np.float32), observed, taught, air.dropna())
+        windows, training_target, air = (
+            restored(filler.from_past(series, ends, window), rows),
+            observed,
+            air.shift(),
+        )
+    return Cases(
+        season.index[ends], [*known], windows.astype(np.float32), observed, training_target, air.dropna()
+    )
 
 
 def fill_gaps(
@@ -99,6 +105,8 @@ def fill_gaps(
     cases = cases_of(table, reference, filling, months, window)
     train, validation, test = (
         cases.where(period.holds(cases.days) & np.isfinite(needed))
-        for period, needed in zip(periods, [cases.taught, cases.observed, cases.observed], strict=True)
+        for period, needed in zip(
+            periods, [cases.training_target, cases.observed, cases.observed], strict=True
+        )
     )
     return Prepared(train, validation, test, pd.Series(cases.windows[:, -1, 0], cases.days.shift(-1, "D")))

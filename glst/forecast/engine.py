@@ -1,4 +1,4 @@
-"""Training without Keras's `fit`, whose tracing and overhead a step outweigh these small networks.
+"""Training without Keras's `fit`, which spends longer on its overhead than on these small networks.
 
 A network is compiled once in a process, as pure functions of one vector of weights. They take blocks of a
 fixed size, so every seed, filling and table reuses them, and each fit is alone in its calls.
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glst.errors import GlstError
-from glst.forecast.architectures import Shape, build_network
+from glst.forecast.architectures import NetworkShape, build_network
 from glst.forecast.recipe import Recipe
 from glst.training.networks import build
 
@@ -28,10 +28,10 @@ class State(NamedTuple):
     step: Any
 
 
-class Network:
+class CompiledNetwork:
     """Threads may share one: it keeps no state between calls."""
 
-    def __init__(self, keras: Any, shape: Shape) -> None:
+    def __init__(self, keras: Any, shape: NetworkShape) -> None:
         self._keras, self._model = keras, build_network(keras, shape)
         self._variables = [(each.name, each.numpy()) for each in self._model.trainable_variables]
         compiled, self._gradient = _transforms(keras)
@@ -81,11 +81,11 @@ class Network:
         return ops.fori_loop(0, count, take_step, state)
 
 
-def network_of(shape: Shape) -> Network:
+def network_of(shape: NetworkShape) -> CompiledNetwork:
     return build(_cached_network, shape)
 
 
-_cached_network = lru_cache(maxsize=32)(Network)
+_cached_network = lru_cache(maxsize=32)(CompiledNetwork)
 
 
 def first_state(weights: np.ndarray) -> State:
@@ -93,7 +93,7 @@ def first_state(weights: np.ndarray) -> State:
 
 
 def train(
-    shape: Shape, recipe: Recipe, seed: int, training: Pair, validation: Pair
+    shape: NetworkShape, recipe: Recipe, seed: int, training: Pair, validation: Pair
 ) -> tuple[np.ndarray, int]:
     """The weights of the epoch with the least validation loss, and how many epochs were run."""
     network, random = network_of(shape), np.random.default_rng(seed)

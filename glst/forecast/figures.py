@@ -37,7 +37,17 @@ def short(variable: str) -> str:
 
 
 def plot_fillings(results: StudyResults) -> Figure:
-    """What each filling puts in the gaps, in the three months of the test period that have most."""
+    """Plot what each filling puts in the gaps, in the three test months that have most gaps.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     observed = results.season[LST][results.study.test.first :]
     gap_starts = observed.isna() & observed.shift().notna()
     last = gap_starts.rolling(_SHOWN).sum()[observed.notna()][::-1].idxmax()
@@ -56,12 +66,32 @@ def plot_fillings(results: StudyResults) -> Figure:
 
 
 def plot_models(results: StudyResults) -> Figure:
-    """Each model's mean test scores, under each filling."""
+    """Plot each model's mean test scores, under each filling.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     return _plot_means(results, by_model=True)
 
 
 def plot_filling_scores(results: StudyResults) -> Figure:
-    """Each filling's mean test scores, with each network; with each model, if there is no network."""
+    """Plot each filling's mean test scores with each network, or with each model if there is no network.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     return _plot_means(results, by_model=False)
 
 
@@ -86,7 +116,19 @@ def _plot_means(results: StudyResults, by_model: bool) -> Figure:
 
 
 def plot_seeds(results: StudyResults, metric: str = "rmse") -> Figure:
-    """The spread of each network's test score over the seeds, under each filling."""
+    """Plot the spread of each network's test score over the seeds, under each filling.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+    metric : {"rmse", "mape", "nse"}
+        The score. RMSE is in degC.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     if not (networks := _networks(results)):
         raise GlstError("Only networks have seeds. Add one to `models`.")
     scores = results.scores.set_index(["fill", "model"])[metric].sort_index()
@@ -105,7 +147,17 @@ def plot_seeds(results: StudyResults, metric: str = "rmse") -> Figure:
 
 
 def plot_forecasts(results: StudyResults) -> Figure:
-    """The saved model's forecasts and errors on the test days."""
+    """Plot the saved model's forecasts and errors in degC on the test days.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     about, observed = results.best.about, results.observed().asfreq("D")
     forecast = results.forecasts[about.method.name, about.fill, about.method.seed].asfreq("D")
     names = [style.TEMPERATURE, "Forecast less observed (°C)"]
@@ -119,7 +171,17 @@ def plot_forecasts(results: StudyResults) -> Figure:
 
 
 def plot_partial_correlations(results: StudyResults) -> Figure:
-    """Between each pair of variables. A star marks p < 0.05."""
+    """Plot the partial correlation of each pair of variables. A star marks p < 0.05.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     pairs = results.partial_correlations
     columns, rows = list(pairs.variable.unique()), list(pairs.other.unique())
     figure, ax = plt.subplots(figsize=(8, 6), layout="constrained")
@@ -142,7 +204,17 @@ def plot_partial_correlations(results: StudyResults) -> Figure:
 
 
 def plot_partial_autocorrelation(results: StudyResults) -> Figure:
-    """Of the observed lake temperature."""
+    """Plot the partial autocorrelation of the observed lake temperature, by lag in days.
+
+    Parameters
+    ----------
+    results : StudyResults
+        What `glst.run_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     table = results.partial_autocorrelation
     figure, [ax] = style.panels([""], "Lag (days)", "Partial autocorrelation")
     ax.fill_between(table.lag, -table.noise, table.noise, color=style.BASELINE, alpha=0.3, linewidth=0)

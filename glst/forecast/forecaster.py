@@ -16,7 +16,7 @@ from glst.cluster import Tasks, current_client
 from glst.errors import GlstError, SourceKeyError
 from glst.forecast.cases import Filling, can_forecast, cases_of, in_months
 from glst.forecast.grid import FORMAT
-from glst.forecast.methods import Method, air2water_lacks
+from glst.forecast.methods import ForecastModel, air2water_lacks
 from glst.forecast.settings import Data, Study
 from glst.forecast.table import LST, PASS_COLUMNS, read_table, screened
 from glst.io.fingerprint import fingerprint
@@ -47,7 +47,7 @@ class Layout(BaseModel):
 
     @classmethod
     def of(cls, study: Study, columns: list[str]) -> "Layout":
-        """As the study's table, if it had just one. Otherwise as the study's series.csv."""
+        """Return the layout of the study's table if it had just one, and otherwise that of series.csv."""
         [first, *others] = study.data
         if isinstance(first, Source) and not others and study.target is None and study.outline is None:
             return cls(hints=Hints().over(first), passes=study.passes, lake=study.lake)
@@ -83,7 +83,7 @@ def _is_path(given: Any) -> bool:
 
 
 class Description(BaseModel):
-    method: Method
+    method: ForecastModel
     fill: str
     window: int
     months: list[int]
@@ -97,17 +97,35 @@ class Description(BaseModel):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Forecaster:
-    """A study's best model. `glst.load_forecaster` opens a saved one."""
+    """The best model of a study. `glst.load_forecaster` opens a saved one.
+
+    Attributes
+    ----------
+    about : Description
+        The model's name, its filling and window, and its RMSE in degC.
+    parameters : xarray.Dataset
+        The fitted weights, and the scales of the inputs.
+    reference : pandas.DataFrame
+        The training days, from which the filling of gaps is learned.
+    """
 
     about: Description
     parameters: xr.Dataset
-    reference: pd.DataFrame  # the training days, which the filler learns from
+    reference: pd.DataFrame
 
     def predict(self, recent: Any) -> pd.Series:
-        """Lake temperature in degC on the day after the last of `recent`.
+        """Forecast the day after the last day of `recent`.
 
-        That is a table laid out like the study's, as a file, DataFrame or Dataset; or a mapping or YAML file
-        with a study file's `data`, `target`, `passes`, `outline` and `lake`.
+        Parameters
+        ----------
+        recent : path, pandas.DataFrame, xarray.Dataset or mapping
+            A table laid out like the study's. Or a mapping or YAML file with a study file's `data`,
+            `target`, `passes`, `outline` and `lake`.
+
+        Returns
+        -------
+        pandas.Series
+            One lake surface temperature in degC, indexed by its date.
         """
         about, table = self.about, self._with_tomorrow(self.about.layout.read(recent))
         cases = cases_of(table, self.reference, Filling(about.fill), about.months, about.window)
@@ -149,7 +167,7 @@ class Forecaster:
         return table
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """To a new folder, or over a forecaster that glst saved."""
+        """Save the model in `folder`, which must be new or hold a forecaster that glst saved."""
         folder = Path(folder).expanduser()
         claim(folder, _MARKER)
         arrays = self.parameters.assign(reference=(("day", "column"), self.reference.to_numpy()))
@@ -159,8 +177,8 @@ class Forecaster:
 
     def __repr__(self) -> str:
         about = self.about
-        seed = f", seed {about.method.seed}" * about.method.is_network
-        hidden = f" with {about.hidden:.0%} of days hidden" * bool(about.hidden)
+        seed = f", seed {about.method.seed}" if about.method.is_network else ""
+        hidden = f" with {about.hidden:.0%} of days hidden" if about.hidden else ""
         return (
             f"<glst.Forecaster> {about.method.name}{seed}, {about.fill} filling; "
             f"trained on {about.train}{hidden}; "
@@ -169,7 +187,17 @@ class Forecaster:
 
 
 def load_forecaster(folder: str | PathLike[str]) -> Forecaster:
-    """Open a study's best model: give its output folder, or the `model` folder in it."""
+    """Open the best model of a study.
+
+    Parameters
+    ----------
+    folder : path
+        The study's output folder, or the `model` folder in it.
+
+    Returns
+    -------
+    Forecaster
+    """
     folder = Path(folder).expanduser()
     folder = folder / "model" if (folder / "model" / _MARKER).exists() else folder
     manifest = _MANIFEST.read(folder)

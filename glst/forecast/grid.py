@@ -13,7 +13,7 @@ from glst.cluster import Tasks, current_client
 from glst.cluster.progress import Progress, gather
 from glst.forecast.architectures import NETWORKS
 from glst.forecast.cases import Filling, Prepared, fill_gaps
-from glst.forecast.methods import Method
+from glst.forecast.methods import ForecastModel
 from glst.forecast.recipe import Recipe
 from glst.forecast.settings import Study
 from glst.io.fingerprint import fingerprint
@@ -23,13 +23,13 @@ log = logging.getLogger(__name__)
 FORMAT = 1  # of fits and saved models; it rises when the same inputs would give other numbers
 
 
-class Cell(NamedTuple):
-    method: Method
+class Combination(NamedTuple):
+    method: ForecastModel
     filling: Filling
 
 
-class Grid(NamedTuple):
-    fits: dict[Cell, xr.Dataset]  # parameters, and forecasts for `validation` and `test`
+class StudyFits(NamedTuple):
+    fits: dict[Combination, xr.Dataset]  # parameters, and forecasts for `validation` and `test`
     latest: pd.DataFrame  # see `Prepared`; a column for each filling
     trained: int  # fits that no earlier run had left
 
@@ -39,13 +39,13 @@ class _Summary(NamedTuple):
     latest: pd.Series
 
 
-class _Job(NamedTuple):
-    method: Method
+class _FitRequest(NamedTuple):
+    method: ForecastModel
     made_from: str
     asked: str  # the fingerprint of the test cases
 
 
-def run_grid(study: Study, table: pd.DataFrame, folder: Path) -> Grid:
+def run_grid(study: Study, table: pd.DataFrame, folder: Path) -> StudyFits:
     tasks = Tasks(current_client())
     try:
         return _run(tasks, study, table, folder)
@@ -53,7 +53,7 @@ def run_grid(study: Study, table: pd.DataFrame, folder: Path) -> Grid:
         tasks.abandon()
 
 
-def _run(tasks: Tasks, study: Study, table: pd.DataFrame, folder: Path) -> Grid:
+def _run(tasks: Tasks, study: Study, table: pd.DataFrame, folder: Path) -> StudyFits:
     fillings = [Filling(fill, whole) for whole in sorted({False, study.whole_series}) for fill in study.fills]
     shared, layout = tasks.submit(hold_table, table), ([*study.periods.values()], study.months, study.window)
     prepared = {each: tasks.submit(fill_gaps, shared, each, *layout) for each in fillings}
@@ -63,24 +63,26 @@ def _run(tasks: Tasks, study: Study, table: pd.DataFrame, folder: Path) -> Grid:
     for method in _methods(study):
         for filling, summary in summaries.items():
             train, validation, test = (each[method.name == "air2water"] for each in summary.fingerprints)
-            job = _Job(method, fingerprint(FORMAT, method, train, validation), test)
-            cells[job].append(Cell(method, filling))
+            job = _FitRequest(method, fingerprint(FORMAT, method, train, validation), test)
+            cells[job].append(Combination(method, filling))
     fits, trained = _complete(tasks, {job: prepared[own[0].filling] for job, own in cells.items()}, folder)
     latest = pd.DataFrame({str(filling): each.latest for filling, each in summaries.items()})
-    return Grid({cell: fits[job] for job, own in cells.items() for cell in own}, latest, trained)
+    return StudyFits({cell: fits[job] for job, own in cells.items() for cell in own}, latest, trained)
 
 
-def _methods(study: Study) -> list[Method]:
+def _methods(study: Study) -> list[ForecastModel]:
     return [
-        Method(name, study.recipe, seed)
+        ForecastModel(name, study.recipe, seed)
         if name in NETWORKS
-        else Method(name, Recipe(), depth=study.depth if name == "air2water" else None)
+        else ForecastModel(name, Recipe(), depth=study.depth if name == "air2water" else None)
         for name in study.models
         for seed in (study.seeds if name in NETWORKS else [0])
     ]
 
 
-def _complete(tasks: Tasks, jobs: dict[_Job, Future], folder: Path) -> tuple[dict[_Job, xr.Dataset], int]:
+def _complete(
+    tasks: Tasks, jobs: dict[_FitRequest, Future], folder: Path
+) -> tuple[dict[_FitRequest, xr.Dataset], int]:
     """Each result is stored as it comes. A fit whose test days have changed only forecasts again."""
     fits, running, trained = {}, {}, 0
     for job, prepared in jobs.items():
@@ -88,7 +90,9 @@ def _complete(tasks: Tasks, jobs: dict[_Job, Future], folder: Path) -> tuple[dic
         if stored is not None and stored.attrs["asked"] == job.asked:
             fits[job] = stored
             continue
-        resources, trained = tasks.gpu if job.method.is_network else None, trained + (stored is None)
+        if stored is None:
+            trained += 1
+        resources = tasks.gpu if job.method.is_network else None
         running[tasks.submit(fit_and_forecast, job.method, prepared, stored, resources=resources)] = job
     log.info("Fits: %d, of which %d are new.", len(jobs), trained)
     with Progress("Fitting", len(running)) as progress:
@@ -109,7 +113,7 @@ def summarise_cases(prepared: Prepared) -> _Summary:
     return _Summary([each.fingerprints() for each in prepared[:3]], prepared.latest)
 
 
-def fit_and_forecast(method: Method, prepared: Prepared, stored: xr.Dataset | None) -> xr.Dataset:
+def fit_and_forecast(method: ForecastModel, prepared: Prepared, stored: xr.Dataset | None) -> xr.Dataset:
     fit = method.fit(prepared.train, prepared.validation) if stored is None else parameters_of(stored)
     periods = {"validation": prepared.validation, "test": prepared.test}
     return fit.assign({name: (f"{name}_day", method.predict(fit, each)) for name, each in periods.items()})

@@ -10,7 +10,7 @@ from glst.air2water.bounds import lake_bounds
 from glst.air2water.calibration import Problem, calibrate
 from glst.air2water.simulation import Simulation
 from glst.forecast import engine
-from glst.forecast.architectures import NETWORKS, Shape
+from glst.forecast.architectures import NETWORKS, NetworkShape
 from glst.forecast.cases import AIR, Cases
 from glst.forecast.recipe import Recipe
 from glst.period import YEAR_DAYS, calendar_day, runs
@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-2, 4, 13)
 _LONGEST_AIR_GAP = 14
 
 
-class Method(NamedTuple):
+class ForecastModel(NamedTuple):
     """A model, with only the settings that bear on it."""
 
     name: str
@@ -59,8 +59,8 @@ class Method(NamedTuple):
         offset, scale = arrays["target"]
         return _base(cases, self.recipe) + offset + scale * outputs
 
-    def shape(self, inputs: np.ndarray) -> Shape:
-        return Shape(self.name, inputs.shape[1], inputs.shape[2], self.recipe.units)
+    def shape(self, inputs: np.ndarray) -> NetworkShape:
+        return NetworkShape(self.name, inputs.shape[1], inputs.shape[2], self.recipe.units)
 
 
 def air2water_lacks(table: pd.DataFrame, until: pd.Timestamp) -> str | None:
@@ -74,7 +74,7 @@ def air2water_lacks(table: pd.DataFrame, until: pd.Timestamp) -> str | None:
 
 
 def scales_of(train: Cases, recipe: Recipe) -> dict[str, np.ndarray]:
-    inputs, targets = _inputs(train, recipe), train.taught - _base(train, recipe)
+    inputs, targets = _inputs(train, recipe), train.training_target - _base(train, recipe)
     spread = inputs.std(axis=(0, 1))
     return {
         "centre": inputs.mean(axis=(0, 1)),
@@ -85,7 +85,7 @@ def scales_of(train: Cases, recipe: Recipe) -> dict[str, np.ndarray]:
 
 def standardised(cases: Cases, recipe: Recipe, scales: dict[str, np.ndarray]) -> engine.Pair:
     inputs = (_inputs(cases, recipe) - scales["centre"]) / scales["spread"]
-    targets = (cases.taught - _base(cases, recipe) - scales["target"][0]) / scales["target"][1]
+    targets = (cases.training_target - _base(cases, recipe) - scales["target"][0]) / scales["target"][1]
     return inputs.astype(np.float32), targets.astype(np.float32)
 
 

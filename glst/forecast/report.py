@@ -23,7 +23,7 @@ def write_study_report(results: StudyResults, path: Path) -> None:
         Section("Gaps", _gaps(results)),
         Section("The leak", _leak(results), "Add `whole_series: true` to measure the paper's filling too."),
         Section("Weather and memory", _influences(results), "It needs days that have every variable."),
-        Section("Method", _method(results)),
+        Section("ForecastModel", _method(results)),
     ]
     write_page(path, "Lake temperature one day ahead", sections)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from glst.forecast import statistics
 from glst.forecast.cases import Filling, in_months, scored_days
 from glst.forecast.forecaster import Description, Forecaster, Layout
-from glst.forecast.grid import Grid, parameters_of
+from glst.forecast.grid import StudyFits, parameters_of
 from glst.forecast.settings import Study
 from glst.forecast.table import LST, with_one_temperature
 
@@ -20,10 +20,26 @@ METRICS = {"mape": "MAPE", "rmse": "RMSE (°C)", "nse": "NSE"}
 
 @dataclass(frozen=True, repr=False, eq=False)
 class StudyResults:
+    """The result of `glst.run_study`. Temperatures and RMSE are in degC.
+
+    Attributes
+    ----------
+    study : Study
+        The settings.
+    output : pathlib.Path
+        The output folder.
+    table : pandas.DataFrame
+        The study's days, without those that were hidden.
+    grid : StudyFits
+        The fit of each model, filling and seed.
+    notes : list of str
+        What a reader must know to judge the scores.
+    """
+
     study: Study
     output: Path
-    table: pd.DataFrame  # the study's days, without those that were hidden
-    grid: Grid
+    table: pd.DataFrame
+    grid: StudyFits
     notes: list[str]
 
     @cached_property
@@ -32,7 +48,7 @@ class StudyResults:
         return with_one_temperature(in_months(self.table, self.study.months))
 
     def observed(self, period: str = "test") -> pd.Series:
-        """On the days that every model is scored on."""
+        """Return the lake temperature in degC on the days of `period` on which every model is scored."""
         days = scored_days(self.table, self.study.months, self.study.window)
         return self.season[LST][days[self.study.periods[period].holds(days)]]
 
@@ -47,7 +63,7 @@ class StudyResults:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """On the test days, with a row for each (model, fill, seed)."""
+        """The scores on the test days, with a row for each model, filling and seed."""
         test, validation = (self.observed(period).to_numpy() for period in ("test", "validation"))
         return pd.DataFrame(
             dict(zip(KEYS, (method.name, str(filling), method.seed), strict=True))
@@ -66,7 +82,19 @@ class StudyResults:
         return list(self.grid.latest)
 
     def summary(self, metric: str = "rmse", statistic: str = "mean") -> pd.DataFrame:
-        """Models by fillings: the `mean` or `std` over seeds."""
+        """Summarise a test score over the seeds.
+
+        Parameters
+        ----------
+        metric : {"rmse", "mape", "nse"}
+            RMSE is in degC.
+        statistic : {"mean", "std"}
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each model, and a column for each filling.
+        """
         table = self.scores.groupby(["model", "fill"])[metric].agg(statistic).unstack()
         return table.loc[self.study.models, self.fills]
 

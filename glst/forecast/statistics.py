@@ -74,7 +74,7 @@ def _holm(p: pd.Series) -> pd.Series:
 
 
 def partial_correlations(table: pd.DataFrame) -> pd.DataFrame:
-    """Of each pair of a daily table's columns, given the others, on days that have them all.
+    """Correlate each pair of a daily table's columns, given the others, on days that have them all.
 
     `low`, `high` and `p` count `n_effective` days. `p_independent` counts all `n`, as the paper does.
     """
@@ -97,7 +97,7 @@ def partial_correlations(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def partial_autocorrelation(series: pd.Series, lags: int = 14) -> pd.DataFrame:
-    """Of a daily series. Each lag uses the stretches that have no gap; `noise` is the 95% bound for none."""
+    """Correlate a daily series with its past, on stretches with no gap. `noise` is the 95% bound for none."""
     series, rows = series.asfreq("D"), []
     for lag in range(1, lags + 1):
         days = pd.concat([series.shift(each) for each in range(lag + 1)], axis=1).dropna().to_numpy()

@@ -38,9 +38,23 @@ def run_study(
     scheduler: str | None = None,
     workers: int | None = None,
 ) -> StudyResults:
-    """Compare one-day-ahead forecasts as a study file, or a mapping of its keys, says. It resumes.
+    """Compare one-day-ahead forecasts for one lake, and save the best model. Finished fits are kept.
 
-    It runs on `scheduler` or `workers` if given, or else on your Dask client, or the study's `cluster`.
+    Parameters
+    ----------
+    study : path or mapping
+        A study file, or a mapping of its keys.
+    output : path, optional
+        The output folder, in place of the study's.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    workers : int, optional
+        The number of local workers to start. With neither this nor `scheduler`, the study runs on your Dask
+        client, or else on its own `cluster`.
+
+    Returns
+    -------
+    StudyResults
     """
     settings = Study.read(study)
     default = "study" if isinstance(study, Mapping) else Path(study).stem

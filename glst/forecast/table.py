@@ -23,9 +23,28 @@ LST, PASS_COLUMNS = "lst", tuple(f"lst_{name}" for name in PASSES)
 
 
 def lake_table(data: Any, **settings: Any) -> pd.DataFrame:
-    """One lake's days, from a study file's `data`, `target`, `passes`, `outline` and `lake`.
+    """Read one lake's daily table, as a study would.
 
-    The columns are `lst`, or `lst_day` and `lst_night`, then the weather. `attrs["units"]` holds their units.
+    Parameters
+    ----------
+    data : source or list of sources
+        The weather, and the lake temperature unless `target` gives it.
+    **settings
+        A study file's `target`, `passes`, `outline` and `lake`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each day. The columns are `lst`, or `lst_day` and `lst_night`, in degC, and then the
+        weather. `attrs["units"]` holds their units.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> days = pd.date_range("2024-07-02", periods=2)
+    >>> given = pd.DataFrame({"air_temperature (degC)": [20, 22], "lst (degC)": [18, 19]}, days)
+    >>> lake_table(given).attrs["units"]
+    {'lst': 'degC', 'air_temperature': 'degC'}
     """
     return read_table(Data.read({"data": data, **settings}))
 

@@ -30,7 +30,9 @@ def plain_fit(name, recipe, seed, train, validation):
     keras.utils.set_random_seed(seed)
     start = time.perf_counter()
     layers = [keras.layers.GaussianNoise(recipe.noise)] if recipe.noise else []
-    network = keras.Sequential([*layers, build_network(keras, methods.Method(name, recipe).shape(train[0]))])
+    network = keras.Sequential(
+        [*layers, build_network(keras, methods.ForecastModel(name, recipe).shape(train[0]))]
+    )
     averaging = {"use_ema": bool(recipe.averaging), "ema_momentum": recipe.averaging}
     decay = recipe.weight_decay or None
     network.compile(keras.optimizers.Adam(recipe.learning_rate, weight_decay=decay, **averaging), "mae")

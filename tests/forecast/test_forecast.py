@@ -14,7 +14,7 @@ import glst
 from glst.cli import app
 from glst.forecast import engine
 from glst.forecast import study as study_module
-from glst.forecast.architectures import NETWORKS, Shape, build_network
+from glst.forecast.architectures import NETWORKS, NetworkShape, build_network
 from glst.forecast.recipe import Recipe
 from glst.training import networks
 
@@ -186,7 +186,11 @@ def test_a_foreign_folder_is_left_alone(run, tmp_path):
 
 def apart_from_keras():
     """The engine's running mean of the weights after 35 steps, against that of Keras's own AdamW."""
-    shape, recipe, random = Shape("mlp", 7, 7, 4), Recipe(**RECIPE, averaging=0.9), np.random.default_rng(0)
+    shape, recipe, random = (
+        NetworkShape("mlp", 7, 7, 4),
+        Recipe(**RECIPE, averaging=0.9),
+        np.random.default_rng(0),
+    )
     inputs, targets = random.standard_normal((1100, 7, 7), "f4"), random.standard_normal(1100, "f4")
     keras, model = networks.import_keras(), networks.build(build_network, shape)
     first = np.concatenate([each.ravel() for each in model.get_weights()])
@@ -204,7 +208,7 @@ def test_the_engine_trains_as_keras_does(client):
 def describe_networks():
     inputs, found = np.random.default_rng(0).standard_normal((3, 7, 5), "f4"), {}
     for name in NETWORKS:
-        model = networks.build(build_network, Shape(name, 7, 5, 4))
+        model = networks.build(build_network, NetworkShape(name, 7, 5, 4))
         outputs = np.asarray(model(inputs))
         found[name] = outputs.shape, np.isfinite(outputs).all(), model.count_params()
     return found

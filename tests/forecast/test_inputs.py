@@ -57,7 +57,7 @@ def test_only_whole_series_filling_may_see_the_future(fill):
 def test_fillings_recover_hidden_days_better_than_the_mean(fill):
     truth, table = tarn.table().loc[:"2002"], tarn.table(0.3).loc[:"2002"]
     cases = cases_of(table, table, Filling(fill, True), YEAR, 7)
-    errors = (cases.taught - truth.lst[cases.days])[np.isnan(cases.observed)]
+    errors = (cases.training_target - truth.lst[cases.days])[np.isnan(cases.observed)]
     assert errors.std() < (0.7 if fill in ("regression", "knn") else 0.2) * truth.lst.std()
 
 
