@@ -165,6 +165,7 @@ def air2water(
         float | None, typer.Option(help="The water never cools below this. Default: its freezing point.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Seed of the optimiser's starting points.")] = 0,
+    screen: Annotated[bool, typer.Option(help="Leave out faulty values, such as spikes.")] = True,
     output: Annotated[Path | None, typer.Option(help="Write the simulated series to this CSV file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
@@ -173,7 +174,7 @@ def air2water(
 
     if output:
         _check_output(output, [file, validate] if validate else [file])
-    choices: dict[str, Any] = {"version": version, "scheme": scheme, "objective": objective}
+    choices: dict[str, Any] = {"version": version, "scheme": scheme, "objective": objective, "screen": screen}
     fit = calibrate_air2water(file, depth, validate=validate, lake=lake, ice=ice, seed=seed, **choices)
     if output:
         fit.to_csv(output)

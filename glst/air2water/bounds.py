@@ -21,5 +21,5 @@ def widest(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def lake_bounds(depth: float | None) -> np.ndarray:
-    """For a lake of unknown depth, bounds that hold for any."""
+    """Return the parameters' bounds for a mean depth in m. With no depth, they hold for any lake."""
     return widest(*map(depth_bounds, _ANY_DEPTH_M)) if depth is None else depth_bounds(depth)

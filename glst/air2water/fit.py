@@ -35,6 +35,7 @@ class Settings(BaseModel):
     ice: float = Field(ge=QUANTITIES["lst"].low, le=DENSEST)
     seed: int = Field(ge=0)
     lake: str | None
+    screen: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,20 +67,43 @@ class Run:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Air2waterFit:
+    """The result of `calibrate_air2water`.
+
+    Attributes
+    ----------
+    parameters : numpy.ndarray
+        a1 to a8. Those that the version lacks are 0.
+    settings : Settings
+        The arguments of the calibration.
+    calibration, validation : Run
+        Each period's `simulated` series in degC, and its `scores`. `validation` is None if none was given.
+    """
+
     parameters: np.ndarray  # a1 to a8; 0 where the version has none
     settings: Settings
     calibration: Run
     validation: Run | None
 
     def simulate(self, air: RecordLike) -> pd.Series:
-        """Daily water temperature for a year or more of other air temperature, with the calibration's Th."""
+        """Simulate the water under other air temperature, with the calibration's deep-water temperature.
+
+        Parameters
+        ----------
+        air : path, xarray object or pandas object
+            Daily air temperature for a year or more. A pandas object is in degC.
+
+        Returns
+        -------
+        pandas.Series
+            Daily surface water temperature in degC.
+        """
         deep = _deep_water(self.calibration.record)
-        series = read_air(air, self.settings.lake)
+        series = read_air(air, self.settings.lake, self.settings.screen)
         first_water = _unobserved_start(self.calibration.record)
         return _water(_simulation(series, self.settings, first_water, deep), self.parameters, series.index)
 
     def to_dict(self) -> dict[str, Any]:
-        """Parameters, scores and settings, fit for JSON."""
+        """Return the parameters, scores and settings, as plain values that JSON can hold."""
         held_out = self.validation.scores if self.validation else {}
         return {
             "parameters": self.parameters.tolist(),
@@ -89,7 +113,7 @@ class Air2waterFit:
         }
 
     def to_csv(self, path: str | Path) -> None:
-        """A row for each day of each period."""
+        """Write the air, observed and simulated temperature in degC to `path`, with a row for each day."""
         parts = [
             run.record.air.to_frame("air_temperature (degC)").assign(
                 **{"lst (degC)": run.record.observed, "simulated (degC)": run.simulated}, period=name
@@ -127,12 +151,47 @@ def calibrate_air2water(
     objective: Objective = "rmse",
     ice: float | None = None,
     seed: int = 0,
+    screen: bool = True,
 ) -> Air2waterFit:
-    """Fit Air2water to one lake's `air_temperature` and `lst`, and score it on `validate` too.
+    """Fit Air2water to one lake's daily air and surface water temperature.
 
-    Each is a five-column file, a CSV table, an xarray Dataset, or a DataFrame in Celsius indexed by date.
-    `depth`, the lake's mean in metres, narrows the bounds. The water never cools below `ice`: by default
-    0 C, unless the observations show a saline lake. Air and water are screened.
+    Parameters
+    ----------
+    data : path, xarray.Dataset or pandas.DataFrame
+        `air_temperature` and `lst` for a year or more. A file is a table with headings, or has the authors'
+        five columns. A DataFrame is indexed by date, and is in degC.
+    depth : float, optional
+        The lake's mean depth in m. It narrows the bounds of the parameters.
+    validate : path, xarray.Dataset or pandas.DataFrame, optional
+        Another period, on which the fit is scored too.
+    lake : str, optional
+        Which lake to fit, if the data hold several.
+    version : {4, 6, 8}
+        The number of parameters.
+    scheme : {"crank-nicolson", "euler", "rk2", "rk4"}
+        How the equation is integrated.
+    objective : {"rmse", "nse", "kge"}
+        The score to optimise.
+    ice : float, optional
+        The water never cools below this, in degC. The default is 0, unless the data show a saline lake.
+    seed : int
+        The seed of the optimiser's starting points.
+    screen : bool
+        Whether faulty values are left out. With False every value is used, as in the authors' program.
+
+    Returns
+    -------
+    Air2waterFit
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> days = pd.date_range("2001", "2002-12-31")
+    >>> angle = 2 * np.pi * np.arange(len(days)) / 365
+    >>> air, water = 15 - 10 * np.cos(angle), 16 - 8 * np.cos(angle - 0.3)
+    >>> fit = calibrate_air2water(pd.DataFrame({"air_temperature": air, "lst": water}, days), depth=10)
+    >>> fit.calibration.scores["rmse"] < 0.3
+    True
     """
     try:
         settings = Settings(
@@ -143,18 +202,19 @@ def calibrate_air2water(
             ice=ice or 0.0,
             seed=seed,
             lake=lake,
+            screen=screen,
         )
     except ValidationError as error:
         raise GlstError(explain_invalid(error, Settings)) from None
     # A floor above 0 C is for the model alone, as in the authors' program.
-    record = read_record(data, lake, "The data", None if ice is None else min(ice, 0.0))
+    record = read_record(data, lake, "The data", None if ice is None else min(ice, 0.0), screen)
     if ice is None and record.freezing_point:
         log.warning("The water is liquid down to %g C, which is taken for `ice`.", record.freezing_point)
         settings = settings.model_copy(update={"ice": record.freezing_point})
     held_out = (
         None
         if validate is None
-        else read_record(validate, lake, "The validation data", record.freezing_point)
+        else read_record(validate, lake, "The validation data", record.freezing_point, screen)
     )
     if held_out:
         _warn_of_unfair_validation(record, held_out)

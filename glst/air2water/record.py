@@ -17,7 +17,7 @@ from glst.screening.tables import screen_table
 from glst.sources.cf.variables import is_extreme
 from glst.sources.lakes import lake_key
 from glst.sources.opening import open_forcing, open_target
-from glst.sources.products.air2water_files import COLUMNS, MISSING, read_five_columns
+from glst.sources.products.air2water import COLUMNS, MISSING, read_five_columns
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +44,14 @@ class Record:
 
 
 def read_record(
-    data: RecordLike, lake: str | None, label: str, freezing_point: float | None = None
+    data: RecordLike, lake: str | None, label: str, freezing_point: float | None = None, screen: bool = True
 ) -> Record:
-    """`label` names data that has no path, in messages. By default the data tell the freezing point."""
+    """Read air and water temperature. Messages call data that has no path by `label`."""
     origin = _origin(data, label)
     table = _table(data, COLUMNS, lake, origin).asfreq("D")
     if freezing_point is None:
         freezing_point = infer_freezing_point(table[LST].to_numpy()[None])
-    table = _screened(table, freezing_point, origin)
+    table = _screened(table, freezing_point, origin, screen)
     air, filled = _complete(table[AIR], origin)
     observed = table[LST].reindex(air.index)
     if unused := table[LST].count() - observed.count():
@@ -66,13 +66,16 @@ def read_record(
     return Record(air, observed, filled, freezing_point)
 
 
-def read_air(data: RecordLike, lake: str | None) -> pd.Series:
+def read_air(data: RecordLike, lake: str | None, screen: bool = True) -> pd.Series:
     origin = _origin(data, "The data")
     table = _table(data, [AIR], lake, origin)[[AIR]].asfreq("D")
-    return _complete(_screened(table, FRESH, origin)[AIR], origin)[0]
+    return _complete(_screened(table, FRESH, origin, screen)[AIR], origin)[0]
 
 
-def _screened(table: pd.DataFrame, freezing_point: float, origin: str) -> pd.DataFrame:
+def _screened(table: pd.DataFrame, freezing_point: float, origin: str, screen: bool) -> pd.DataFrame:
+    if not screen:
+        # Water colder than the freezing point is the top of the ice, whether or not it is screened.
+        return table.assign(lst=table[LST].clip(lower=freezing_point)) if LST in table else table
     kept, rejected = screen_table(table, [LST], freezing_point)
     if len(rejected):
         log.warning("%s: screening rejected %s.", origin, describe_rejected(rejected))

@@ -29,7 +29,7 @@ class Simulation:
 
     @classmethod
     def of(cls, air: np.ndarray, days: pd.DatetimeIndex, **settings: Any) -> "Simulation":
-        """For `air` (column, day). The first 365 days run twice: once as the warm-up."""
+        """Prepare `air` (column, day) in degC. Its first 365 days are run twice, first as the warm-up."""
         if len(days) < YEAR_DAYS:
             raise GlstError(
                 f"Air2water warms up for a year, so it needs 365 days of air temperature, not {len(days)}."
@@ -44,7 +44,7 @@ class Simulation:
     def resumed(
         cls, air: np.ndarray, days: pd.DatetimeIndex, water: np.ndarray, **settings: Any
     ) -> "Simulation":
-        """From the `water` of the first day, with no warm-up."""
+        """Prepare a run that starts from `water` on the first day, with no warm-up."""
         return cls(
             np.array(air.T, float, order="C"), _year_fraction(days), first_water=water, warm_up=0, **settings
         )

@@ -76,7 +76,7 @@ def command(monkeypatch, capsys):
 
 @pytest.mark.parametrize("period", FILES)
 def test_series_and_scores_match_the_authors_program(superior, period):
-    record = read_record(superior / FILES[period], None, "")
+    record = read_record(superior / FILES[period], None, "", screen=False)
     series = pd.read_csv(superior / f"superior_{period}_forward.csv").iloc[365:]
     cases = pd.read_csv(superior / "scores.csv").query("resolution == '1d'")
     cases = cases.query("not (case == 'stiff6' and scheme in ('RK2', 'RK4'))")
@@ -103,6 +103,12 @@ def test_runge_kutta_substeps_follow_an_ode_solver(scheme, tolerance):
     assert error.max() < tolerance
 
 
+def test_screening_rejects_29_of_the_authors_values_unless_it_is_turned_off(superior, command):
+    runs = [command(superior / FILES["calibration"], "--json", *option) for option in ([], ["--no-screen"])]
+    screened, whole = (json.loads(printed) for _, printed in runs)
+    assert whole["observations"] - screened["observations"] == 29
+
+
 def test_an_unstable_scheme_is_reported(superior, caplog):
     run_record(read_record(superior / FILES["calibration"], None, ""), STIFF, settings("rk2"))
     assert "may be unstable" in caplog.text
@@ -114,13 +120,14 @@ def test_bounds_match_the_authors_script(superior):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_superior_calibrates_from_any_seed(superior, seed):
-    fit = glst.calibrate_air2water(superior / FILES["calibration"], 147, seed=seed)
+    fit = glst.calibrate_air2water(superior / FILES["calibration"], 147, seed=seed, screen=False)
     assert fit.calibration.scores["rmse"] <= 1.1365
 
 
 def test_each_objective_wins_on_its_own_score(superior):
+    path = superior / FILES["calibration"]
     rmse, nse, kge = (
-        glst.calibrate_air2water(superior / FILES["calibration"], 147, objective=each).calibration.scores
+        glst.calibrate_air2water(path, 147, objective=each, screen=False).calibration.scores
         for each in ("rmse", "nse", "kge")
     )
     assert nse["nse"] > 0.9527 > kge["nse"]

@@ -55,11 +55,12 @@ def compare_kernels():
 
 
 def calibrate_superior(path):
-    glst.calibrate_air2water(path, 147)
+    glst.calibrate_air2water(path, 147, screen=False)
     errors, seconds = [], []
     for seed in range(20):
         start = time.perf_counter()
-        errors.append(glst.calibrate_air2water(path, 147, seed=seed).calibration.scores["rmse"])
+        fit = glst.calibrate_air2water(path, 147, seed=seed, screen=False)
+        errors.append(fit.calibration.scores["rmse"])
         seconds.append(time.perf_counter() - start)
     print(f"Superior, 20 seeds: worst RMSE {max(errors):.6f} C")
     print(f"Seconds each, with reading the file: median {np.median(seconds):.2f}, most {max(seconds):.2f}")
