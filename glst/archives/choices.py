@@ -12,7 +12,7 @@ from glst.sources.hints import Position
 
 
 class Box(NamedTuple):
-    """In degrees; longitudes are from -180 to 180."""
+    """The edges of an area in degrees, with longitudes from -180 to 180."""
 
     west: float
     south: float
@@ -24,9 +24,13 @@ class Box(NamedTuple):
         return Box(*np.clip(np.add(self, [-degrees, -degrees, degrees, degrees]), *limits).tolist())
 
     def eastward(self) -> list["Box"]:
-        """With longitudes from 0 to 360: two boxes, western first, if it lies across Greenwich."""
-        western = self._replace(west=self.west + 360, east=min(self.east + 360, 359.999))
-        return [western] * (self.west < 0) + [self._replace(west=max(self.west, 0))] * (self.east >= 0)
+        """Return the box with longitudes from 0 to 360. One across Greenwich becomes two, western first."""
+        boxes = []
+        if self.west < 0:
+            boxes.append(self._replace(west=self.west + 360, east=min(self.east + 360, 359.999)))
+        if self.east >= 0:
+            boxes.append(self._replace(west=max(self.west, 0)))
+        return boxes
 
 
 GREAT_LAKES = Box(-92.5, 41.0, -75.5, 49.25)

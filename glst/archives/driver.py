@@ -30,7 +30,18 @@ HOSTS = {
 
 
 class Remote(Entry):
-    """One of the `ARCHIVES`, read through the cache."""
+    """The Intake driver of a remote archive, which is read through the cache.
+
+    Parameters
+    ----------
+    archive : str
+        A key of `ARCHIVES`, such as "era5".
+    metadata : dict, optional
+        The entry's metadata.
+    **choices
+        `cache`, `host`, `period` and `variables`. Grids also take `box`, as west, south, east and north in
+        degrees. Reanalyses take `land_mask`, and buoys take `station` and `positions`.
+    """
 
     name = "glst_archive"
 

@@ -17,8 +17,8 @@ from glst.archives.choices import Box, Choices
 from glst.archives.gridded import Gridded, cells_between, decode
 from glst.archives.pieces import Download, Piece
 from glst.period import DAY
+from glst.sources.cf.quantities import LATENT, SENSIBLE
 from glst.sources.formats.regrid import onto, over_water
-from glst.sources.products.known import LATENT, SENSIBLE
 
 log = logging.getLogger(__name__)
 _FROM_WATER = (LATENT, SENSIBLE, "lwe_water_evaporation_rate")
@@ -76,7 +76,8 @@ class Reanalysis(Gridded):
     def water(self, piece: Piece, box: Box) -> xr.DataArray: ...
 
     def piece_name(self, variable: str, choices: Choices) -> str:
-        return variable + _UNMASKED * (variable in _FROM_WATER and not choices.land_mask)
+        is_unmasked = variable in _FROM_WATER and not choices.land_mask
+        return variable + _UNMASKED if is_unmasked else variable
 
     def field(self, piece: Piece) -> xr.DataArray:
         box = self.box(piece)

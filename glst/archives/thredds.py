@@ -19,7 +19,7 @@ _DAP_TYPES = {"Float32": ">f4", "Float64": ">f8", "Int32": ">i4"}
 
 
 def subset_url(host: str, file: str, variable: str, box: Box, **times: str) -> str:
-    """Without `times`, all of the file's."""
+    """Return the address of part of a file. Without `times`, it asks for all of the file's times."""
     edges = {edge: f"{degrees:.3f}" for edge, degrees in box._asdict().items()}
     query = {"var": variable, **edges, **(times or {"temporal": "all"}), "accept": "netcdf"}
     return f"{host}/thredds/ncss/grid/{file}?{urlencode(query)}"

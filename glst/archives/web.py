@@ -1,4 +1,9 @@
-"""Requests that are few at a time, patient, and believed only once their reply has been decoded."""
+"""Download a few replies at a time, and try again until each can be decoded.
+
+The loop of retries is ours, because urllib3's ends when the headers arrive. The archives also fail after
+that, with a cut-off body or an HTML page under status 200, and docs/archives.md promises to retry those.
+urllib3 reads `Retry-After`.
+"""
 
 import copy
 import logging

@@ -18,7 +18,7 @@ from glst.mesh.build import (
 from glst.mesh.reading import read_mesh
 from glst.sources import Source, open_target
 from glst.sources.formats.files import find_files, path_list
-from glst.sources.formats.tables import is_table, read_table
+from glst.sources.formats.tables.reading import is_table, read_table
 from glst.sources.lakes import find_lakes, lake_key, lake_name, lake_names
 
 BUILT_IN_MESHES = ("great-lakes", "lake-means")

@@ -11,32 +11,41 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box
 from glst.sources.cf.daily import refuse_sparse_forcing
-from glst.sources.cf.quantities import ICE_CODE, NAME_OF_ROLE, OWN_NAME, QUANTITIES, SEES_LAND, Role
+from glst.sources.cf.quality import quality_levels
+from glst.sources.cf.quantities import (
+    ICE_CODE,
+    LATENT,
+    NAME_OF_ROLE,
+    OWN_NAME,
+    QUANTITIES,
+    SEES_LAND,
+    SENSIBLE,
+    Role,
+)
+from glst.sources.cf.times import TOTAL
 from glst.sources.cf.units import Converter, converter_for
 from glst.sources.cf.variables import Match, is_extreme, match_variables, recognise
 from glst.sources.cf.wrong_units import checked_by_year
-from glst.sources.formats.blocks import Piece
+from glst.sources.formats.blocks import FilePart
 from glst.sources.formats.files import open_all
 from glst.sources.formats.grids import (
     daily_files,
-    join_pieces,
-    piece_of,
+    join_parts,
+    part_of,
     rechunk_in_time,
     refuse_long_means,
     water_masks,
 )
-from glst.sources.formats.tables import is_table, join_columns, read_frame, read_table, refuse_unused_keys
 from glst.sources.formats.tables.flags import without_poor_values
+from glst.sources.formats.tables.joining import join_columns
+from glst.sources.formats.tables.reading import is_table, read_frame, read_table, refuse_unused_keys
+from glst.sources.formats.totals import with_totals_settled
 from glst.sources.hints import Hints
-from glst.sources.products.era5_totals import with_totals_settled
-from glst.sources.products.ghrsst import quality_levels
-from glst.sources.products.known import LATENT, SENSIBLE, TOTAL, explained, is_cfsr
-from glst.sources.products.modis import from_appeears, is_appeears
+from glst.sources.products.registry import product_of, rewritten, with_true_attributes
 from glst.sources.provenance import Provenance, provenance_of, synthetic_label, with_provenance
 
-COSTLY = (
-    "glst_costly"  # in a dataset's encoding: reading it again takes much longer than reading a daily copy
-)
+# A key of a dataset's encoding: reading it again takes much longer than reading a daily copy.
+COSTLY = "glst_costly"
 
 
 def from_files(
@@ -77,13 +86,12 @@ def from_xarray(
     return _from_grids({origin: data}, role, hints, box, provenance)
 
 
-def read_pieces(
+def read_parts(
     datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None = None
-) -> list[tuple[Match, Piece]]:
+) -> list[tuple[Match, FilePart]]:
     """The fields that serve `role`, with their places, times and conversions, before they are made daily."""
     datasets = {
-        origin: explained(from_appeears(dataset, origin) if is_appeears(dataset) else dataset)
-        for origin, dataset in datasets.items()
+        origin: with_true_attributes(rewritten(dataset, origin)) for origin, dataset in datasets.items()
     }
     try:
         matches = _matches(datasets, role, hints)
@@ -93,8 +101,8 @@ def read_pieces(
     hints.refuse_unused(_keys_for_grids(datasets), next(iter(datasets)))
     daily = daily_files(matches, datasets)
 
-    def read(match: Match) -> Piece:
-        return piece_of(match, datasets[match.origin], hints, box, match.name in daily)
+    def read(match: Match) -> FilePart:
+        return part_of(match, datasets[match.origin], hints, box, match.name in daily)
 
     return with_totals_settled(matches, read, hints)
 
@@ -130,29 +138,27 @@ def _from_tables(tables: dict[str, xr.Dataset], role: Role, hints: Hints) -> xr.
 def _from_grids(
     datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None, provenance: Provenance
 ) -> xr.Dataset:
-    pieces: dict[str, list[Piece]] = defaultdict(list)
+    pieces: dict[str, list[FilePart]] = defaultdict(list)
     parts: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
-    for match, piece in read_pieces(datasets, role, hints, box):
+    for match, piece in read_parts(datasets, role, hints, box):
         pieces[match.name].append(piece)
         parts[match.name].append((match, piece.convert))
     masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
-    dataset = _canonical(join_pieces(pieces, masks), parts, role)
+    dataset = _canonical(join_parts(pieces, masks), parts, role)
     dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
-    product = provenance.product or _product_of(
+    product = provenance.product or _stated_product(
         [match for each in parts.values() for match, _ in each], datasets
     )
     dataset.attrs |= synthetic_label(*reversed(datasets.values()))
     return with_provenance(dataset, provenance._replace(product=product))
 
 
-def _product_of(matches: list[Match], datasets: dict[str, xr.Dataset]) -> str:
+def _stated_product(matches: list[Match], datasets: dict[str, xr.Dataset]) -> str:
     """The product that the files say they hold. A daily copy has kept glst's own record of it."""
     for match in matches:
         dataset = datasets[match.origin]
-        if product := provenance_of(dataset).product:
+        if product := provenance_of(dataset).product or product_of(match.field, dataset):
             return product
-        if is_cfsr(match.field.attrs, dataset.attrs):
-            return "cfsr"
     return ""
 
 

@@ -12,9 +12,19 @@ from glst.errors import GlstError
 
 
 def catalog() -> YAMLFileCatalog:
-    """The Intake catalog of inputs. An entry's `to_dask()` gives a lazy, canonical dataset.
+    """Return the Intake catalog of inputs.
 
     Entries of the files in GLST_CATALOG are added, and replace those of the same name.
+
+    Returns
+    -------
+    intake.catalog.local.YAMLFileCatalog
+        An entry's `to_dask()` gives a lazy dataset with canonical names and units.
+
+    Examples
+    --------
+    >>> "era5" in catalog()
+    True
     """
     return _layered(os.environ.get("GLST_CATALOG", ""))
 
@@ -31,7 +41,8 @@ def _layered(site_files: str) -> YAMLFileCatalog:
     layered = _load(str(files("glst.catalogs") / "glst.yaml"))
     for path in reversed([*filter(None, site_files.split(os.pathsep))]):
         try:
-            layered._entries.update(_load(path)._entries)
+            for name, entry in _load(path).walk(depth=1).items():
+                layered[name] = entry
         except (OSError, CatalogException, yaml.YAMLError) as error:
             raise GlstError(f"GLST_CATALOG names {path}, which is not an Intake catalog: {error}") from None
     return layered

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
-from intake.source.base import DataSource, Schema
+from intake.source.base import DataSource, NoEntry, Schema
 
 from glst.errors import GlstError
 from glst.sources.canonical import from_files
@@ -63,7 +63,10 @@ class Entry(DataSource):
 
     def configure_new(self, **parameters: Any) -> Self:
         """This source with other parameters. Those chosen in earlier calls stay chosen."""
-        declared = [each["name"] for each in self.describe()["user_parameters"]] if self._entry else []
+        try:
+            declared = [each["name"] for each in self.entry.describe()["user_parameters"]]
+        except NoEntry:
+            declared = []
         self.refuse_unknown(parameters, declared)
         chosen = self._chosen | parameters
         try:
@@ -83,6 +86,7 @@ class Entry(DataSource):
         return self.to_dask().load()
 
     def _get_schema(self) -> Schema:
+        """Intake asks every driver to define this and `_close`."""
         dataset = self.to_dask()
         dtypes = dict.fromkeys(dataset.data_vars, "float32")
         return Schema(dtype=dtypes, shape=tuple(dataset.sizes.values()), npartitions=1, extra_metadata={})
@@ -92,7 +96,17 @@ class Entry(DataSource):
 
 
 class Files(Entry):
-    """Local files. Takes `path`, and whatever the files do not say about themselves."""
+    """The Intake driver of local files.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        Files or globs.
+    metadata : dict, optional
+        The entry's metadata. `product` names the product that the files hold, such as "cfsr".
+    **hints
+        What the files do not say about themselves, as for `glst.open_forcing`.
+    """
 
     name = "glst"
 

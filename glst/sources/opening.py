@@ -50,36 +50,98 @@ def open_forcing(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 
     Parameters
     ----------
-    source
-        A path, a glob, a list of them, a catalog entry, an xarray object, or a pandas one, which is read as
-        its CSV file would be.
+    source : path, list of paths, str, mapping, xarray object or pandas object
+        Files, a glob, the name of a catalog entry, a source as a run file states it, or data in memory.
+        A pandas object is read as its CSV file would be.
     **hints
         The keys of a source in a run file. `variables` maps canonical names to those in the data, `units`
-        states or overrides units, and `missing` lists the numbers that stand for no value. A key that does
+        states or overrides units, and `missing` lists what stands for no value. A key that does
         not apply to the source is refused. Of a grid, only the box `around` a mesh is taken. Variables that
         are `needed` are added to those that an archive gives by default.
 
     Returns
     -------
     xarray.Dataset
-        Daily float32 values with canonical names and units. The attributes `source` and `product` say where
-        they came from.
+        Daily float32 values with canonical names and units, such as degC, m s-1 and W m-2. The attributes
+        `source` and `product` say where they came from.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"date": ["2024-07-01", "2024-07-02"], "T": [50, 68]})
+    >>> weather = open_forcing(table, variables={"air_temperature": "T"}, units={"T": "degF"})
+    >>> weather.air_temperature.values.round(1).tolist()
+    [10.0, 20.0]
     """
     return _open(source, "forcing", hints)
 
 
 def open_target(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
-    """Open lake surface temperature lazily, as `lst` in degC. Keywords as for `open_forcing`."""
+    """Open lake surface temperature lazily.
+
+    Parameters
+    ----------
+    source, **hints
+        As for `open_forcing`.
+
+    Returns
+    -------
+    xarray.Dataset
+        `lst` in degC, for each day, on the source's own grid, lakes or stations.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"date": ["2024-07-04"] * 2, "lake": ["Erie", "Huron"], "lst (K)": [295, 290]})
+    >>> round(float(open_target(table).lst.sel(lake="erie")[0]), 2)
+    21.85
+    """
     return _open(source, "target", hints)
 
 
 def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
-    """Open bathymetry lazily, as `depth` in m, positive down. Keywords as for `open_forcing`."""
+    """Open bathymetry lazily.
+
+    Parameters
+    ----------
+    source, **hints
+        As for `open_forcing`.
+
+    Returns
+    -------
+    xarray.Dataset
+        `depth` in m, positive down, on a grid or for each lake.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"lake": ["Mendota"], "depth (ft)": [42]})
+    >>> round(float(open_depth(table).depth[0]), 1)
+    12.8
+    """
     return _open(source, "depth", hints)
 
 
 def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
-    """Open ice cover lazily, as `ice_concentration` in %. Keywords as for `open_forcing`."""
+    """Open ice cover lazily.
+
+    Parameters
+    ----------
+    source, **hints
+        As for `open_forcing`.
+
+    Returns
+    -------
+    xarray.Dataset
+        `ice_concentration` in % of the area, for each day.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"date": ["2024-02-10"], "ice cover (fraction)": [0.25]})
+    >>> open_ice(table).ice_concentration.values.tolist()
+    [25.0]
+    """
     return _open(source, "ice", hints)
 
 

@@ -16,11 +16,20 @@ from glst.sources.hints import Hints
 
 
 class Source(Hints):
-    """Files (`path`) or a catalog `entry`, and whatever the data does not say about itself."""
+    """A source as a run file states it. It also takes every key of `Hints`.
+
+    Attributes
+    ----------
+    path : str or list of str, optional
+        Files or globs. Give either this or `entry`.
+    entry : str, optional
+        The name of a catalog entry.
+    parameters : dict
+        The entry's parameters, such as `box`. A run file writes them beside `entry`.
+    """
 
     path: str | list[str] | None = None
     entry: str | None = None
-    # The entry's, such as `box`. A run file writes them beside it.
     parameters: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")

@@ -43,6 +43,10 @@ NAME_OF_ROLE = {role: name for name, role in ROLE_OF.items()}
 FROZEN_BELOW = 0.21  # degC; water observed this cold counts as ice
 GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration from 5%
 
+SHORTWAVE = "surface_downwelling_shortwave_flux_in_air"
+LONGWAVE = "surface_downwelling_longwave_flux_in_air"
+LATENT = "surface_upward_latent_heat_flux"
+SENSIBLE = "surface_upward_sensible_heat_flux"
 DOWNWARD = {name.replace("upward", "downward"): name for name in WEATHER if "upward" in name}
 LAND_MASK = "land_binary_mask"
 CANONICAL_NAME = {
@@ -79,11 +83,11 @@ def canonical_name(name: Any) -> str | None:
 
 
 def by_spelling(spellings: dict[str, str]) -> dict[str, str]:
-    """From each meaning's words, parted by blanks, to each word's meaning."""
+    """Turn `{"year": "yyyy yr"}` into `{"yyyy": "year", "yr": "year"}`."""
     return {each: meaning for meaning, words in spellings.items() for each in words.split()}
 
 
 def physical_limits(name: str, units: str) -> tuple[float, float]:
-    """Without the room that reading leaves for a file's rounding."""
+    """Return the lowest and highest possible values, without the margin for a file's rounding."""
     _, low, high, _ = QUANTITIES.get(name, Quantity(units))
     return (0, 100) if name in QUANTITIES and units == "%" else (0 if name in _NEVER_NEGATIVE else low, high)

@@ -15,6 +15,8 @@ PAST_HOUR = "glst_past_hour"  # a record is a mean or total of the hour that end
 CLOSING = "glst_closing"  # a day runs from just after 00:00 to 24:00, as NCEP's forecast cycles do
 RUNNING = "glst_running"  # a record is a mean since the start of its forecast
 SINCE_MIDNIGHT = "glst_since_midnight"  # a record is a total since the last 00 UTC before its stamp
+TOTAL = "glst_total"  # the field is one of ECMWF's totals
+PAST_HOUR_STATED = "glst_past_hour_stated"  # the user has said that these totals are of single hours
 SNAPSHOT = "glst_snapshot"  # the product's records are instants
 UNTOUCHED = "glst_untouched"  # no tool can have made daily means of them
 
@@ -135,7 +137,7 @@ def _calendar(time: xr.Variable) -> str:
 
 
 def _seconds(values: np.ndarray, time: xr.Variable, calendar: str, label: str) -> np.ndarray:
-    """Since the epoch, in the axis's own calendar."""
+    """Return the seconds since the epoch, counted in the axis's own calendar."""
     try:
         if values.dtype.kind == "M":
             seconds = (values.astype("datetime64[ms]") - _EPOCH) / np.timedelta64(1, "s")

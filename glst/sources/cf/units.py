@@ -9,12 +9,12 @@ import numpy as np
 
 from glst.errors import GlstError, SourceKeyError
 from glst.kernels.samples import add_samples
+from glst.sources.cf.accumulation import kind_of_totals
 from glst.sources.cf.daily import Share
 from glst.sources.cf.quantities import QUANTITIES, Quantity
+from glst.sources.cf.times import PAST_HOUR_STATED, TOTAL
 from glst.sources.cf.valid_range import UNLIMITED, packing_of, valid_range
 from glst.sources.cf.variables import Match
-from glst.sources.products.accumulation import kind_of_totals
-from glst.sources.products.known import PAST_HOUR_STATED, TOTAL
 
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
 _DEGREES = r"(deg(ree)?s?\.?|[°º˚o])?[ _]*"

@@ -18,17 +18,17 @@ from glst.cluster.worker_files import chunked
 from glst.errors import GlstError
 from glst.sources.cf.axes import Space
 from glst.sources.cf.daily import Days, Share
+from glst.sources.cf.quality import is_poor
 from glst.sources.cf.times import Times
 from glst.sources.cf.units import Converter
 from glst.sources.formats.chunk_cache import small_chunk_cache
-from glst.sources.products.ghrsst import is_poor
 
 CHUNK_BYTES = 64 * 2**20
 VERSIONS = "expver"  # ERA5's dimension of final and preliminary data; at each time one of them is missing
 
 
-class Piece(NamedTuple):
-    """One file's share of a variable."""
+class FilePart(NamedTuple):
+    """One file's part of a variable, with all that is needed to turn it into daily means."""
 
     origin: str
     stored: xr.Variable  # with no dimensions but those of `times`, `space` and VERSIONS
@@ -99,7 +99,7 @@ class _Read(NamedTuple):
     days: np.ndarray  # that it adds to, numbered in the whole array
 
 
-def daily_array(name: str, pieces: list[Piece], days: Days) -> da.Array:
+def daily_array(name: str, pieces: list[FilePart], days: Days) -> da.Array:
     """Whole grids, in runs of days. Files' runs are merged, but a Dask array's stay apart."""
     reads: list[_Read] = []
     sources: list[Any] = []
@@ -140,14 +140,14 @@ def _is_identity(order: np.ndarray) -> bool:
     return np.array_equal(order, np.arange(order.size))
 
 
-def _identity(piece: Piece) -> Any:
+def _identity(piece: FilePart) -> Any:
     """A file is known by its version: hashing it would differ at every opening."""
     times, orders = piece.times, list(piece.space.orders.values())
     version = piece.stored.encoding.get("version")
     return version, repr(piece.convert), piece.least_quality, times.records, times.stamps, orders
 
 
-def _blocks(piece: Piece) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]:
+def _blocks(piece: FilePart) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]:
     """Each block with the numbers of its records; and the Dask arrays, if the blocks are their chunks."""
     spans = {
         piece.space.dims[dim]: slice(order.min(), order.max() + 1)
@@ -177,9 +177,11 @@ def _blocks(piece: Piece) -> tuple[list[tuple[np.ndarray, Any]], list[da.Array]]
     return blocks, []
 
 
-def _reads(piece: Piece, blocks: list[tuple[np.ndarray, Any]], whole: Share) -> Iterator[_Read]:
+def _reads(piece: FilePart, blocks: list[tuple[np.ndarray, Any]], whole: Share) -> Iterator[_Read]:
     has_versions = VERSIONS in piece.stored.dims
-    dims = [VERSIONS] * has_versions + [*piece.times.dims, *piece.space.dims.values()]
+    dims = [*piece.times.dims, *piece.space.dims.values()]
+    if has_versions:
+        dims.insert(0, VERSIONS)
     axes = tuple(piece.stored.dims.index(dim) for dim in dims)
     orders = tuple(order - order.min() for order in piece.space.orders.values())
     for held, block in blocks:

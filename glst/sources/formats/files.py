@@ -15,13 +15,14 @@ from glst.errors import GlstError
 from glst.sources.cf.axes import Box
 from glst.sources.formats.grib import open_grib
 from glst.sources.formats.unpacking import is_packed, unpacked
-from glst.sources.products.glsea import open_glsea_text
 from glst.sources.products.modis import open_tiles
+from glst.sources.products.registry import open_product_grid
 
 # scipy refuses a cut-off netCDF-3 file, whose lost part netCDF4 would read as zeros.
 _ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF": "netcdf4"}
 _HDF4 = b"\x0e\x03\x13\x01"
 _SIDECARS = (".idx", ".inv", ".gbx9", ".ncx4", ".aux.xml", ".hdf.xml")  # that tools leave beside data
+_START_BYTES = 64  # enough to tell the format of a file
 _SMALL_BYTES = 2**20  # axes and bounds are read while the file is open
 _FORMATS = "Give netCDF, Zarr, GRIB, MODIS tiles, or a table named *.csv."
 
@@ -67,7 +68,7 @@ def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
 
 
 def _scan_grib(path: Path, origin: str) -> bytes:
-    """Not a dataset, of which Dask would decode every record to learn its size."""
+    """Return the dataset as bytes. Given a dataset, Dask would decode every record to learn its size."""
     return pickle.dumps(open_gridded(path, origin))
 
 
@@ -100,7 +101,7 @@ def _start(path: Path) -> bytes:
     if path.is_dir():
         return b""
     with path.open("rb") as file:
-        return file.read(5)
+        return file.read(_START_BYTES)
 
 
 def _open(path: Path, origin: str) -> xr.Dataset:
@@ -115,8 +116,8 @@ def _open(path: Path, origin: str) -> xr.Dataset:
         return as_stored(engine=_ENGINES[start[:4]])
     if start.startswith(b"GRIB"):
         return open_grib(path)
-    if start.lower() == b"ncols":
-        return open_glsea_text(path)
+    if (dataset := open_product_grid(path, start)) is not None:
+        return dataset
     if start.startswith(b"CDF\x05"):
         raise GlstError(f"{origin} is netCDF in the CDF-5 layout. Convert it with `nccopy -k netCDF-4`.")
     raise GlstError(f"{origin} is in no format that glst reads; it may be a failed download. {_FORMATS}")

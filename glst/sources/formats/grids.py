@@ -11,13 +11,15 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box, Space, space_of, within
 from glst.sources.cf.daily import plan_days, refuse_sparse_records
-from glst.sources.cf.quantities import ROLE_OF
+from glst.sources.cf.quality import least_quality, levels_for
+from glst.sources.cf.quantities import LATENT, ROLE_OF, SENSIBLE
 from glst.sources.cf.times import (
     CLOSING,
     PAST_HOUR,
     RUNNING,
     SINCE_MIDNIGHT,
     SNAPSHOT,
+    TOTAL,
     Times,
     only_midnights,
     times_of,
@@ -25,11 +27,10 @@ from glst.sources.cf.times import (
 )
 from glst.sources.cf.units import converter_for, label_of
 from glst.sources.cf.variables import Match, is_land_mask
-from glst.sources.formats.blocks import VERSIONS, Piece, daily_array, time_chunks
+from glst.sources.formats.blocks import VERSIONS, FilePart, daily_array, time_chunks
 from glst.sources.formats.regrid import onto, over_water
 from glst.sources.hints import Hints
-from glst.sources.products.ghrsst import least_quality, levels_for
-from glst.sources.products.known import LATENT, SENSIBLE, TOTAL, explained
+from glst.sources.products.registry import with_true_attributes
 
 log = logging.getLogger(__name__)
 # GLSEA's south-east corner is in Maryland, on land, and in many files holds a false value.
@@ -37,7 +38,7 @@ _GLSEA_CORNER = (38.87499, -75.88164)
 _NO_TIME = Times(("time",), np.zeros(1, int), np.zeros(1, "datetime64[ns]"), np.zeros(1))
 
 
-def piece_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, among_days: bool) -> Piece:
+def part_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, among_days: bool) -> FilePart:
     field, label = match.field, label_of(match)
     if not field.size:
         raise GlstError(f"{label} has no values. Check the selection that made it.")
@@ -50,7 +51,7 @@ def piece_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, a
         raise GlstError(f"{label} has no grid. Give it coordinates of latitude and longitude.")
     convert = converter_for(match, hints.missing, _summed_seconds(field, times))
     space = within(space, box)
-    piece = Piece(match.origin, stored, space, times, convert, _false_cells(match.name, space))
+    piece = FilePart(match.origin, stored, space, times, convert, _false_cells(match.name, space))
     if (levels := levels_for(match, dataset, hints)) is None:
         return piece
     aligned = levels if levels.dims == field.dims else levels.transpose(*field.dims)
@@ -59,7 +60,7 @@ def piece_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, a
     )
 
 
-def by_grid(pieces: list[Piece]) -> list[list[int]]:
+def by_grid(pieces: list[FilePart]) -> list[list[int]]:
     """The positions of the pieces, in one list for each grid."""
     groups: list[list[int]] = []
     for position, piece in enumerate(pieces):
@@ -85,7 +86,7 @@ def daily_files(matches: list[Match], datasets: dict[str, xr.Dataset]) -> set[st
 
 
 def refuse_long_means(origin: str, dataset: xr.Dataset) -> None:
-    """Judged by the largest variable, if that has times."""
+    """Refuse a dataset whose largest variable holds means over more than a day."""
     for field in sorted(dataset.values(), key=lambda field: field.size)[-1:]:
         try:
             times = times_of(field, dataset, origin)
@@ -98,26 +99,26 @@ def water_masks(datasets: dict[str, xr.Dataset], box: Box | None) -> list[tuple[
     """Each land mask among the datasets, as its grid and where that is water."""
     masks: list[tuple[Space, np.ndarray]] = []
     for origin, dataset in datasets.items():
-        for field in filter(is_land_mask, explained(dataset).values()):
+        for field in filter(is_land_mask, with_true_attributes(dataset).values()):
             space = within(space_of(field, dataset, f"{origin}: {field.name}"), box)
             if len(space.dims) == 2 and not any(space.matches(known) for known, _ in masks):
                 masks.append((space, _water(field, space)))
     return masks
 
 
-def join_pieces(
-    pieces: dict[str, list[Piece]], masks: list[tuple[Space, np.ndarray]]
+def join_parts(
+    pieces: dict[str, list[FilePart]], masks: list[tuple[Space, np.ndarray]]
 ) -> dict[str, xr.DataArray]:
     """Each variable's pieces as one array."""
     every = [piece for own in pieces.values() for piece in own]
     names = [name for name, own in pieces.items() for _ in own]
     members = by_grid(every)
     grids = [every[positions[0]] for positions in members]
-    parts: dict[str, list[xr.DataArray]] = {}
+    arrays: dict[str, list[xr.DataArray]] = {}
     for name in pieces:
         on_grids = ([every[at] for at in positions if names[at] == name] for positions in members)
         groups = {index: own for index, own in enumerate(on_grids) if own}
-        parts[name] = [_join(name, group, grids[index].space, masks) for index, group in groups.items()]
+        arrays[name] = [_join(name, group, grids[index].space, masks) for index, group in groups.items()]
         masked = {any(grid.matches(grids[index].space) for grid, _ in masks) for index in groups}
         if name in (LATENT, SENSIBLE) and len(masked) > 1:
             raise GlstError(
@@ -126,11 +127,11 @@ def join_pieces(
                 "Give a mask for each grid, or none."
             )
     if len(grids) == 1:
-        return {name: each[0] for name, each in parts.items()}
+        return {name: each[0] for name, each in arrays.items()}
     if all("station" in piece.space.dims for piece in grids):
-        return _on_all_stations(parts)
+        return _on_all_stations(arrays)
     finest = _finest(grids, all_forcing=not pieces.keys() & ROLE_OF.keys())
-    return {name: _on_one_grid(name, each, finest) for name, each in parts.items()}
+    return {name: _on_one_grid(name, each, finest) for name, each in arrays.items()}
 
 
 def rechunk_in_time(dataset: xr.Dataset) -> xr.Dataset:
@@ -185,7 +186,7 @@ def _water(field: xr.DataArray, space: Space) -> np.ndarray:
 
 
 def _join(
-    name: str, pieces: list[Piece], space: Space, masks: list[tuple[Space, np.ndarray]]
+    name: str, pieces: list[FilePart], space: Space, masks: list[tuple[Space, np.ndarray]]
 ) -> xr.DataArray:
     if name == "depth" and len(pieces) > 1:
         raise GlstError(f"Both {pieces[0].origin} and {pieces[1].origin} hold {name}. Name one of them.")
@@ -203,7 +204,7 @@ def _join(
     return array.isel(time=0, drop=True) if name == "depth" else array
 
 
-def _without_overlaps(pieces: list[Piece]) -> list[Piece]:
+def _without_overlaps(pieces: list[FilePart]) -> list[FilePart]:
     cycled = {
         piece.origin: piece.times
         for piece in pieces
@@ -227,7 +228,7 @@ def _on_all_stations(parts: dict[str, list[xr.DataArray]]) -> dict[str, xr.DataA
     }
 
 
-def _finest(grids: list[Piece], all_forcing: bool) -> Space:
+def _finest(grids: list[FilePart], all_forcing: bool) -> Space:
     if not all_forcing or any("lat" not in piece.space.dims or min(piece.space.shape) < 2 for piece in grids):
         raise GlstError(
             f"{grids[0].convert.label} and {grids[1].convert.label} are on different grids. "

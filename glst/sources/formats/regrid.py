@@ -40,7 +40,7 @@ def over_water(flux: xr.DataArray, water: xr.DataArray | np.ndarray) -> xr.DataA
 def _moved(field: xr.DataArray, weights: Weights, shape: tuple[int, ...]) -> np.ndarray:
     data = field.variable.chunk(dict.fromkeys(field.dims[1:], -1)).data
     shared = dask.delayed(weights, traverse=False, pure=True)
-    return data.map_blocks(_move, shared, shape, chunks=(data.chunks[0], *shape), meta=data._meta)
+    return data.map_blocks(_move, shared, shape, chunks=(data.chunks[0], *shape), meta=data)
 
 
 def _move(block: np.ndarray, weights: Weights, shape: tuple[int, ...]) -> np.ndarray:

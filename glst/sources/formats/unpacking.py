@@ -1,4 +1,8 @@
-"""ZIP, tar and gzip files, unpacked once into the cache."""
+"""ZIP, tar and gzip files, unpacked once into the cache.
+
+The standard library reads them. The members are copied here, and not by `shutil.unpack_archive`, because that
+goes by the file's suffix and has no limit on the size of what it writes.
+"""
 
 import gzip
 import shutil
@@ -24,7 +28,7 @@ _NOT_DATA = (".txt", ".md", ".json", ".png", ".pdf", ".xml", ".html", ".idx")
 
 
 def is_packed(path: Path) -> bool:
-    """By content: the Climate Data Store's ZIP files are often saved as `.nc`."""
+    """Whether a file is ZIP, tar or gzip, by its content: ZIP downloads are often saved as `.nc`."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

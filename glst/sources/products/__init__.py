@@ -1,1 +1,1 @@
-"""What is particular to each product's files."""
+"""What the files of known products leave unsaid or get wrong. Each product has one module."""

@@ -3,12 +3,11 @@
 import re
 from pathlib import Path
 
-import numpy as np
-import xarray as xr
-
 from glst.errors import GlstError
-from glst.sources.formats.blank_separated import dates_from_parts, read_rows
+from glst.sources.formats.tables.cells import cells_under, require_width
+from glst.sources.formats.tables.numbers import NO_VALUE
 from glst.sources.lakes import GREAT_LAKES, great_lake
+from glst.sources.products.product import Product, ProductTable
 
 _ROW = re.compile(r"\s*\d{4} +\d{1,3}( +-?\d+\.\d+){5,7}\s*$", re.M)
 _STARTS_WITH_YEAR = re.compile(r"\s*\d{4}\s+\d")
@@ -18,35 +17,26 @@ _YEARS_NAME = re.compile(r"glsea_avg_([smheo])_([cfk])\b", re.I)
 _TOP = 4000  # characters that hold any title
 
 
-def read_glerl(text: str, path: Path) -> xr.Dataset | None:
-    """None if the text is in neither layout."""
+def _split_text(text: str, path: Path) -> ProductTable | None:
     if _YEARS.match(text):
-        return _column_a_year(text, path)
+        return _column_per_year(text, path)
     if _HEADER.search(text[:_TOP]) or _ROW.match(text[:_TOP]):
-        return _column_a_lake(text, path)
+        return _column_per_lake(text, path)
     return None
 
 
-def _column_a_lake(text: str, path: Path) -> xr.Dataset:
-    lines = {
-        number: line for number, line in enumerate(text.splitlines(), 1) if _STARTS_WITH_YEAR.match(line)
-    }
+def _column_per_lake(text: str, path: Path) -> ProductTable:
+    lines = enumerate(text.splitlines(), 1)
+    rows = [(number, line.split()) for number, line in lines if _STARTS_WITH_YEAR.match(line)]
     if header := _HEADER.search(text[:_TOP]):
         headings = re.sub(r"(?i)(gl|st\.) +", r"\1", header[1]).split()
     else:
-        headings = [*GREAT_LAKES, "total"][: len(next(iter(lines.values())).split()) - 2]
-    rows = read_rows(lines, ["year", "day_of_year", *headings], path)
-    days = dates_from_parts(rows[["year", "day_of_year"]], path)
-    lakes = {heading: lake for heading in headings if (lake := great_lake(heading))}
+        headings = [*GREAT_LAKES, "total"][: len(rows[0][1]) - 2]
     name, units = _quantity(text[: header.start()] if header else "", path)
-    return xr.Dataset(
-        {name: ("line", rows[list(lakes)].to_numpy().ravel(), {"units": units})},
-        {
-            "line": rows.index.repeat(len(lakes)),
-            "time": ("line", days.repeat(len(lakes))),
-            "lake": ("line", np.tile(np.array(list(lakes.values()), object), len(rows))),
-        },
-    )
+    # The table reader passes over a column with no heading, such as the total of all lakes.
+    lakes = [f"{lake} ({units})" if (lake := great_lake(heading)) else "" for heading in headings]
+    checked = (require_width(row, len(lakes) + 2, path) for row in rows)
+    return ProductTable(cells_under((1, ["year", "day_of_year", *lakes]), checked, path), wide=name)
 
 
 def _quantity(title: str, path: Path) -> tuple[str, str]:
@@ -62,22 +52,23 @@ def _quantity(title: str, path: Path) -> tuple[str, str]:
     return "value", ""
 
 
-def _column_a_year(text: str, path: Path) -> xr.Dataset:
+def _column_per_year(text: str, path: Path) -> ProductTable:
     header, *body = text.splitlines()
     years = header.strip().split(",")[1:]
     if len(set(years)) < len(years):
-        raise GlstError(f"{path}, line 1: a year heads two columns. Keep one.")
-    lines = {
-        number: " ".join(cell.strip() or "MM" for cell in line.split(","))
-        for number, line in enumerate(body, 2)
-        if line.strip(", ")
-    }
-    wide = read_rows(lines, ["day_of_year", *years], path)
-    rows = wide.melt("day_of_year", var_name="year", ignore_index=False).dropna(subset="value")
-    days = dates_from_parts(rows[["year", "day_of_year"]].astype(float), path)
-    table = xr.Dataset(coords={"line": rows.index, "time": ("line", days)})
-    if not (named := _YEARS_NAME.search(path.name)):
-        return table.assign(value=("line", rows["value"].to_numpy()))
-    lake = next(lake for lake in GREAT_LAKES if lake[0] == named[1].lower())
-    table["lst"] = ("line", rows["value"].to_numpy(), {"units": named[2]})
-    return table.assign_coords(lake=("line", np.full(len(rows), lake, object)))
+        raise GlstError(f"{path}, line 1: two columns have the same year. Keep one.")
+    headings, lake = ["value"], []
+    if named := _YEARS_NAME.search(path.name):
+        headings = [f"lst ({named[2]})", "lake"]
+        lake = [next(each for each in GREAT_LAKES if each[0] == named[1].lower())]
+    lines = ((number, line.split(",")) for number, line in enumerate(body, 2) if line.strip(", "))
+    rows = (
+        (number, [year, day, value, *lake])
+        for number, (day, *values) in (require_width(row, len(years) + 1, path) for row in lines)
+        for year, value in zip(years, values, strict=True)
+        if value.strip().lower() not in NO_VALUE  # such as day 366 of a common year
+    )
+    return ProductTable(cells_under((1, ["year", "day_of_year", *headings]), rows, path))
+
+
+PRODUCT = Product(split_text=_split_text)

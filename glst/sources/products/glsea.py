@@ -1,7 +1,8 @@
-"""GLSEA's own daily text grids, `YYYY_DDD_glsea.asc`, on the Mercator projection."""
+"""GLSEA's daily grids: netCDF files, and text files named `YYYY_DDD_glsea.asc` on a Mercator projection."""
 
 import re
 from pathlib import Path
+from typing import Any
 
 import dask
 import dask.array as da
@@ -10,14 +11,28 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.cf.quantities import GLSEA_ICE_CODE
+from glst.sources.cf.quantities import GLSEA_ICE_CODE, ICE_CODE
+from glst.sources.products.product import Product, StoredField
 
+_FILE_NAME = re.compile(r"\d{4}_\d{3}_glsea")
 _HEADER_LINES = 6
 _LAND = 255  # whatever the header says
 _ICE = 99  # plus the concentration in % over 1000
 
 
-def open_glsea_text(path: Path) -> xr.Dataset:
+def _true_attributes(field: StoredField) -> dict[str, Any] | None:
+    # A history lists paths, so there the word "glsea" alone may be just the name of a folder.
+    if field.name in ("sst", "lst") and (
+        "glsea" in field.file_text("title", "id", "summary")
+        or _FILE_NAME.search(field.file_text("history", "source"))
+    ):
+        return {ICE_CODE: GLSEA_ICE_CODE}
+    return None
+
+
+def _open_text_grid(path: Path, start: bytes) -> xr.Dataset | None:
+    if not start.lower().startswith(b"ncols"):
+        return None
     import pyproj  # slow to import, and seldom needed
 
     date = re.search(r"(\d{4}_\d{3})_glsea", path.name, re.I)
@@ -53,3 +68,6 @@ def _fields(path: Path, _version: int, shape: tuple[int, int]) -> np.ndarray:
     values[np.isin(values, (_LAND, -9999))] = np.nan
     ice = np.maximum(1000 * (values - _ICE), 0).round(1)
     return np.stack([np.where(values >= _ICE, GLSEA_ICE_CODE, values), ice]).astype(np.float32)
+
+
+PRODUCT = Product(true_attributes=_true_attributes, open_grid=_open_text_grid)

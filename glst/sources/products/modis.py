@@ -18,6 +18,7 @@ from dask.base import tokenize
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box
 from glst.sources.cf.quantities import QUANTITIES, SEES_LAND
+from glst.sources.products.product import Product
 
 PASSES = {"day": ("LST_Day_1km", "QC_Day"), "night": ("LST_Night_1km", "QC_Night")}
 MOST_PIXELS = 4 * 1200**2
@@ -35,10 +36,6 @@ class _Tile(NamedTuple):
     columns: int
 
 
-def is_appeears(dataset: xr.Dataset) -> bool:
-    return any(temperature in dataset for temperature, _ in PASSES.values())
-
-
 def checked(stored: np.ndarray, quality: np.ndarray) -> np.ndarray:
     """degC where there is no cloud, and errors are up to 0.04 in emissivity and 2 K in temperature."""
     bits = quality.astype(np.uint8)
@@ -48,7 +45,9 @@ def checked(stored: np.ndarray, quality: np.ndarray) -> np.ndarray:
     return np.where(good & (celsius >= low) & (celsius <= high), celsius, np.float32(np.nan))
 
 
-def from_appeears(dataset: xr.Dataset, origin: str) -> xr.Dataset:
+def _from_appeears(dataset: xr.Dataset, origin: str) -> xr.Dataset | None:
+    if not any(temperature in dataset for temperature, _ in PASSES.values()):
+        return None
     names = [name for pair in PASSES.values() for name in pair]
     if absent := [name for name in names if name not in dataset]:
         raise GlstError(f"{origin} lacks {absent[0]}. Order the layers {', '.join(names)} together.")
@@ -185,3 +184,6 @@ def _mosaic(rows: range, columns: range, days: np.ndarray) -> np.ndarray:
                 for index, layers in enumerate(PASSES.values()):
                     result[0, index][place] = checked(*(file.select(layer)[own] for layer in layers))
     return result
+
+
+PRODUCT = Product(rewrite=_from_appeears)

@@ -1,6 +1,9 @@
 """NDBC's standard meteorological files, in every layout since the 1970s."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.formats.blank_separated import dates_from_parts, read_rows
+from glst.sources.formats.tables.cells import Row, cells_under, require_width
+from glst.sources.formats.tables.columns import BUOY_READINGS, numbers_in
+from glst.sources.products.product import Product, ProductTable
 
 # Latitude and longitude in 2024, from NDBC. Moorings have moved by up to 6 km.
 POSITIONS = {
@@ -24,12 +29,12 @@ POSITIONS = {
 }
 _LAKE_LEVELS = dict(zip(POSITIONS, (183, 176, 176, 183, 174, 183, 176, 176, 75), strict=True))  # m
 _SCALE_HEIGHT = 8300.0  # m, of air at 10 C
-READINGS = "buoy_readings"  # an attribute: the column's days follow `buoy_days`
 
 _HEADER = re.compile(r"\s*#?YY(YY)? +MM +DD +hh\b")
 _RENAMED = {"YY": "year", "YYYY": "year", "MM": "month", "DD": "day", "hh": "hour", "mm": "minute"}
 _RENAMED |= {"WD": "WDIR", "BAR": "PRES"}
 _NO_VALUE = {"WDIR": 999, "WSPD": 99, "PRES": 9999, "ATMP": 999, "WTMP": 999, "DEWP": 999}
+_COLUMNS = ["year", "month", "day", "hour", "minute", *_NO_VALUE]
 _MEANINGS = {
     "WTMP": ("lst", "degC"),
     "ATMP": ("air_temperature", "degC"),
@@ -43,42 +48,65 @@ _MEANINGS = {
 _ID_IN_NAME = (r"^([a-z0-9]{5})[h1-9a-c]\d{4}\.", r"(?<!\d)(\d{5})(?!\d)", r"^([^.]*)")
 
 
-def is_buoy(text: str) -> bool:
-    return bool(_HEADER.match(text))
-
-
-def read_buoy(text: str, path: Path) -> tuple[xr.Dataset, str, float, float]:
-    """Readings along `line`, and the buoy's id and position. Weather with no reading is left out."""
+def _split_text(text: str, path: Path) -> ProductTable | None:
+    if not _HEADER.match(text):
+        return None
     station = next(found[1] for each in _ID_IN_NAME if (found := re.search(each, path.name.lower())))
-    rows = _rows(text, path)
-    rows["year"] += 1900 * (rows["year"] < 100)
-    stamps = dates_from_parts(rows.filter(["year", "month", "day", "hour", "minute"]), path)
-    measured = rows[list(_NO_VALUE)]
-    readings = _with_derived(measured.mask(measured == pd.Series(_NO_VALUE)), station)
-    columns = {
-        name: ("line", readings[name].to_numpy(), {"standard_name": meaning, "units": units, READINGS: 1})
-        for name, (meaning, units) in _MEANINGS.items()
-        if name in readings and (name == "WTMP" or readings[name].notna().any())
-    }
-    table = xr.Dataset(columns, {"line": rows.index, "time": ("line", stamps)})
-    return table, station, *POSITIONS.get(station, (np.nan, np.nan))
+    return ProductTable(
+        cells_under((1, _COLUMNS), _rows(text, path), path),
+        station=(station, *POSITIONS.get(station, (np.nan, np.nan))),
+        finish=partial(_readings, station, path),
+    )
 
 
-def _rows(text: str, path: Path) -> pd.DataFrame:
-    """Files joined end to end may change layout at each line of headings."""
-    blocks: list[tuple[list[str], dict[int, str]]] = []
+def _rows(text: str, path: Path) -> Iterator[Row]:
+    """The cells of `_COLUMNS`. Files that were joined end to end may change layout at each heading."""
+    names: list[str] = []
     for number, line in enumerate(text.splitlines(), 1):
-        if _HEADER.match(line):
-            blocks.append(([_RENAMED.get(name, name) for name in line.replace("#", "").split()], {}))
-        elif line.strip() and not line.startswith("#"):
-            blocks[-1][1][number] = line
-    if any(not _NO_VALUE.keys() <= set(names) or len(set(names)) < len(names) for names, _ in blocks):
+        cells = line.split()
+        if not cells:
+            continue
+        if not cells[0].isdigit() and _HEADER.match(line):
+            names = _column_names(line, path)
+            # The oldest files have no minutes. The last cell, which is added below, stands in for them.
+            chosen = itemgetter(*(names.index(name) if name in names else -1 for name in _COLUMNS))
+        elif not line.startswith("#"):
+            # Files of 2000 have the heading TIDE, but their earlier rows lack that column.
+            if len(cells) != len(names) - (names[-1] == "TIDE"):
+                require_width((number, cells), len(names), path)
+            if len(cells[0]) == 2:
+                cells[0] = "19" + cells[0]
+            cells.append("0")
+            yield number, list(chosen(cells))
+
+
+def _column_names(line: str, path: Path) -> list[str]:
+    names = [_RENAMED.get(name, name) for name in line.replace("#", "").split()]
+    if not _NO_VALUE.keys() <= set(names) or len(set(names)) < len(names):
         raise GlstError(
             f"{path} is not NDBC's `stdmet` data: its columns must include {', '.join(_NO_VALUE)}."
         )
-    # Files of 2000 head TIDE, which their earlier rows lack.
-    rows = pd.concat([read_rows(lines, names, path, names[-1] == "TIDE") for names, lines in blocks])
-    return rows.fillna({"minute": 0})
+    return names
+
+
+def _readings(station: str, path: Path, table: xr.Dataset) -> xr.Dataset:
+    """Numbers with their meanings and units. A weather variable with no reading at all is left out."""
+    columns = {
+        name: table[name].copy(data=np.where(table[name].values == "MM", "", table[name].values))
+        for name in _NO_VALUE
+    }
+    measured = pd.DataFrame({name: numbers_in(column, path) for name, column in columns.items()})
+    readings = _with_derived(measured.mask(measured == pd.Series(_NO_VALUE)), station)
+    variables = {
+        name: (
+            "line",
+            readings[name].to_numpy(),
+            {"standard_name": meaning, "units": units, BUOY_READINGS: 1},
+        )
+        for name, (meaning, units) in _MEANINGS.items()
+        if name in readings and (name == "WTMP" or readings[name].notna().any())
+    }
+    return xr.Dataset(variables, table.coords)
 
 
 def _with_derived(readings: pd.DataFrame, station: str) -> pd.DataFrame:
@@ -92,8 +120,4 @@ def _with_derived(readings: pd.DataFrame, station: str) -> pd.DataFrame:
     return readings
 
 
-def buoy_days(readings: pd.Series, name: str) -> pd.Series:
-    """Means of each day's four quarters. Weather needs them all; water, which varies little, needs one."""
-    quarters = readings.groupby(pd.DatetimeIndex(readings.index).floor("6h")).mean()
-    days = quarters.groupby(pd.DatetimeIndex(quarters.index).floor("D"))
-    return days.mean().where(days.count() >= (1 if name == "lst" else 4))
+PRODUCT = Product(split_text=_split_text)

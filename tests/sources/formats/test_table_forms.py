@@ -13,7 +13,7 @@ from table_files import table
 
 from glst.errors import GlstError
 from glst.sources import open_depth, open_forcing, open_target
-from glst.sources.products.air2water_files import read_five_columns
+from glst.sources.products.air2water import read_five_columns
 
 DAYS = pd.to_datetime(["2024-01-02", "2024-01-13", "2024-02-01"])
 WATER = [-0.5, 4, 12.25]

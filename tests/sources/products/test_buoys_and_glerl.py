@@ -73,7 +73,7 @@ def test_other_buoys_lie_where_the_user_says(tmp_path):
     [
         ([NEW, reading("2020 06 01 00 00")[:-14]], "line 2: 14 values where 17"),
         ([NEW, UNITS, reading("2020 02 30 00 00")], "line 3: year 2020, month 2, day 30"),
-        ([NEW, reading("2020 06 01 00 00", "6,5")], "line 2.*not all numbers"),
+        ([NEW, reading("2020 06 01 00 00", "6,5")], "line 2: '6,5' in column WTMP is not a number"),
         ([NEW, UNITS], "no data"),
         (["#YY MM DD hh mm DEPTH OTMP", "2020 06 01 00 00 1 5"], "stdmet"),
         (["Year Day Sup. Mich.", "2021 366 1.0 2.0"], "line 2: year 2021, day_of_year 366"),

@@ -22,7 +22,7 @@ from pyhdf.SD import SD
 from glst.errors import GlstError
 from glst.mesh.sampling import observations_on_nodes
 from glst.sources import open_forcing, open_ice, open_target
-from glst.sources.canonical import read_pieces
+from glst.sources.canonical import read_parts
 from glst.sources.formats import grib, unpacking
 from glst.sources.formats.files import open_all
 from glst.sources.hints import Hints
@@ -45,7 +45,7 @@ def decoded(path, role="forcing", **hints):
     """Each variable's records in canonical units, with their times: for files too sparse to be made daily."""
     return {
         match.name: (piece.convert(piece.stored.values[piece.times.records], 24), piece.times)
-        for match, piece in read_pieces(open_all([path], None), role, Hints(**hints))
+        for match, piece in read_parts(open_all([path], None), role, Hints(**hints))
     }
 
 

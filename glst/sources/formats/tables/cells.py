@@ -87,21 +87,41 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def gather_cells(rows: Iterator[Row], path: Path, hints: Hints) -> Cells:
+    """Find the headings among the first rows. The rows above them are the title."""
     top = list(islice((row for row in rows if "".join(row[1]).strip()), TITLE_ROWS))
-    no_data = GlstError(f"{path} has no data. A table needs a line of headings, then rows.")
     if not top:
-        raise no_data
+        raise _no_data(path)
     if (index := find_header(top, hints)) is None:
         width = _usual_width(top)
         index = int(np.argmax([len(cells) == width and any(cells[1:]) for _, cells in top]))
     line, headings = top[index][0], [cell.strip() for cell in top[index][1]]
     while not headings[-1]:
         headings.pop()
-    blocks = list(_blocks(_evened(chain(top[index + 1 :], rows), (line, headings), path), headings))
+    body = _evened(chain(top[index + 1 :], rows), (line, headings), path)
+    return cells_under((line, headings), body, path)._replace(title=[cells for _, cells in top[:index]])
+
+
+def cells_under(header: Row, rows: Iterable[Row], path: Path) -> Cells:
+    """Put rows under headings. Each row must have one cell for each heading."""
+    blocks = list(_blocks(iter(rows), header[1]))
     if not any(len(lines) for lines, _ in blocks):
-        raise no_data
+        raise _no_data(path)
     lines, body = map(np.concatenate, zip(*blocks, strict=True))
-    return Cells([cells for _, cells in top[:index]], (line, headings), lines, body)
+    return Cells([], header, lines, body)
+
+
+def require_width(row: Row, width: int, path: Path) -> Row:
+    """Refuse a row of an agency's file that does not have `width` cells."""
+    if len(row[1]) != width:
+        raise GlstError(
+            f"{path}, line {row[0]}: {len(row[1])} values where {width} are expected. "
+            "If the file is cut off or was edited, download it again."
+        )
+    return row
+
+
+def _no_data(path: Path) -> GlstError:
+    return GlstError(f"{path} has no data. A table needs a line of headings, then rows.")
 
 
 def _blocks(rows: Iterator[Row], headings: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

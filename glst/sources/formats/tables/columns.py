@@ -11,16 +11,22 @@ import xarray as xr
 from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import canonical_name, fold
 from glst.sources.cf.units import normalise
-from glst.sources.formats.blank_separated import dates_from_parts
 from glst.sources.formats.tables.cells import Cells
-from glst.sources.formats.tables.dates import read_clocks, read_stamps
+from glst.sources.formats.tables.dates import dates_from_parts, read_clocks, read_stamps
 from glst.sources.formats.tables.headings import Heading, compact, read_heading, spell_units
-from glst.sources.formats.tables.numbers import NO_VALUE, Decimals, find_decimals, read_small_numbers
+from glst.sources.formats.tables.numbers import (
+    NO_VALUE,
+    Decimals,
+    find_decimals,
+    read_numbers,
+    read_small_numbers,
+)
 from glst.sources.hints import Hints
 from glst.sources.lakes import great_lake
 
 DECIMALS = "decimals"  # an attribute of each column of text
 DEPTHS = "depths"  # another, in a table with a column of depths
+BUOY_READINGS = "buoy_readings"  # another: the daily means follow the rule for buoys
 _VALUES_SHOWN = 20
 
 
@@ -91,6 +97,14 @@ def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
     return Columns(path, lines, keys, values, find_decimals(evidence, hints.decimal))
 
 
+def numbers_in(column: xr.DataArray, origin: Path | str, percent: bool = False) -> np.ndarray:
+    """The numbers in one column of `Columns.dataset`. With `percent`, they may end in %."""
+    if DECIMALS not in column.attrs:  # a product has read them already
+        return column.values
+    lines, decimals = column["line"].values, column.attrs[DECIMALS]
+    return read_numbers(column.values, lines, decimals, origin, str(column.name), percent)
+
+
 def _is_used(heading: Heading, hints: Hints) -> bool:
     """Whether a column may be read. The others, such as notes and flags, are no reason to refuse a table."""
     named = {compact(name) for name in (*hints.variables.values(), *hints.where)}
@@ -146,7 +160,7 @@ def _chosen_rows(headings: list[Heading], body: np.ndarray, where: dict[str, str
         codes, texts = pd.factorize(columns[compact(name)])
         kept &= np.array([_comparable(text) == _comparable(wanted) for text in texts])[codes]
         if not kept.any():
-            held = ", ".join(texts[:_VALUES_SHOWN]) + " and more" * (len(texts) > _VALUES_SHOWN)
+            held = ", ".join(texts[:_VALUES_SHOWN]) + (" and more" if len(texts) > _VALUES_SHOWN else "")
             raise SourceKeyError(f"{path}: `where` leaves no row. {name} holds {held}.", key="where")
     return kept
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from glst.errors import SourceKeyError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.formats.tables.cells import distinct, refuse_cells
 
 _BEFORE_CLOCK = re.compile(r"[T ,]+(?=\d\d?:\d\d)|(?<=\d)T(?=\d)|(?<=^\d{8})(?=\d\d(?:\d\d){0,2}$)")
@@ -128,3 +128,23 @@ def _order(text: pd.Series, dashed: pd.Series, mixed: bool, path: Path) -> str:
 def _checked(stamps: pd.Series, text: pd.Series, path: Path, complaint: str) -> np.ndarray:
     refuse_cells(text, ~stamps.dt.year.between(1700, 2260), path, complaint)
     return stamps.to_numpy("datetime64[ns]")
+
+
+def dates_from_parts(parts: pd.DataFrame, path: Path) -> np.ndarray:
+    """Stamps from `year` with `month` and `day` or with `day_of_year`, and `hour` and `minute` if given."""
+    unset = {"year": 1970, "month": 1, "day": 1, "day_of_year": 1, "hour": 0, "minute": 0}
+    full = parts.assign(**{name: value for name, value in unset.items() if name not in parts})
+    limits = {"year": (1700, 2260), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
+    limits |= {"hour": (0, 24), "minute": (0, 59)}
+    sound = np.all([full[name].isin(range(low, high + 1)) for name, (low, high) in limits.items()], axis=0)
+    year, month, day, ordinal, hour, minute = (
+        full[list(limits)].where(pd.Series(sound, full.index), 1).T.to_numpy(int)
+    )
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1 + ordinal - 1).astype("timedelta64[D]")
+    span = "datetime64[Y]" if "day_of_year" in parts else "datetime64[M]"
+    if (bad := ~sound | (days.astype(span) != months.astype(span))).any():
+        row = parts.iloc[bad.argmax()]
+        written = ", ".join(f"{name} {value:g}" for name, value in row.items())
+        raise GlstError(f"{path}, line {row.name}: {written} is no date. Correct it, with the year in full.")
+    return (days + (60 * hour + minute).astype("timedelta64[m]")).astype("datetime64[ns]")

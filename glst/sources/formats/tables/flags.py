@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from glst.sources.cf.quality import is_poor, least_quality, levels_for
 from glst.sources.cf.variables import Match
 from glst.sources.formats.tables.numbers import read_small_numbers
 from glst.sources.hints import Hints
-from glst.sources.products.ghrsst import is_poor, least_quality, levels_for
 
 log = logging.getLogger(__name__)
 

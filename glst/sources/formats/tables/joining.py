@@ -11,11 +11,9 @@ from glst.sources.cf.daily import daily_means, labels_months, plan_days, samples
 from glst.sources.cf.quantities import ROLE_OF
 from glst.sources.cf.units import Converter
 from glst.sources.cf.variables import Match
-from glst.sources.formats.tables.columns import DECIMALS, DEPTHS
-from glst.sources.formats.tables.numbers import read_numbers
+from glst.sources.formats.tables.columns import BUOY_READINGS, DEPTHS, numbers_in
 from glst.sources.formats.tables.spikes import without_spikes
 from glst.sources.lakes import lake_key
-from glst.sources.products.ndbc import READINGS, buoy_days
 
 log = logging.getLogger(__name__)
 
@@ -109,38 +107,29 @@ def _join(
             f"{origins[0]} has {name} only on the first or last days of months, as monthly means are dated. "
             "Give daily values; or, if these are readings of those days, add their time of day."
         )
-    buoys = [index for index, (match, _) in enumerate(columns) if READINGS in match.field.attrs]
+    buoys = [index for index, (match, _) in enumerate(columns) if BUOY_READINGS in match.field.attrs]
     days = {}
     for key, own in rows.groupby("place"):
         label, is_buoy = f"{name} {key}".strip(), own["file"].isin(buoys).all()
         own = own if is_buoy else _without_repeats(own, name, origins)
         own = without_spikes(own, name, f"{origins[own['file'].iloc[0]]}: {label}")
         days[key] = (
-            buoy_days(own.set_index("time")["value"], name) if is_buoy else _daily(own, label, origins)
+            _buoy_days(own.set_index("time")["value"], name) if is_buoy else _daily(own, label, origins)
         )
     return pd.concat(days, axis=1, sort=True)
 
 
 def _frame(match: Match, convert: Converter, place: str | None) -> pd.DataFrame:
-    coords = match.field.coords
+    coords, percent = match.field.coords, match.units.lower() in ("%", "percent")
     time = np.zeros(match.field.size, "datetime64[ns]") if match.name == "depth" else coords["time"].values
     return pd.DataFrame(
         {
             "time": time,
             "place": pd.Series(coords[place].values, dtype=object) if place else "",
-            "value": convert(_numbers(match), samples_per_day(time)),
+            "value": convert(numbers_in(match.field, match.origin, percent), samples_per_day(time)),
             "line": coords["line"].values,
         }
     )
-
-
-def _numbers(match: Match) -> np.ndarray:
-    field = match.field
-    if DECIMALS not in field.attrs:
-        return field.values
-    percent = match.units.lower() in ("%", "percent")
-    lines, decimals = field["line"].values, field.attrs[DECIMALS]
-    return read_numbers(field.values, lines, decimals, match.origin, str(field.name), percent)
 
 
 def _refuse_profiles(rows: pd.DataFrame, depths: pd.Series, origin: str) -> None:
@@ -185,3 +174,10 @@ def _daily(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Series:
     else:
         values = values * days.weights
     return pd.Series(values, days.dates)
+
+
+def _buoy_days(readings: pd.Series, name: str) -> pd.Series:
+    """The mean of each day's four quarters. Weather needs all four. Water varies little, and needs one."""
+    quarters = readings.groupby(pd.DatetimeIndex(readings.index).floor("6h")).mean()
+    days = quarters.groupby(pd.DatetimeIndex(quarters.index).floor("D"))
+    return days.mean().where(days.count() >= (1 if name == "lst" else 4))

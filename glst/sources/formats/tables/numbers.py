@@ -47,7 +47,7 @@ def read_numbers(
         values = pd.to_numeric(text, errors="coerce").to_numpy(float, copy=True)
     unread = np.isnan(values)
     text = text[unread]
-    tidy = [_tidy(each).removesuffix("%" * percent).strip() for each in text]
+    tidy = [_tidy(each).removesuffix("%" if percent else "").strip() for each in text]
     if len(decimals.seen) == 1 and any("." in each and "," in each for each in tidy):
         decimals = decimals._replace(stated=min(decimals.seen))  # 1,234.5 shows what its column's 1,234 is
     refuse_cells(
@@ -69,7 +69,7 @@ def read_numbers(
 
 
 def read_small_numbers(cells: np.ndarray, lines: np.ndarray, origin: Path, name: str) -> np.ndarray:
-    """For what has no thousands mark, such as years and degrees: any mark is a decimal one."""
+    """Read numbers that have no thousands mark, such as years and degrees. Any mark is a decimal one."""
     decimals = Decimals("," if "," in "".join(cells) else ".", frozenset())
     return read_numbers(cells, lines, decimals, origin, name, percent=False)
 

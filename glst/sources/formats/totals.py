@@ -9,24 +9,23 @@ from typing import Any
 import numpy as np
 
 from glst.errors import GlstError, SourceKeyError
+from glst.sources.cf.accumulation import LEAST_PER_DAY, Kind, kind_of_totals
 from glst.sources.cf.daily import samples_per_day
-from glst.sources.cf.times import SINCE_MIDNIGHT
+from glst.sources.cf.times import PAST_HOUR_STATED, SINCE_MIDNIGHT, TOTAL
 from glst.sources.cf.units import label_of, normalise
 from glst.sources.cf.variables import Match
-from glst.sources.formats.blocks import Piece, loaded
+from glst.sources.formats.blocks import FilePart, loaded
 from glst.sources.formats.grib import LONGEST_SPAN
 from glst.sources.formats.grids import by_grid
 from glst.sources.hints import Hints
-from glst.sources.products.accumulation import LEAST_PER_DAY, Kind, kind_of_totals
-from glst.sources.products.known import PAST_HOUR_STATED, TOTAL
 
 _RECORDS_AT_ONCE = 96
 _CELLS_A_SIDE = 16
 
 
 def with_totals_settled(
-    matches: list[Match], read: Callable[[Match], Piece], hints: Hints
-) -> list[tuple[Match, Piece]]:
+    matches: list[Match], read: Callable[[Match], FilePart], hints: Hints
+) -> list[tuple[Match, FilePart]]:
     """Each variable with the piece that `read` makes of it. Of running totals, only whole days' are kept."""
     totals = [match for match in matches if TOTAL in match.field.attrs]
     pairs = [(match, read(match)) for match in matches if TOTAL not in match.field.attrs]
@@ -70,7 +69,7 @@ def _since_midnight(match: Match) -> Match:
     return match._replace(field=match.field.assign_attrs({SINCE_MIDNIGHT: True}))
 
 
-def _has_running_totals(totals: list[Piece]) -> bool:
+def _has_running_totals(totals: list[FilePart]) -> bool:
     """Whether the totals on one grid run from 00 UTC. It reads a few days of a few cells."""
     labels: dict[Kind | None, str] = {}
     for pieces in _series(totals):
@@ -92,9 +91,9 @@ def _has_running_totals(totals: list[Piece]) -> bool:
     return "running" in labels
 
 
-def _series(totals: list[Piece]) -> list[list[Piece]]:
+def _series(totals: list[FilePart]) -> list[list[FilePart]]:
     """Each file's variable by itself. Files that hold only a few hours of each day are taken together."""
-    series: dict[Any, list[Piece]] = defaultdict(list)
+    series: dict[Any, list[FilePart]] = defaultdict(list)
     for position, piece in enumerate(totals):
         if (piece.times.seconds == 3600).all():
             per_day = samples_per_day(piece.times.stamps)
@@ -104,7 +103,7 @@ def _series(totals: list[Piece]) -> list[list[Piece]]:
     return sorted(series.values(), key=lambda pieces: -pieces[0].convert.quantity.low)
 
 
-def _kind_of(pieces: list[Piece]) -> Kind | None:
+def _kind_of(pieces: list[FilePart]) -> Kind | None:
     """Read a few days at a time, until they leave no doubt."""
     stamps = np.concatenate([piece.times.stamps for piece in pieces])
     records = np.concatenate([piece.times.records for piece in pieces])
@@ -121,7 +120,7 @@ def _kind_of(pieces: list[Piece]) -> Kind | None:
     return found
 
 
-def _sample(piece: Piece, records: np.ndarray) -> np.ndarray:
+def _sample(piece: FilePart, records: np.ndarray) -> np.ndarray:
     """Some records' values (record, cell), at evenly spread cells."""
     cells = {
         piece.space.dims[dim]: slice(order.min(), order.max() + 1, ceil(len(order) / _CELLS_A_SIDE))

@@ -1,15 +1,17 @@
-"""The Air2water authors' files: year, month, day, air and water temperature, with no headings."""
+"""The Air2water authors' files: year, month, day, air and water temperature, with no headings.
+
+Nothing in such a file says what it holds. So only Air2water reads it, and it is not in the registry.
+"""
 
 from itertools import dropwhile, islice
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from glst.errors import GlstError
 from glst.sources.cf.quantities import QUANTITIES
-from glst.sources.formats.blank_separated import dates_from_parts
-from glst.sources.formats.tables.cells import TITLE_ROWS, Row, find_header, text_rows
+from glst.sources.formats.tables.cells import TITLE_ROWS, Row, cells_under, find_header, text_rows
+from glst.sources.formats.tables.columns import name_columns
 from glst.sources.formats.tables.numbers import read_small_numbers
 from glst.sources.formats.tables.spreadsheet import is_spreadsheet
 from glst.sources.formats.tables.text import read_text
@@ -30,23 +32,23 @@ def read_five_columns(path: Path) -> pd.DataFrame | None:
                 f"{path}, line {line}: {' '.join(cells)[:60]!r} is not a year, month, day, air and water "
                 "temperature. Give all five, or a table that starts with its headings."
             )
-    lines, body = np.array([line for line, _ in rows]), np.array([cells[:5] for _, cells in rows], object)
-    columns = zip([*_DATE, *COLUMNS], body.T, strict=True)
+    block = cells_under((rows[0][0], [*_DATE, *COLUMNS]), ((line, row[:5]) for line, row in rows), path)
+    columns, lines = name_columns(block, path, Hints()).dataset(Hints()), block.lines
     table = pd.DataFrame(
-        {name: read_small_numbers(cells, lines, path, name) for name, cells in columns}, lines
+        {name: read_small_numbers(columns[name].values, lines, path, name) for name in COLUMNS}, lines
     )
-    days = pd.DatetimeIndex(dates_from_parts(table[_DATE], path))
+    days = pd.DatetimeIndex(columns["time"].values)
     if not days.is_unique:
         at = days.duplicated().argmax()
         raise GlstError(f"{path}, line {lines[at]}: {days[at].date()} comes twice. Keep one row a day.")
-    temperatures = table[COLUMNS].mask(table[COLUMNS] == MISSING)
+    temperatures = table.mask(table == MISSING)
     for name in COLUMNS:
         _refuse_impossible(temperatures[name], name, path)
     return temperatures.set_axis(days).sort_index()
 
 
 def _rows(path: Path) -> list[Row]:
-    """From the first row that starts with three numbers, if no headings come before it."""
+    """Return the rows of data. There are none if the file has headings, and so is an ordinary table."""
     if is_spreadsheet(path):
         return []
     split = (
