@@ -1,5 +1,5 @@
 """Remote archives, as lazy daily arrays whose chunks are the pieces of a local cache."""
 
-from glst.archives.fetching import fetch, is_remote
+from glst.archives.fetching import fetch
 
-__all__ = ["fetch", "is_remote"]
+__all__ = ["fetch"]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import xarray as xr
 from dask.base import unpack_collections
 from dask.core import flatten
 from dask.optimization import cull
@@ -25,11 +24,6 @@ def pieces_of(*lazy: Any) -> list[Piece]:
         tasks, _ = cull(dict(collection.__dask_graph__()), list(flatten(collection.__dask_keys__())))
         found |= dict.fromkeys(_pieces_within(tasks))
     return sorted(found, key=lambda piece: (piece.archive.name, piece.step, piece.name))
-
-
-def is_remote(source: xr.Dataset) -> bool:
-    """Whether a daily source reads an archive, to judge by its first day."""
-    return bool(pieces_of(source.isel(time=slice(1))))
 
 
 def _pieces_within(task: Any) -> Iterator[Piece]:

@@ -1,6 +1,8 @@
 """A product is added with one module and one line, as docs/development.md describes."""
 
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,31 +14,8 @@ from glst.sources import open_forcing, open_target, products
 from glst.sources.products import registry
 from glst.sources.provenance import provenance_of
 
-MODULE = """
-from glst.sources.formats.tables.cells import cells_under, require_width
-from glst.sources.products.product import Product, ProductTable
-
-
-def _is_pondcast(field):
-    return "pondcast" in field.file_text("title")
-
-
-def _true_attributes(field):
-    if field.name == "tair" and _is_pondcast(field):
-        return {"standard_name": "air_temperature", "units": "K"}
-    return None
-
-
-def _split_text(text, path):
-    if not text.startswith("PONDCAST"):
-        return None
-    lines = enumerate(text.splitlines()[1:], 2)
-    rows = [require_width((line, row.split("/")), 2, path) for line, row in lines]
-    return ProductTable(cells_under((1, ["date", "lst (degF)"]), rows, path), station=("pond", 45.0, -84.0))
-
-
-PRODUCT = Product(true_attributes=_true_attributes, identifies=_is_pondcast, split_text=_split_text)
-"""
+PAGE = (Path(__file__).parents[3] / "docs/development.md").read_text(encoding="utf-8")
+MODULE = re.findall(r"## Adding a product.*?```python\n(.*?)```", PAGE, re.DOTALL)[0]
 
 
 @pytest.fixture
