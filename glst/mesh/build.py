@@ -1,4 +1,4 @@
-"""The meshes a user asks for: the Great Lakes, any outlines, or one node a lake."""
+"""Build meshes: of the Great Lakes, of any outlines, or with one node for each lake."""
 
 import functools
 import math
@@ -13,14 +13,14 @@ from glst.mesh.hilbert import hilbert_order
 from glst.mesh.outlines import Outline, OutlineSource, read_outlines, select_lakes
 from glst.mesh.plane import PlanarLake
 from glst.mesh.points import lattice, shoreline
-from glst.mesh.spacing import ROW_HEIGHT, Spacing, choose_spacing
+from glst.mesh.spacing import ROW_HEIGHT, EdgeLengths, choose_spacing
 from glst.mesh.stored import MOST_NODES
 from glst.mesh.triangulate import Triangles, triangulate
 from glst.mesh.ugrid import Points, footprint_dataset, placeless_dataset, triangle_dataset
 from glst.sources.lakes import lake_names
 
 GREAT_LAKES_FILE = Path(__file__).parent / "data" / "great_lakes.geojson"
-# Meshing gives other nodes under other library versions, so the Great Lakes' meshes are kept as data.
+# Other library versions would give slightly different nodes, so the Great Lakes' meshes are kept as data.
 GREAT_LAKES_MESH_FILE = GREAT_LAKES_FILE.with_suffix(".npz")
 # Kayastha et al. (2023), Table 1.
 MEAN_DEPTH_M = {"superior": 149.0, "michigan": 85.0, "huron": 59.0, "erie": 19.0, "ontario": 86.0}
@@ -40,7 +40,15 @@ def great_lakes_mesh(lakes: Sequence[str] | None = None) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        A UGRID mesh, whose lakes are always in order from Superior to Ontario.
+        A UGRID mesh, whose lakes are always in order from Superior to Ontario. Along `node` it has `lon`
+        and `lat` (degrees), `area` (km2), `shore_distance` (km) and `lake`. `face_nodes` lists the triangles.
+
+    Examples
+    --------
+    >>> import glst
+    >>> mesh = glst.great_lakes_mesh(["erie"])
+    >>> mesh.sizes["node"], round(float(mesh.area.sum()))
+    (3566, 25552)
     """
     nodes, faces = _stored("nodes", lakes), _stored("faces", lakes)
     return _joined({name: (Points(*nodes[name]), faces[name]) for name in nodes})
@@ -53,10 +61,29 @@ def mesh_from_outlines(
     coast_km: float | None = None,
     offshore_km: float | None = None,
 ) -> xr.Dataset:
-    """Triangles over any lakes.
+    """Build a triangular mesh over any lakes.
 
-    `outlines` is a GeoJSON file, or a mapping from names to shapely polygons in degrees. `coast_km` and
-    `offshore_km` are edge lengths. By default they suit each lake's size; given one, the other follows.
+    Parameters
+    ----------
+    outlines : path or mapping
+        A GeoJSON file, or a mapping from lakes' names to shapely polygons, in longitude and latitude.
+    lakes : sequence of str, optional
+        The lakes to include. The default is all.
+    coast_km, offshore_km : float, optional
+        The length of the triangles' edges at the coast and in open water, in km. By default they suit each
+        lake's size. If you give only one, offshore edges are 2.5 times as long as coastal ones.
+
+    Returns
+    -------
+    xarray.Dataset
+        A UGRID mesh with the same variables as `great_lakes_mesh`.
+
+    Examples
+    --------
+    >>> import glst, shapely
+    >>> mesh = glst.mesh_from_outlines({"pond": shapely.box(10.0, 45.0, 10.1, 45.1)}, coast_km=0.5)
+    >>> print(mesh.lake.values[0], f"{float(mesh.area.sum()):.0f} km2")
+    pond 87 km2
     """
     planes = _planar_lakes(read_outlines(outlines), lakes)
     spacings = {name: choose_spacing(lake.water, coast_km, offshore_km) for name, lake in planes.items()}
@@ -66,7 +93,7 @@ def mesh_from_outlines(
             f"This spacing would give about {count:.2g} nodes, and the limit is {MOST_NODES:,}. "
             "Raise coast_km and offshore_km, which are in km, or mesh fewer lakes at once."
         )
-    return _joined({name: _meshed(name, lake, spacings[name]) for name, lake in planes.items()})
+    return _joined({name: _mesh_one_lake(name, lake, spacings[name]) for name, lake in planes.items()})
 
 
 def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource | None = None) -> xr.Dataset:
@@ -82,6 +109,13 @@ def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource 
     Returns
     -------
     xarray.Dataset
+        A UGRID mesh without triangles. A node's `area` (km2) is that of its whole lake.
+
+    Examples
+    --------
+    >>> import glst
+    >>> glst.lake_means_mesh().lake.values.tolist()
+    ['superior', 'michigan', 'huron', 'erie', 'ontario']
     """
     if outlines is None:
         footprints = {name: Points(*columns) for name, columns in _stored("footprint", lakes).items()}
@@ -92,7 +126,24 @@ def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource 
 
 
 def named_lakes_mesh(lakes: Sequence[str]) -> xr.Dataset:
-    """One node for each of any lakes, with no outline: for forcing and targets that are tables by lake."""
+    """A mesh with one node for each lake, and no outlines. Use it when the data are tables by lake.
+
+    Parameters
+    ----------
+    lakes : sequence of str
+        The lakes' names, as the tables give them.
+
+    Returns
+    -------
+    xarray.Dataset
+        A UGRID mesh without triangles. Its `lon` and `lat` are NaN, so grids cannot be read at it.
+
+    Examples
+    --------
+    >>> import glst
+    >>> glst.named_lakes_mesh(["Mendota", "Monona"]).lake.values.tolist()
+    ['Mendota', 'Monona']
+    """
     names = list(dict.fromkeys(lake_names([lakes] if isinstance(lakes, str) else lakes, "The list of lakes")))
     if not names or not all(names):
         raise GlstError("A lake's name is blank, or there is none. Name each lake.")
@@ -101,6 +152,7 @@ def named_lakes_mesh(lakes: Sequence[str]) -> xr.Dataset:
 
 @functools.cache
 def great_lake_outlines() -> dict[str, Outline]:
+    """The outline of each Great Lake, in degrees."""
     return read_outlines(GREAT_LAKES_FILE)
 
 
@@ -123,9 +175,9 @@ def _joined(lakes: Mapping[str, tuple[Points, np.ndarray]]) -> xr.Dataset:
     )
 
 
-def _meshed(name: str, lake: PlanarLake, spacing: Spacing) -> tuple[Points, np.ndarray]:
+def _mesh_one_lake(name: str, lake: PlanarLake, spacing: EdgeLengths) -> tuple[Points, np.ndarray]:
     """One lake's nodes, in Hilbert order, and its faces."""
-    mesh = triangulate(_resolved_water(name, lake, spacing), spacing)
+    mesh = triangulate(_simplified_water(name, lake, spacing), spacing)
     used = np.unique(mesh.faces)
     order = used[hilbert_order(mesh.xy[used])]
     rank = np.zeros(len(mesh.xy), int)
@@ -136,7 +188,7 @@ def _meshed(name: str, lake: PlanarLake, spacing: Spacing) -> tuple[Points, np.n
     return nodes, faces[np.lexsort(np.sort(faces).T[::-1])]
 
 
-def _resolved_water(name: str, lake: PlanarLake, spacing: Spacing) -> Outline:
+def _simplified_water(name: str, lake: PlanarLake, spacing: EdgeLengths) -> Outline:
     water = shoreline(lake.water, spacing.coast)
     share = water.area / lake.water.area
     if abs(share - 1) > LARGEST_AREA_ERROR:
@@ -147,7 +199,7 @@ def _resolved_water(name: str, lake: PlanarLake, spacing: Spacing) -> Outline:
     return water
 
 
-def _shore_distance(lake: PlanarLake, mesh: Triangles, spacing: Spacing) -> np.ndarray:
+def _shore_distance(lake: PlanarLake, mesh: Triangles, spacing: EdgeLengths) -> np.ndarray:
     """The mesh's own edge counts as shore, except where another lake lies beyond it."""
     distance = lake.shore_distance(mesh.xy)
     edge = np.flatnonzero(mesh.on_outline)
@@ -157,6 +209,7 @@ def _shore_distance(lake: PlanarLake, mesh: Triangles, spacing: Spacing) -> np.n
 
 
 def _footprint(lake: PlanarLake) -> Points:
+    """Evenly spread points of equal area that cover the lake."""
     step = math.sqrt(lake.water.area / FOOTPRINT_POINTS / ROW_HEIGHT)
     # A narrow lake can lie between the lattice's rows.
     while len(xy := lattice(lake.water, step)) < FOOTPRINT_POINTS * 2 / 3:
@@ -165,7 +218,7 @@ def _footprint(lake: PlanarLake) -> Points:
 
 
 def _one_node(footprint: Points) -> Points:
-    """The point farthest from shore, standing for the whole area."""
+    """A lake's single node: the point farthest from the shore, with the area of the whole lake."""
     farthest = [footprint.shore_distance.argmax()]
     return Points(*(column[farthest] for column in footprint))._replace(
         area=footprint.area.sum(keepdims=True)

@@ -1,4 +1,4 @@
-"""Places within a mesh's triangles."""
+"""Find the triangle that each point lies in, and the weights of its corners."""
 
 from itertools import chain
 
@@ -12,15 +12,15 @@ from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, sparse_shares, weights_of
 from glst.sources.cf.cells import on_sphere
 
-_BATCH = 2**19  # points sought at once
+_BATCH = 2**19  # points located at once
 _ON_EDGE = 1e-6  # of a triangle's height
 _LEAST_SHARE = 0.5  # so the edge of a gap lies half way between a node with a value and one without
 
 
 def point_weights(mesh: xr.Dataset, lon: ArrayLike, lat: ArrayLike) -> Weights:
-    """Barycentric weights over the nodes, a row a point. A point outside every triangle has an empty row.
+    """Barycentric weights of the nodes, with a row for each point. Points outside the mesh have empty rows.
 
-    They are taken on the sphere, so poles and the date line are like anywhere else.
+    The weights are computed on the sphere, so they also hold at the poles and the date line.
     """
     faces, corners = triangles(mesh)
     lon, lat = np.ravel(lon), np.ravel(lat)
@@ -40,7 +40,7 @@ def located_weights(mesh: xr.Dataset, lon: ArrayLike, lat: ArrayLike) -> tuple[W
 
 
 def heaviest_nodes(weights: Weights) -> np.ndarray:
-    """The corner with the largest share, for each row of `located_weights`."""
+    """The node with the largest weight in each row of `located_weights`."""
     rows = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
     return weights.cells[np.lexsort((-weights.shares, rows))[weights.starts[:-1]]]
 
@@ -53,7 +53,7 @@ def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
             "netCDF, or reconstruct on a full mesh. For a field taken from a full cube, give `mesh=cube`."
         )
     faces, nodes = mesh.face_nodes.values, on_sphere(mesh.lon.values, mesh.lat.values)
-    # Selecting nodes leaves the triangles' numbers as they were: too high, or turning half of them over.
+    # Selecting nodes does not renumber `face_nodes`. Its numbers are then too high, or join wrong nodes.
     if "node" not in mesh.dims or faces.max() >= len(nodes) or _are_tangled(nodes[faces]):
         raise GlstError(
             "The nodes have been selected or reordered, so the triangles no longer fit them. "
@@ -63,7 +63,7 @@ def triangles(mesh: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _are_tangled(corners: np.ndarray) -> bool:
-    """Whether more than slivers run clockwise."""
+    """Whether triangles with more than a negligible area run clockwise."""
     first, second, third = corners.swapaxes(0, 1)
     areas = np.vecdot(np.cross(second - first, third - first), first)
     return bool(-areas[areas < 0].sum() > 1e-4 * np.abs(areas).sum())

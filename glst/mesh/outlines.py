@@ -1,4 +1,4 @@
-"""GeoJSON or shapely shapes -> one valid outline in degrees for each named lake."""
+"""Turn GeoJSON or shapely shapes into one valid outline, in degrees, for each named lake."""
 
 import json
 import os
@@ -18,7 +18,7 @@ type Outline = shapely.Polygon | shapely.MultiPolygon
 type OutlineSource = str | os.PathLike[str] | Mapping[str, Outline]
 
 NAME_PROPERTIES = ("name", "lake", "lake_name")
-_WIDTHS_APART = 5  # of the largest feature; those of one name that lie farther apart are refused
+_WIDTHS_APART = 5  # features of one name may lie this many widths of the largest one apart
 WIDEST_LAKE_DEGREES = 30  # the Caspian spans 11; beyond this one plane would distort distances
 
 
@@ -37,7 +37,7 @@ def read_outlines(source: OutlineSource) -> dict[str, Outline]:
         shapes.setdefault(name, []).append(polygons_in(shape))
     outlines = {name: _merged(name, [*chain(*parts)]) for name, parts in shapes.items()}
     for name, parts in shapes.items():
-        _refuse_namesakes(name, [each for each in parts if each])
+        _refuse_distant_parts(name, [each for each in parts if each])
     return outlines
 
 
@@ -109,23 +109,23 @@ def _merged(name: str, polygons: list[shapely.Polygon]) -> Outline:
     coordinates = shapely.get_coordinates(polygons)
     _require_degrees(name, coordinates)
     meridian = (coordinates[0, 0] + 180) % 360 - 180
-    parts = shapely.transform(polygons, lambda lonlat: _within_half_a_turn(lonlat, meridian))
+    parts = shapely.transform(polygons, lambda lonlat: _near_meridian(lonlat, meridian))
     outline = shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
-    # Rounding leaves a ring that doubles back on itself a trace of area.
+    # A ring that doubles back on itself has no area, apart from rounding errors.
     if outline.area <= 1e-5 * np.sum(shapely.minimum_bounding_radius(polygons_in(outline)) ** 2):
         raise GlstError(f"The outline of {name!r} encloses no water. Check its rings.")
     _require_one_lake(name, outline)
     return outline
 
 
-def _refuse_namesakes(name: str, shapes: list[list[shapely.Polygon]]) -> None:
+def _refuse_distant_parts(name: str, shapes: list[list[shapely.Polygon]]) -> None:
     """The basins of one lake lie near each other. Lakes that only share a name, as many do, lie far apart."""
     if len(shapes) < 2:
         return
     lon, lat = shapely.get_coordinates(shapes[0])[0]
     parts = shapely.transform(
         [shapely.MultiPolygon(polygons) for polygons in shapes],
-        lambda lonlat: _within_half_a_turn(lonlat, lon) * [np.cos(np.radians(lat)), 1],
+        lambda lonlat: _near_meridian(lonlat, lon) * [np.cos(np.radians(lat)), 1],
     )
     width = 2 * shapely.minimum_bounding_radius(parts).max()
     groups, _ = connected_components(shapely.distance(parts[:, None], parts) <= _WIDTHS_APART * width)
@@ -136,7 +136,7 @@ def _refuse_namesakes(name: str, shapes: list[list[shapely.Polygon]]) -> None:
         )
 
 
-def _within_half_a_turn(lonlat: np.ndarray, meridian: float) -> np.ndarray:
+def _near_meridian(lonlat: np.ndarray, meridian: float) -> np.ndarray:
     """Keep a lake in one piece across the date line, and under either longitude convention."""
     return lonlat - np.outer(np.round((lonlat[:, 0] - meridian) / 360), [360, 0])
 

@@ -1,4 +1,4 @@
-"""A lake on a map of its own, in km."""
+"""Project a lake onto a flat map in km."""
 
 from collections.abc import Iterable
 
@@ -24,17 +24,20 @@ class PlanarLake:
         self._joined_water = self._projected(joined)
 
     def to_map(self, lonlat: np.ndarray) -> np.ndarray:
+        """Turn points (point, 2) in degrees into km on the map."""
         return np.column_stack(self._projection(*lonlat.T))
 
     def to_degrees(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The longitudes and latitudes of points on the map."""
         lon, lat = self._projection(xy[:, 0], xy[:, 1], inverse=True)
         return lon.clip(-180, 180), lat  # PROJ lets rounding carry a point just past the date line
 
     def shore_distance(self, xy: np.ndarray) -> np.ndarray:
+        """The distance in km from points on the map to the nearest land."""
         return _distance_to_edge(self._joined_water, xy)
 
     def outline_distance(self, xy: np.ndarray) -> np.ndarray:
-        """Less than the shore distance only near a line that divides this lake from another."""
+        """The distance in km to this lake's outline, which includes its border with a joined lake."""
         return _distance_to_edge(self.water, xy)
 
     def _projected(self, outline: Outline) -> Outline:
@@ -44,6 +47,7 @@ class PlanarLake:
 
 
 def equal_area_map(lon: float, lat: float) -> pyproj.Proj:
+    """An equal-area projection in km, centred on this point."""
     return pyproj.Proj(proj="laea", lon_0=lon, lat_0=lat, ellps="WGS84", units="km")
 
 

@@ -1,4 +1,4 @@
-"""Where nodes start out: along the shore, in widening rows beside it, and on a lattice offshore."""
+"""The first positions of the nodes: along the shore, in rows beside it, and on a lattice offshore."""
 
 import math
 from itertools import pairwise
@@ -8,9 +8,9 @@ import shapely
 from scipy.spatial import KDTree
 
 from glst.mesh.outlines import Outline, polygons_in
-from glst.mesh.spacing import GROWTH, ROW_HEIGHT, Spacing
+from glst.mesh.spacing import GROWTH, ROW_HEIGHT, EdgeLengths
 
-# As shares of the coastal spacing. Anything narrower could only be meshed with slivers.
+# As shares of the coastal spacing. Anything narrower could only be meshed with very thin triangles.
 NARROWEST_WATER = 0.4
 NARROWEST_LAND = 0.2
 
@@ -33,7 +33,8 @@ def shoreline(water: Outline, step: float) -> Outline:
     return shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
 
 
-def inner_points(water: Outline, spacing: Spacing) -> np.ndarray:
+def inner_points(water: Outline, spacing: EdgeLengths) -> np.ndarray:
+    """The nodes that are not on the shore. Their spacing grows with the distance from it."""
     rows = []
     step, remaining = spacing.coast, water
     while step * GROWTH < spacing.offshore and not remaining.is_empty:
@@ -79,7 +80,7 @@ def _shore_points(ring: shapely.LinearRing, step: float) -> np.ndarray:
 
 
 def _corner_positions(ring: shapely.LinearRing, step: float) -> list[float]:
-    """How far round the ring its main corners are, ending with the first again, one lap on."""
+    """The distances along the ring to its main corners. The last is the first plus the ring's length."""
     corners = shapely.get_coordinates(ring.simplify(step / 4))
     vertices = KDTree(shapely.get_coordinates(ring)[:-1]).query(corners)[1]
     first, *others = np.sort(_distances_along(ring)[vertices])

@@ -1,4 +1,4 @@
-"""A model's mesh file, as a mesh like the built-in one."""
+"""Read the mesh of a hydrodynamic model, and give it the same form as the built-in mesh."""
 
 import logging
 import os
@@ -29,8 +29,8 @@ from glst.sources.lakes import lake_name
 
 log = logging.getLogger(__name__)
 
-_OPEN_WATER_KM = 3.0  # an edge of the mesh this far out in a Great Lake is no shore
-_MOST_DRY = 0.2  # of the nodes
+_OPEN_WATER_KM = 3.0  # an edge of the mesh this far out in a Great Lake is not a shore
+_MOST_DRY = 0.2  # the largest share of the nodes that may lie above the water
 _STATE_CRS = "as in `mesh: {path: ..., crs: EPSG:32617}` (`crs=` in Python)"
 
 
@@ -41,10 +41,25 @@ def read_mesh(
     *,
     name: str | None = None,
 ) -> xr.Dataset:
-    """Read FVCOM's _grd.dat, a fort.14, a .2dm, or UGRID netCDF or Zarr, such as a cube.
+    """Read a hydrodynamic model's mesh from a file.
 
-    `crs` is anything that pyproj takes; projected coordinates need one. `name` makes the mesh one lake
-    of that name, and `lakes` keeps only those named. `node_id` holds each node's number in the file.
+    Parameters
+    ----------
+    path : path
+        FVCOM's _grd.dat, a fort.14, a .2dm, or UGRID netCDF or Zarr, such as a cube.
+    crs : str, int or pyproj.CRS, optional
+        The coordinate system, such as "EPSG:32617". It is needed if the file has projected coordinates and
+        does not say which.
+    lakes : sequence of str, optional
+        The lakes to include. The default is all.
+    name : str, optional
+        Treat the whole mesh as one lake of this name.
+
+    Returns
+    -------
+    xarray.Dataset
+        A UGRID mesh with the same variables as `great_lakes_mesh`. The nodes are reordered, and `node_id`
+        is each one's number in the file. It has `depth` (m) if the file has usable depths.
     """
     path = Path(path).expanduser()
     stored = _read(path)
@@ -52,9 +67,10 @@ def read_mesh(
     surface = surface_of(*_degrees(stored, crs, path), stored.ids, stored.faces, path)
     if unused := (surface.area == 0).sum():
         log.warning("%s: %d nodes are corners of no element, and are left out.", path, unused)
-    members = _members(stored, surface, name, path)
+    lake_nodes = _nodes_by_lake(stored, surface, name, path)
     placed = {
-        lake: _placed(members[lake], stored, surface, path) for lake in select_lakes(list(members), lakes)
+        lake: _ordered_nodes(lake_nodes[lake], stored, surface, path)
+        for lake in select_lakes(list(lake_nodes), lakes)
     }
     order = np.concatenate([nodes for nodes, _ in placed.values()])
     mesh = triangle_dataset({lake: points for lake, (_, points) in placed.items()}, _faces(surface, order))
@@ -87,15 +103,15 @@ def _degrees(stored: StoredMesh, crs: pyproj.CRS | None, path: Path) -> tuple[np
     x, y = stored.x, stored.y
     if (bad := ~np.isfinite(x + y)).any():
         raise GlstError(f"{path}: node {stored.ids[bad][0]} has no position. Correct it.")
-    fits = not stored.projected and np.abs(x).max() <= 360 and np.abs(y).max() <= 90
-    if not fits and (crs is None or crs.is_geographic):
+    may_be_degrees = not stored.projected and np.abs(x).max() <= 360 and np.abs(y).max() <= 90
+    if not may_be_degrees and (crs is None or crs.is_geographic):
         raise GlstError(
             f"{path} is not in longitude and latitude: its first node is at ({x[0]:.8g}, {y[0]:.8g}). "
             f"State its projection, {_STATE_CRS}."
         )
     if crs is not None:
         in_metres = crs.is_projected and crs.axis_info[0].unit_conversion_factor < 100
-        if fits and in_metres and np.ptp(y) < WIDEST_LAKE_DEGREES:
+        if may_be_degrees and in_metres and np.ptp(y) < WIDEST_LAKE_DEGREES:
             raise GlstError(f"{path} seems to be in degrees, and not in {crs.name}. Leave out `crs`.")
         try:
             x, y = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(
@@ -103,10 +119,12 @@ def _degrees(stored: StoredMesh, crs: pyproj.CRS | None, path: Path) -> tuple[np
             )
         except pyproj.exceptions.ProjError as error:
             raise GlstError(f"{path} cannot be placed with the CRS {crs.name} ({error}). Check it.") from None
-    return x - 360 * (x > 180) + 360 * (x < -180), y
+    return np.select([x > 180, x < -180], [x - 360, x + 360], x), y
 
 
-def _members(stored: StoredMesh, surface: Surface, name: str | None, path: Path) -> dict[str, np.ndarray]:
+def _nodes_by_lake(
+    stored: StoredMesh, surface: Surface, name: str | None, path: Path
+) -> dict[str, np.ndarray]:
     """Each lake's nodes."""
     if name is not None:
         names, owner = [lake_name(name)], np.zeros(len(stored.ids), int)
@@ -125,7 +143,9 @@ def _members(stored: StoredMesh, surface: Surface, name: str | None, path: Path)
     }
 
 
-def _placed(nodes: np.ndarray, stored: StoredMesh, surface: Surface, path: Path) -> tuple[np.ndarray, Points]:
+def _ordered_nodes(
+    nodes: np.ndarray, stored: StoredMesh, surface: Surface, path: Path
+) -> tuple[np.ndarray, Points]:
     """One lake's nodes in Hilbert order. A mesh that glst made keeps its order and its shore."""
     lon, lat = surface.lon[nodes], surface.lat[nodes]
     east = (lon - lon[0] + 180) % 360 - 180
@@ -144,7 +164,7 @@ def _placed(nodes: np.ndarray, stored: StoredMesh, surface: Surface, path: Path)
 
 
 def _shore_distance(nodes: np.ndarray, surface: Surface, projection: pyproj.Proj) -> np.ndarray:
-    """To the mesh's edge; to the true shore where that edge is an open boundary in a Great Lake."""
+    """The distance in km to the mesh's edge, or to the real shore if that edge lies in a Great Lake."""
     lonlat = np.column_stack([surface.lon, surface.lat])
     edges = np.stack(projection(*lonlat[surface.boundary].transpose(2, 0, 1)), axis=-1)
     nearest, distance = nearest_edges(edges, np.column_stack(projection(*lonlat[nodes].T)))
@@ -168,7 +188,7 @@ def _faces(surface: Surface, order: np.ndarray) -> np.ndarray:
 
 
 def _depth(z: np.ndarray | None, surface: Surface, crs: pyproj.CRS | None, path: Path) -> np.ndarray | None:
-    """Below the lake's surface, whichever way `z` counts; 0 where the bed is dry."""
+    """The depth in m below the lake's surface, whether `z` counts up or down. A dry bed has 0."""
     used = surface.area > 0
     if z is None or not np.nan_to_num(z[used]).any():
         return None
@@ -176,14 +196,14 @@ def _depth(z: np.ndarray | None, surface: Surface, crs: pyproj.CRS | None, path:
     inner = used.copy()
     inner[surface.boundary] = False
     if not (np.abs(depth[used]) <= QUANTITIES["depth"].high).all():
-        fault = "some are missing or impossible"
+        problem = "some are missing or impossible"
     elif crs is not None and "foot" in crs.axis_info[0].unit_name:
-        fault = "they may be in feet"
+        problem = "they may be in feet"
     elif (depth[used] < 0).mean() > _MOST_DRY or (
         inner.sum() >= 20 and np.median(depth[surface.boundary]) > np.quantile(depth[inner], 0.75)
     ):
-        fault = "they seem to count from sea level, and not from the lake's surface"
+        problem = "they seem to count from sea level, and not from the lake's surface"
     else:
         return np.maximum(depth, 0).astype(np.float32)
-    log.warning("%s: its depths are not used, because %s. Give `depth` if you have a grid.", path, fault)
+    log.warning("%s: its depths are not used, because %s. Give `depth` if you have a grid.", path, problem)
     return None

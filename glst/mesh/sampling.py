@@ -25,7 +25,7 @@ _NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
 
 
 def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
-    """Each lake's run of nodes."""
+    """The slice of the nodes that belongs to each lake."""
     lakes = mesh.lake.values
     edges = [0, *(np.flatnonzero(lakes[1:] != lakes[:-1]) + 1).tolist(), len(lakes)]
     nodes = {str(lakes[start]): slice(start, stop) for start, stop in pairwise(edges)}
@@ -35,15 +35,15 @@ def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
 
 
 def node_blocks(mesh: xr.Dataset, size: int, aligned: bool) -> Iterator[tuple[str, slice]]:
-    """Runs of up to `size` nodes of one lake; if `aligned`, they cross no multiple of `size`."""
+    """Slices of up to `size` nodes of one lake. If `aligned`, none crosses a multiple of `size`."""
     for lake, nodes in lake_nodes(mesh).items():
-        first_cut = nodes.start + size - aligned * nodes.start % size
+        first_cut = (nodes.start // size + 1) * size if aligned else nodes.start + size
         edges = [nodes.start, *range(first_cut, nodes.stop, size), nodes.stop]
         yield from ((lake, slice(start, stop)) for start, stop in pairwise(edges))
 
 
 def at_cells(source: xr.Dataset, cells: np.ndarray) -> da.Array:
-    """The numbered cells of a daily source, as (cell, time, variable)."""
+    """The values of a daily source at the cells with these numbers, on (cell, time, variable)."""
     cells_task = to_worker_file(cells, "cells")
     taken = da.blockwise(
         *(_take_cells, "ctv", cells_task, None),
@@ -67,22 +67,23 @@ def _take_cells(cells: np.ndarray, *fields: np.ndarray) -> np.ndarray:
 
 
 def interpolate_cells(weights: Weights, cells: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
-    """`cells` (cell, ...) at some nodes, by default all, as (node, ...)."""
+    """Interpolate `cells` (cell, ...) to `nodes`, or to all nodes. The result is on (node, ...)."""
     nodes = np.arange(len(weights.spares)) if nodes is None else nodes
     columns = np.ascontiguousarray(cells, np.float32).reshape(len(cells), int(np.prod(cells.shape[1:])))
     return interpolate(weights, columns, nodes).reshape(len(nodes), *cells.shape[1:])
 
 
 def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = True) -> xr.DataArray:
-    """The target's `lst` as (node, time); NaN where it has no water in reach.
+    """The target's `lst` on (node, time). It is NaN where the target has no water cell near a node.
 
-    Unless it may `extend` to the shore, a node is observed only where most of its cells are water.
+    With `extend`, a shore node takes the nearest water cells. Without it, a node has a value only if most
+    of its own cells are water.
     """
     nodes = mesh.sizes["node"]
     if not is_grid(target) and nodes > len(lake_nodes(mesh)):
         raise GlstError(
             "The target has a series for each lake or station, which says nothing of other places. "
-            "Give a gridded target, or take one node a lake: `mesh: lake-means`, or with an outline "
+            "Give a gridded target, or take one node for each lake: `mesh: lake-means`, or with an outline "
             "`mesh: {path: OUTLINE.geojson, means: true}`."
         )
     # The weights are made on a worker: they are many times larger than the coordinates that they come from.
@@ -115,15 +116,36 @@ def _interpolate_field(
     cells = _take_cells(used, field)[:, :, 0]
     if not screen or (coded := coded_cells(field)) is None:
         return interpolate_cells(weights, cells)
-    # A node that has only coded cells takes the code whole, so that screening rejects and lists it.
+    # Some cells hold a code for a missing value. A node that has only such cells gets the code
+    # unchanged, so that screening rejects and lists it.
     is_code = _take_cells(used, coded)[:, :, 0] > 0
-    sound = interpolate_cells(weights, np.where(is_code, np.nan, cells))
+    measured = interpolate_cells(weights, np.where(is_code, np.nan, cells))
     code = interpolate_cells(weights._replace(least_share=0.0), np.where(is_code, cells, np.nan))
-    return np.where(np.isnan(sound), code, sound)
+    return np.where(np.isnan(measured), code, measured)
 
 
 def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
-    """The mesh with `depth` (m), from a bathymetry grid, a table by lake, or one lake's mean depth."""
+    """Add the water's depth to a mesh.
+
+    Parameters
+    ----------
+    mesh : xarray.Dataset
+        Any mesh.
+    source : path, dict, xarray.Dataset or float
+        A bathymetry grid, a table of depth by lake, or the mean depth in m if the mesh has only one lake.
+        It must cover 80% of each lake's nodes. The other nodes take the depth of the nearest covered one.
+
+    Returns
+    -------
+    xarray.Dataset
+        A copy of the mesh with the coordinate `depth`, in m.
+
+    Examples
+    --------
+    >>> import glst
+    >>> glst.with_depth(glst.named_lakes_mesh(["Mendota"]), 12.5).depth.values.tolist()
+    [12.5]
+    """
     if isinstance(source, Real) or (isinstance(source, str) and _NUMBER.fullmatch(source)):
         source = _mean_depth(float(source), list(lake_nodes(mesh)))
     grid = open_depth(source)

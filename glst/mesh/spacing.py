@@ -8,23 +8,24 @@ from glst.mesh.outlines import Outline
 
 GREAT_LAKES_COAST_KM = 1.5
 OFFSHORE_PER_COAST = 2.5
-GROWTH = 1.4  # of the spacing, from one row of nodes to the next one out
+GROWTH = 1.4  # the factor by which edges grow from one row of nodes to the next one offshore
 ROW_HEIGHT = math.sqrt(3) / 2  # of an equilateral triangle with sides of 1
 
 
-class Spacing(NamedTuple):
-    """Edge lengths in km."""
+class EdgeLengths(NamedTuple):
+    """The lengths of the triangles' edges, in km."""
 
     coast: float
     offshore: float
 
     def node_count(self, water: Outline) -> float:
-        """An estimate: the offshore lattice, and a geometric series of rows along the shore."""
+        """Estimate the number of nodes: those of the offshore lattice, and of the rows along the shore."""
         lattice = water.area / ROW_HEIGHT / self.offshore / self.offshore
         return lattice + water.length * (1 / self.coast - 1 / self.offshore) / (1 - 1 / GROWTH)
 
 
-def choose_spacing(water: Outline, coast_km: float | None, offshore_km: float | None) -> Spacing:
+def choose_spacing(water: Outline, coast_km: float | None, offshore_km: float | None) -> EdgeLengths:
+    """Check the edge lengths that the user gave, and choose those that were not given."""
     for name, value in (("coast_km", coast_km), ("offshore_km", offshore_km)):
         if value is not None and not 0 < value < math.inf:
             raise GlstError(f"{name} is {value}. Give a positive number of km, or leave it out.")
@@ -34,7 +35,7 @@ def choose_spacing(water: Outline, coast_km: float | None, offshore_km: float | 
         raise GlstError(
             f"offshore_km ({offshore}) is less than coast_km ({coast}). Make it at least as large."
         )
-    return Spacing(coast, offshore)
+    return EdgeLengths(coast, offshore)
 
 
 def _default_coast_km(water: Outline) -> float:

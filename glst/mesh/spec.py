@@ -1,4 +1,4 @@
-"""A mesh as a run file states it."""
+"""The `mesh` section of a run file."""
 
 import os
 from pathlib import Path
@@ -25,6 +25,8 @@ BUILT_IN_MESHES = ("great-lakes", "lake-means")
 
 
 class MeshSpec(BaseModel):
+    """Which mesh to use: a built-in one, GeoJSON outlines, or a model's mesh file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     path: str  # or the name of a built-in mesh
@@ -61,11 +63,13 @@ class MeshSpec(BaseModel):
         return self.path.lower().endswith("json")
 
     def relative_to(self, folder: Path) -> Self:
+        """Take a relative path to start in `folder`."""
         if self.path in BUILT_IN_MESHES:
             return self
         return self.model_copy(update={"path": str(folder / Path(self.path).expanduser())})
 
     def build(self, lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
+        """Make the mesh. For `lake-means`, the lakes' names may come from the target or the forcing."""
         if self.path == "great-lakes":
             return great_lakes_mesh(lakes)
         if self.path == "lake-means":
@@ -83,28 +87,28 @@ class MeshSpec(BaseModel):
 
 
 def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
-    """Where the target is a table, the lakes may be any."""
+    """One node for each lake. If the target is a table, the lakes need not be Great Lakes."""
     great = great_lake_outlines().keys()
     names = None if lakes is None else lake_names(lakes, "`lakes`")
     if (names is not None and {*names} <= great) or not (tables := _tables(target)):
         return lake_means_mesh(lakes)
-    held = _lakes_in(open_target(target))
+    in_data = _lakes_in(open_target(target))
     if names is None:
-        if great <= {*held}:
+        if great <= {*in_data}:
             return lake_means_mesh()
-        if not held and (weather := _tables(forcing)):
+        if not in_data and (weather := _tables(forcing)):
             # Not `open_forcing`, whose warnings would be given twice.
             read = (read_table(path, forcing, "forcing") for path in weather)
             by_key = {lake_key(name): name for table in read for name in dict.fromkeys(_lakes_in(table))}
-            held = [by_key[key] for key in sorted(by_key)]
-            held = held or [lake_name(tables[0].name.partition(".")[0])]
-        names = held or list(great)
-    elif held:
-        if (found := find_lakes(names, held)).min(initial=0) < 0:
+            in_data = [by_key[key] for key in sorted(by_key)]
+            in_data = in_data or [lake_name(tables[0].name.partition(".")[0])]
+        names = in_data or list(great)
+    elif in_data:
+        if (found := find_lakes(names, in_data)).min(initial=0) < 0:
             raise GlstError(
-                f"The target has no lake {names[found.argmin()]!r}. Choose from: {', '.join(held)}."
+                f"The target has no lake {names[found.argmin()]!r}. Choose from: {', '.join(in_data)}."
             )
-        names = [held[at] for at in found]  # as the data spells them
+        names = [in_data[at] for at in found]  # as the data spells them
     return lake_means_mesh(names) if {*names} <= great else named_lakes_mesh(names)
 
 

@@ -13,6 +13,8 @@ NO_NODE = -1
 
 
 class StoredMesh(NamedTuple):
+    """The nodes and faces of a mesh file, before they are checked."""
+
     ids: np.ndarray
     x: np.ndarray
     y: np.ndarray
@@ -25,6 +27,7 @@ class StoredMesh(NamedTuple):
 
 
 def refuse_size(path: Path, nodes: int, faces: int) -> None:
+    """Raise an error if a mesh file is too large to read."""
     if nodes > MOST_NODES or faces > MOST_FACES:
         raise GlstError(
             f"{path} passes the limit of {MOST_NODES:,} nodes and {MOST_FACES:,} elements. "

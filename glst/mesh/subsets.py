@@ -1,4 +1,4 @@
-"""Some of a mesh's lakes."""
+"""Select some of the lakes of a mesh or a cube."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from glst.mesh.outlines import select_lakes
 
 
 def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
-    """Some lakes' nodes, with the triangles and footprints renumbered."""
+    """Keep only the nodes of these lakes, and renumber the triangles and footprints."""
     if lakes is None:
         return cube
     names = select_lakes(list(dict.fromkeys(cube.lake.values.tolist())), lakes)
@@ -30,6 +30,6 @@ def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
 
 
 def as_index(kept: np.ndarray) -> slice | np.ndarray:
-    """Dask keeps its chunks for a slice, and shuffles them for a list."""
+    """Turn a mask into a slice if possible, because Dask then keeps its chunks. Otherwise into indices."""
     where = np.flatnonzero(kept)
     return slice(where[0], where[-1] + 1) if np.ptp(where) < len(where) else where

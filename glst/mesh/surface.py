@@ -13,6 +13,8 @@ from glst.mesh.stored import NO_NODE
 
 
 class Surface(NamedTuple):
+    """The triangles of a mesh file, with the area of each node and the edges of the boundary."""
+
     lon: np.ndarray
     lat: np.ndarray
     faces: np.ndarray  # (face, 3), anticlockwise
@@ -26,6 +28,7 @@ class Surface(NamedTuple):
 
 
 def surface_of(lon: np.ndarray, lat: np.ndarray, ids: np.ndarray, faces: np.ndarray, path: Path) -> Surface:
+    """Check the faces, split them into triangles, and measure those."""
     to_space = pyproj.Transformer.from_crs("EPSG:4326", "EPSG:4978", always_xy=True)
     points = np.column_stack(to_space.transform(lon, lat, np.zeros_like(lon))) / 1000
     triangles = _triangles(_positions(ids, faces, path), points)
@@ -53,16 +56,15 @@ def _positions(ids: np.ndarray, faces: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _triangles(faces: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Fans from the first corner; from the second in a quad whose first diagonal lies outside it."""
+    """Split each face along diagonals from its first corner, or its second if a diagonal lies outside."""
     corners = (faces != NO_NODE).sum(axis=1)
     if len(quads := np.flatnonzero(corners == 4)):
         halves = [_signed_areas(faces[quads][:, half], points) for half in ([0, 1, 2], [0, 2, 3])]
-        bent = quads[halves[0] * halves[1] <= 0]
-        faces[bent, :4] = np.roll(faces[bent, :4], -1, axis=1)
+        concave = quads[halves[0] * halves[1] <= 0]
+        faces[concave, :4] = np.roll(faces[concave, :4], -1, axis=1)
     fans = np.vstack([faces[corners > last][:, [0, last - 1, last]] for last in range(2, faces.shape[1])])
-    return fans[
-        (fans != np.roll(fans, 1, axis=1)).all(axis=1)
-    ]  # a triangle may be stored with a corner twice
+    # A triangle may be stored as a quadrilateral with one corner twice.
+    return fans[(fans != np.roll(fans, 1, axis=1)).all(axis=1)]
 
 
 def _signed_areas(triangles: np.ndarray, points: np.ndarray) -> np.ndarray:

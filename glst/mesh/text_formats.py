@@ -17,6 +17,7 @@ _BATCH = 100_000
 
 
 def read_text_mesh(path: Path) -> StoredMesh:
+    """Read a mesh in any of these formats. The first lines tell which it is."""
     # Only numbers are read, so a title may be in any encoding.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         title = file.readline(1000)
@@ -49,7 +50,7 @@ def _numbers(lines: Iterable[str], count: int, columns: int, what: str) -> np.nd
     )
 
 
-def _whole(numbers: np.ndarray) -> np.ndarray:
+def _integers(numbers: np.ndarray) -> np.ndarray:
     if not ((numbers % 1 == 0) & (numbers >= 0) & (numbers < 2**31)).all():
         raise ValueError("an id is not a whole number, so its counts may be wrong")
     return numbers.astype(np.int64)
@@ -60,11 +61,11 @@ def _adcirc(node_count: int, face_count: int, lines: Iterator[str], path: Path) 
     ids, x, y, depth = _numbers(lines, node_count, 4, "nodes").T
     # SCHISM's files, of the same layout, mix triangles and quads.
     padded = (re.split(r"[!#]", line)[0].rstrip() + " 0" for line in lines)
-    faces = _whole(_numbers(padded, face_count, 6, "elements"))
+    faces = _integers(_numbers(padded, face_count, 6, "elements"))
     if not np.isin(faces[:, 1], (3, 4)).all():
         raise ValueError("an element has neither 3 nor 4 nodes")
     faces[faces[:, 1] == 3, 5] = NO_NODE
-    return StoredMesh(_whole(ids), x, y, faces[:, 2:], depth)
+    return StoredMesh(_integers(ids), x, y, faces[:, 2:], depth)
 
 
 def _fvcom(header: str, lines: Iterator[str], path: Path) -> StoredMesh:
@@ -72,11 +73,11 @@ def _fvcom(header: str, lines: Iterator[str], path: Path) -> StoredMesh:
     if "cell" not in counts:
         raise GlstError(f"{path} has no `Cell Number =` line. Name FVCOM's _grd.dat, not its _dep.dat.")
     refuse_size(path, counts["node"], counts["cell"])
-    faces = _whole(_numbers(lines, counts["cell"], 4, "cells")[:, 1:])
+    faces = _integers(_numbers(lines, counts["cell"], 4, "cells")[:, 1:])
     ids, x, y, z = _numbers((line.rstrip() + " nan" for line in lines), counts["node"], 4, "nodes").T
     beside = path.with_name(re.sub(r"grd(?=\.dat$)", "dep", path.name))
     depth = _fvcom_depth(beside, len(ids)) if beside != path and beside.exists() else z
-    return StoredMesh(_whole(ids), x, y, faces, depth)
+    return StoredMesh(_integers(ids), x, y, faces, depth)
 
 
 def _fvcom_depth(path: Path, count: int) -> np.ndarray:
@@ -95,21 +96,25 @@ def _fvcom_depth(path: Path, count: int) -> np.ndarray:
 def _sms(batch: list[str], lines: Iterator[str], path: Path) -> StoredMesh:
     nodes, faces = [], []
     while batch:
-        cards: dict[str, list[str]] = {}
+        rows_by_type: dict[str, list[str]] = {}
         for line in batch:
-            card, *rest = line.split(None, 1)
-            cards.setdefault(card.upper(), []).append("".join(rest) or "none")
-        if rows := cards.get("ND"):
+            line_type, *rest = line.split(None, 1)
+            rows_by_type.setdefault(line_type.upper(), []).append("".join(rest) or "none")
+        if rows := rows_by_type.get("ND"):
             nodes.append(_numbers(rows, len(rows), 4, "nodes"))
-        faces += [_sms_faces(rows, _CORNERS[card]) for card, rows in cards.items() if card in _CORNERS]
+        faces += [
+            _sms_faces(rows, _CORNERS[line_type])
+            for line_type, rows in rows_by_type.items()
+            if line_type in _CORNERS
+        ]
         refuse_size(path, sum(map(len, nodes)), sum(map(len, faces)))
         batch = list(islice(lines, _BATCH))
     if not nodes or not faces:
         raise ValueError("it lacks nodes or elements")
     ids, x, y, z = np.vstack(nodes).T
-    return StoredMesh(_whole(ids), x, y, np.vstack(faces), z)
+    return StoredMesh(_integers(ids), x, y, np.vstack(faces), z)
 
 
 def _sms_faces(rows: list[str], corners: tuple[int, ...]) -> np.ndarray:
-    faces = _whole(_numbers(rows, len(rows), corners[-1] + 2, "elements")[:, 1:][:, corners])
+    faces = _integers(_numbers(rows, len(rows), corners[-1] + 2, "elements")[:, 1:][:, corners])
     return np.pad(faces, ((0, 0), (0, 4 - len(corners))), constant_values=NO_NODE)

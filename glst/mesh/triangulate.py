@@ -14,7 +14,7 @@ from scipy.spatial import Delaunay, KDTree
 from glst.mesh.outlines import Outline
 from glst.mesh.plane import ring_edges
 from glst.mesh.points import inner_points, spread_out
-from glst.mesh.spacing import Spacing
+from glst.mesh.spacing import EdgeLengths
 
 REFINING_ROUNDS = 12
 HALVING_ROUNDS = 12
@@ -24,6 +24,8 @@ SHORTEST_EDGE = 0.02  # of the coastal spacing: in a corner sharper than GOOD_AN
 
 
 class Triangles(NamedTuple):
+    """A triangulation of one lake on its map, in km."""
+
     xy: np.ndarray  # (node, 2), the nodes on the outline first
     faces: np.ndarray  # (face, 3), anticlockwise
     shore: np.ndarray  # (edge, 2), the nodes at the ends of each edge of the outline
@@ -37,13 +39,13 @@ class Triangles(NamedTuple):
         return self.xy[~self.on_outline]
 
     def node_areas(self) -> np.ndarray:
-        """A third of each adjoining triangle."""
+        """Each node's area in km2: a third of every triangle that it is a corner of."""
         first, second, third = self.xy[self.faces].transpose(1, 0, 2)
         areas = _cross(second - first, third - first) / 2
         return np.bincount(self.faces.ravel(), np.repeat(areas / 3, 3), len(self.xy))
 
 
-def triangulate(water: Outline, spacing: Spacing) -> Triangles:
+def triangulate(water: Outline, spacing: EdgeLengths) -> Triangles:
     """Fill `water`, whose edges become edges of the mesh and so should be about `spacing.coast` long."""
     shapely.prepare(water)
     mesh = _conforming(water, ring_edges(water), inner_points(water, spacing))
@@ -57,6 +59,7 @@ def triangulate(water: Outline, spacing: Spacing) -> Triangles:
 
 
 def _conforming(water: Outline, edges: np.ndarray, inner: np.ndarray) -> Triangles:
+    """A Delaunay triangulation that includes every edge of the shore."""
     for _ in range(HALVING_ROUNDS):
         ends, shore = np.unique(edges.reshape(-1, 2), axis=0, return_inverse=True)
         xy, shore = np.vstack([ends, inner]), shore.reshape(-1, 2)
@@ -86,21 +89,21 @@ def _halved(edges: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.concatenate([edges[~chosen], np.stack([start, middle], 1), np.stack([middle, end], 1)])
 
 
-def _refined(mesh: Triangles, water: Outline, spacing: Spacing) -> tuple[np.ndarray, np.ndarray]:
+def _refined(mesh: Triangles, water: Outline, spacing: EdgeLengths) -> tuple[np.ndarray, np.ndarray]:
     """The shore edges and inner points, with more of each where triangles are thin or large."""
     edges = mesh.xy[mesh.shore]
     centres = _poor_circumcentres(mesh, spacing)
     half_length = _length(edges[:, 1] - edges[:, 0]) / 2
-    # A centre this close to a shore edge would make a sliver with it, so the edge is halved instead.
+    # A centre this close to a shore edge would make a thin triangle with it, so the edge is halved instead.
     distance, near = KDTree(edges.mean(axis=1)).query(centres, k=3)
-    crowds = distance < 0.8 * half_length[near]
-    free = ~crowds.any(axis=1) & shapely.contains_xy(water, *centres.T)
-    return _halved(edges, np.isin(np.arange(len(edges)), near[crowds])), np.vstack(
+    too_close = distance < 0.8 * half_length[near]
+    free = ~too_close.any(axis=1) & shapely.contains_xy(water, *centres.T)
+    return _halved(edges, np.isin(np.arange(len(edges)), near[too_close])), np.vstack(
         [mesh.inner, centres[free]]
     )
 
 
-def _poor_circumcentres(mesh: Triangles, spacing: Spacing) -> np.ndarray:
+def _poor_circumcentres(mesh: Triangles, spacing: EdgeLengths) -> np.ndarray:
     corners = mesh.xy[mesh.faces]
     centre = _circumcentres(corners)
     radius = _length(centre - corners[:, 0])

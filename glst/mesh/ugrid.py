@@ -1,4 +1,4 @@
-"""Lakes' nodes, triangles and footprints -> a UGRID dataset.
+"""Build a UGRID dataset from lakes' nodes, triangles and footprints.
 
 Every variable is a coordinate, so that arithmetic on a cube leaves the mesh alone.
 """
@@ -18,6 +18,8 @@ POINT_ATTRS = {
 
 
 class Points(NamedTuple):
+    """Points in a lake. Positions are in degrees, areas in km2 and distances in km."""
+
     lon: np.ndarray
     lat: np.ndarray
     area: np.ndarray
@@ -25,6 +27,7 @@ class Points(NamedTuple):
 
 
 def triangle_dataset(nodes: Mapping[str, Points], faces: np.ndarray) -> xr.Dataset:
+    """A mesh of these lakes' nodes, joined by the triangles `faces`."""
     attrs = {
         "cf_role": "face_node_connectivity",
         "long_name": "nodes of each triangle, anticlockwise",
@@ -35,18 +38,18 @@ def triangle_dataset(nodes: Mapping[str, Points], faces: np.ndarray) -> xr.Datas
 
 
 def footprint_dataset(nodes: Mapping[str, Points], footprints: Mapping[str, Points]) -> xr.Dataset:
-    """One node a lake, each with the points that it is the mean of."""
+    """A mesh with one node for each lake. A node's footprint is the points that it is the mean of."""
     owner = np.repeat(np.arange(len(footprints), dtype=np.int32), _sizes(footprints))
     coords = {f"footprint_{name}": column for name, column in _columns(footprints, "footprint").items()}
     for column in coords.values():
-        # Left in, it would give CF tools a second longitude and latitude to choose from.
+        # With standard names, CF tools would find two longitudes and two latitudes.
         column.attrs.pop("standard_name", None)
     coords["footprint_node"] = xr.Variable("footprint", owner, {"long_name": "index of the lake's node"})
     return _node_dataset(nodes, 0).assign_coords(coords)
 
 
 def placeless_dataset(lakes: list[str]) -> xr.Dataset:
-    """One node a lake, of unknown place and size. Means are taken within lakes, so any weight will do."""
+    """A mesh with one node for each lake, of unknown position and size. Every node has the weight 1."""
     mesh = _node_dataset(dict.fromkeys(lakes, Points(*np.array([[np.nan], [np.nan], [1], [np.nan]]))), 0)
     mesh["area"].attrs = {"long_name": "weight of the node; the lake's area is unknown", "units": "1"}
     return mesh.drop_vars("shore_distance")

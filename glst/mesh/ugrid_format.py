@@ -20,6 +20,7 @@ _DEPTH_NAMES = ("depth", "node_depth", "h", "bathymetry", "node_z")
 
 
 def read_ugrid(path: Path) -> StoredMesh:
+    """Read the one mesh with faces that the file holds."""
     dataset = open_gridded(path, str(path))
     found = [
         each.attrs
@@ -52,6 +53,9 @@ def _stored(dataset: xr.Dataset, topology: dict, path: Path) -> StoredMesh:
     on_nodes = {str(name): dataset[name] for name, each in dataset.variables.items() if each.dims == x.dims}
     lakes, shore = on_nodes.get("lake"), on_nodes.get("shore_distance")
     projected = not _in_degrees(x) and ("units" in x.attrs or "standard_name" in x.attrs)
+    names = None
+    if lakes is not None and lakes.dtype.kind not in "iuf":
+        names = np.array(lake_names(lakes.values, path), object)
     return StoredMesh(
         np.arange(x.size) + start,
         _decoded(x),
@@ -60,34 +64,31 @@ def _stored(dataset: xr.Dataset, topology: dict, path: Path) -> StoredMesh:
         _depth(on_nodes, path),
         None if _in_degrees(x) else _crs(dataset, x),
         projected,
-        None
-        if lakes is None or lakes.dtype.kind in "iuf"
-        else np.array(lake_names(lakes.values, path), object),
+        names,
         _decoded(shore) if shore is not None and shore.attrs.get("units") == "km" else None,
     )
 
 
 def _decoded(variable: xr.DataArray) -> np.ndarray:
-    return xr.decode_cf(xr.Dataset({"values": variable.variable}), decode_coords=False)[
-        "values"
-    ].values.astype(float)
+    decoded = xr.decode_cf(xr.Dataset({"values": variable.variable}), decode_coords=False)
+    return decoded["values"].values.astype(float)
 
 
-def _signs(variable: xr.DataArray) -> str:
+def _name_and_units(variable: xr.DataArray) -> str:
     return f"{variable.attrs.get('standard_name')} {variable.attrs.get('units')}".lower()
 
 
 def _in_degrees(variable: xr.DataArray) -> bool:
-    signs = _signs(variable)
-    return "grid_l" not in signs and any(word in signs for word in ("degree", "longitude", "latitude"))
+    words = _name_and_units(variable)
+    return "grid_l" not in words and any(word in words for word in ("degree", "longitude", "latitude"))
 
 
 def _coordinates(listed: list[xr.DataArray]) -> tuple[xr.DataArray, xr.DataArray]:
     """x, then y. A file may list both degrees and metres, in any order."""
 
     def is_y(variable: xr.DataArray) -> bool:
-        signs = f"{_signs(variable)} {variable.name}".lower()
-        return "lat" in signs or "north" in signs or "_y_" in signs or signs.endswith("y")
+        words = f"{_name_and_units(variable)} {variable.name}".lower()
+        return "lat" in words or "north" in words or "_y_" in words or words.endswith("y")
 
     in_degrees = [each for each in listed if _in_degrees(each)]
     x, y = sorted((in_degrees or listed)[:2], key=is_y)
@@ -120,7 +121,7 @@ def _crs(dataset: xr.Dataset, x: xr.DataArray) -> pyproj.CRS | None:
 def _depth(on_nodes: dict[str, xr.DataArray], path: Path) -> np.ndarray | None:
     for name, variable in on_nodes.items():
         short = name.lower().removeprefix("mesh2d_").removeprefix("mesh2_")
-        if short in _DEPTH_NAMES or _signs(variable).startswith("sea_floor_depth"):
+        if short in _DEPTH_NAMES or _name_and_units(variable).startswith("sea_floor_depth"):
             if variable.attrs.get("units") in _METRES:
                 return _decoded(variable)
             log.warning("%s: %s is not used as depth, because its units are not m.", path, name)

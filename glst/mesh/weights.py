@@ -12,7 +12,7 @@ from glst.sources.cf.cells import DEGREE_KM, bilinear, centres, diagonal_km, is_
 from glst.sources.lakes import find_lakes
 
 STATION_REACH_KM = 400.0
-_STATIONS = 16  # that a node reads; as many again stand in on days when none of them reports
+_STATIONS = 16  # used for each node; the next 16 are used on days when none of these has a value
 _MOST_SMOOTHING_KM = 50.0
 _LEAST_REACH_KM = 5.0  # outlines and satellite land masks disagree by up to about this
 _MOST_SPARES = 32
@@ -23,12 +23,12 @@ _LAKE_MEAN_SHARE = 0.5  # a mean over less of the lake than this is not the lake
 def node_weights(
     source: xr.Dataset, mesh: xr.Dataset, sees_land: bool = False, extend: bool = True
 ) -> Weights:
-    """Weights over the source's cells, numbered in C order. A node outside the source has an empty row.
+    """Weights from the source's cells, numbered in C order, to the nodes.
 
-    If the source `sees_land`, so has any node whose cells may reach the shore. Otherwise shore nodes `extend`
-    to the nearest water.
+    A node outside the source has an empty row. If the source `sees_land`, so does a node whose cells may
+    touch the shore. Otherwise, with `extend`, a shore node can use the nearest water cells.
     """
-    if not _is_placed(source, mesh):
+    if not _is_matched_by_position(source, mesh):
         return weights_of(_by_lake(source, mesh))
     prefix = "footprint_" if "footprint" in mesh.dims else ""
     lon, lat = mesh[f"{prefix}lon"].values, mesh[f"{prefix}lat"].values
@@ -41,7 +41,8 @@ def node_weights(
             else weights_of(own, spare)
         )
     own = bilinear(source, lon, lat)
-    clear = shore_km >= sees_land * 1.5 * diagonal_km(source, lat)
+    land_reach_km = 1.5 * diagonal_km(source, lat) if sees_land else 0
+    clear = shore_km >= land_reach_km
     if prefix:
         return weights_of(_over_footprint(own, mesh, clear))._replace(least_share=_LAKE_MEAN_SHARE)
     if sees_land or not extend:
@@ -51,13 +52,13 @@ def node_weights(
 
 def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool, extend: bool) -> Weights:
     """As `node_weights`, but a station observes only the lake that it is in."""
-    if "station" in source.dims and _is_placed(source, mesh):
+    if "station" in source.dims and _is_matched_by_position(source, mesh):
         return weights_of(_within_lakes(source, mesh))
     return node_weights(source, mesh, sees_land, extend)
 
 
 def lakes_of_stations(source: xr.Dataset, mesh: xr.Dataset) -> pd.DataFrame:
-    """On a mesh of lake means: each station in a lake, that lake's `node`, and whether it is `large`."""
+    """For each station in a lake of a lake-means mesh: its `lake`, `node`, and whether that is `large`."""
     weights = observation_weights(source, mesh, False, False)
     nodes = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
     columns = {
@@ -69,12 +70,12 @@ def lakes_of_stations(source: xr.Dataset, mesh: xr.Dataset) -> pd.DataFrame:
 
 
 def weights_between_stations(source: xr.Dataset, smoothing_km: float | None = None) -> Weights:
-    """From the stations to their own positions. Within `smoothing_km` they count about equally."""
+    """Weights from the stations to their own positions. Those within `smoothing_km` count about equally."""
     return weights_of(*_from_stations(source, source.lon.values, source.lat.values, smoothing_km))
 
 
-def _is_placed(source: xr.Dataset, mesh: xr.Dataset) -> bool:
-    """Whether positions, and not the names of lakes, tie the source to the mesh."""
+def _is_matched_by_position(source: xr.Dataset, mesh: xr.Dataset) -> bool:
+    """Whether the source is matched to the mesh by position, and not by the names of lakes."""
     if not is_grid(source) and "station" not in source.dims:
         return False
     unknown, outlined = np.isnan(source.lat.values), np.isfinite(mesh.lat.values)
@@ -98,7 +99,7 @@ def _is_placed(source: xr.Dataset, mesh: xr.Dataset) -> bool:
 
 
 def select(weights: Weights, nodes: slice) -> tuple[Weights, np.ndarray]:
-    """The rows of a run of nodes, renumbered to the cells that they use; and those cells."""
+    """The weights of a slice of the nodes, and the cells that those use. The cells are renumbered."""
     starts = weights.starts[nodes.start : nodes.stop + 1]
     entries = slice(starts[0], starts[-1])
     used, cells = np.unique(weights.cells[entries], return_inverse=True)
@@ -118,7 +119,7 @@ def nearest_among(nodes: xr.Dataset, usable: np.ndarray) -> np.ndarray:
 
 
 def neighbour_weights(nodes: xr.Dataset, sources: np.ndarray) -> Weights:
-    """From some of a lake's nodes to all of them, preferring those about as far from the shore."""
+    """Weights from the nodes `sources` to all nodes. Nodes at a similar distance from shore count more."""
     offshore = np.minimum(nodes.get("shore_distance", xr.zeros_like(nodes.lon)).values, 10)
     points = np.column_stack([on_sphere(nodes.lon.values, nodes.lat.values), 3 * offshore])
     distance, nearest = KDTree(points[sources]).query(points, range(1, 1 + min(4, len(sources))))
@@ -147,7 +148,7 @@ def _by_lake(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
 def _from_stations(
     source: xr.Dataset, lon: np.ndarray, lat: np.ndarray, smoothing_km: float | None = None
 ) -> tuple[sparse.csr_array, ...]:
-    """Shares that fall with the fourth power of distance, but smoothly within the stations' own spacing."""
+    """Weights that fall with the fourth power of distance, and level off within the stations' spacing."""
     places = on_sphere(source.lon.values, source.lat.values)
     tree, count = KDTree(places), len(places)
     smoothing = smoothing_km or np.clip(np.median(tree.query(places, [2])[0]), 1, _MOST_SMOOTHING_KM)
@@ -185,13 +186,13 @@ def _nearby(source: xr.Dataset, lon: np.ndarray, lat: np.ndarray, shore_km: np.n
 
 
 def _within_lakes(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
-    """The plain mean of the stations that float in each lake."""
+    """The plain mean of the stations that lie in each lake."""
     points = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
     distance, nearest = points.query(on_sphere(source.lon.values, source.lat.values))
-    afloat = distance <= 0.5 + 1.5 * np.sqrt(mesh.footprint_area.values[nearest])
+    in_lake = distance <= 0.5 + 1.5 * np.sqrt(mesh.footprint_area.values[nearest])
     owner = mesh.footprint_node.values
     shape = owner.max() + 1, len(distance)
-    return sparse_shares(1.0 * afloat, owner[nearest], np.arange(len(distance)), shape)[
+    return sparse_shares(1.0 * in_lake, owner[nearest], np.arange(len(distance)), shape)[
         _footprint_owners(mesh)
     ]
 
@@ -205,6 +206,6 @@ def _over_footprint(points: sparse.csr_array, mesh: xr.Dataset, used: np.ndarray
 
 
 def _footprint_owners(mesh: xr.Dataset) -> np.ndarray:
-    """A node is a point of its own footprint. That finds it even after the nodes are reordered or thinned."""
+    """The footprint of each node. It is found by position, so the nodes may have been reordered."""
     places = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
     return mesh.footprint_node.values[places.query(on_sphere(mesh.lon.values, mesh.lat.values))[1]]
