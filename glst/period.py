@@ -1,4 +1,4 @@
-"""Spans of whole days, and days' places in the year."""
+"""Periods of whole days, and the position of a day in the year."""
 
 import re
 from dataclasses import dataclass
@@ -50,26 +50,29 @@ class Period:
 
     @classmethod
     def spanning(cls, days: pd.Index) -> "Period":
+        """The period from the first of these sorted days to the last."""
         return cls(days[0], days[-1])
 
     @property
     def days(self) -> pd.DatetimeIndex:
+        """Every day of the period."""
         return pd.date_range(self.first, self.last, unit="ns", name="time")
 
     def holds(self, days: pd.Index) -> np.ndarray:
+        """Which of the given days lie in the period."""
         return np.asarray((days >= self.first) & (days <= self.last))
 
     def __str__(self) -> str:
         return f"{self.first:%Y-%m-%d}/{self.last:%Y-%m-%d}"
 
 
-COMMON_YEAR = Period.parse(2001)  # any with no leap day
+COMMON_YEAR = Period.parse(2001)  # any year with no leap day would do
 
 
 def calendar_day(days: pd.DatetimeIndex) -> np.ndarray:
-    """0 to 364. A date has the same number in every year; 29 February shares that of the 28th."""
+    """Each day's number in the year, from 0 to 364. 29 February has the same number as the 28th."""
     day = days.day_of_year.to_numpy() - 1
-    return day - (days.is_leap_year & (day >= 59))
+    return np.where(days.is_leap_year & (day >= 59), day - 1, day)
 
 
 def runs(flags: np.ndarray) -> list[tuple[int, int]]:

@@ -24,9 +24,31 @@ _NORMAL_YEARS = 30
 def daily_climatology(
     data: Daily, period: Any = None, *, least_share: float = LEAST_YEARS_SHARE
 ) -> xr.DataArray:
-    """The mean on each `dayofyear`, 1 to 365; missing unless `least_share` of the years have that day.
+    """Average each date of the year over the years.
 
     A date has the same number in every year. 29 February is left out.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    period : str, optional
+        The days to use, such as "1991/2020". The default is all of the data.
+    least_share : float
+        The share of the years, from 0 to 1, that must have a value on a date. Other dates are missing.
+
+    Returns
+    -------
+    xarray.DataArray
+        Lazy means, with `dayofyear` (1 to 365) in place of `time`. Temperatures are in degC.
+
+    Examples
+    --------
+    >>> import glst, pandas as pd
+    >>> days = pd.date_range("2001-01-01", "2003-12-31")
+    >>> water = pd.Series(days.year - 2000.0, days)  # 1, 2 and 3 degC in the three years
+    >>> float(glst.daily_climatology(water).sel(dayofyear=200))
+    2.0
     """
     daily = as_daily(data, period)
     days, values = daily.indexes["time"], daily.data
@@ -40,17 +62,40 @@ def daily_climatology(
 
 
 def anomalies(data: Daily, period: Any = None, *, least_share: float = LEAST_YEARS_SHARE) -> xr.DataArray:
-    """Each day less the daily climatology of `period`. 29 February is measured against the 28th."""
+    """Subtract the daily climatology from each day's value.
+
+    29 February is compared with the climatology of 28 February.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    period : str, optional
+        The days that define the climatology, such as "1991/2020". The default is all of the data.
+    least_share : float
+        The share of the years, from 0 to 1, that must have a value on a date. Other dates are missing.
+
+    Returns
+    -------
+    xarray.DataArray
+        Lazy anomalies on every day of the data, in degC for temperatures.
+
+    Examples
+    --------
+    >>> import glst, pandas as pd
+    >>> days = pd.date_range("2001-01-01", "2003-12-31")
+    >>> water = pd.Series(days.year - 2000.0, days)  # 1, 2 and 3 degC in the three years
+    >>> float(glst.anomalies(water, "2001/2002").sel(time="2003-07-01"))
+    1.5
+    """
     daily = as_daily(data)
     normal = daily_climatology(daily, period, least_share=least_share).data.rechunk(
         (-1, *daily.data.chunks[1:])
     )
-    calendar, places = (
-        da.from_array(calendar_day(daily.indexes["time"]), daily.data.chunks[:1]),
-        range(2, daily.ndim + 1),
-    )
+    calendar = da.from_array(calendar_day(daily.indexes["time"]), daily.data.chunks[:1])
+    places = range(2, daily.ndim + 1)
     difference = da.blockwise(
-        *(_less_normal, (0, *places), daily.data, (0, *places), calendar, (0,), normal, (1, *places)),
+        *(_subtract_normal, (0, *places), daily.data, (0, *places), calendar, (0,), normal, (1, *places)),
         concatenate=True,
         meta=daily.data,
     )
@@ -61,9 +106,34 @@ def anomalies(data: Daily, period: Any = None, *, least_share: float = LEAST_YEA
 def seasonal_means(
     data: Daily, period: Any = None, *, seasons: Sequence[str] = SEASONS, least_share: float = 1.0
 ) -> xr.DataArray:
-    """Means by `year` and `season`; missing unless `least_share` of the season's days have a value.
+    """Average each season of each year.
 
-    A season is its months' initials, as "DJF" or "JAS", or "annual". It belongs to the year in which it ends.
+    A season belongs to the year in which it ends, so December 1997 is in the winter of 1998.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    period : str, optional
+        The days to use, such as "1991/2020". The default is all of the data.
+    seasons : sequence of str
+        Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
+    least_share : float
+        The share of a season's days, from 0 to 1, that must have a value. Other seasons are missing.
+
+    Returns
+    -------
+    xarray.DataArray
+        Lazy means, with `year` and `season` in place of `time`. Temperatures are in degC.
+
+    Examples
+    --------
+    The first winter is missing, because the data lacks its December.
+
+    >>> import glst, pandas as pd
+    >>> water = pd.Series(4.0, pd.date_range("2001-01-01", "2002-12-31"))
+    >>> glst.seasonal_means(water).sel(season="DJF").values.tolist()
+    [nan, 4.0]
     """
     daily, seasons = as_daily(data, period), [seasons] if isinstance(seasons, str) else list(seasons)
     days = daily.indexes["time"]
@@ -77,12 +147,14 @@ def seasonal_means(
     spans = np.array(
         [[12 * year + np.array(_months_of(season)) for season in seasons] for year in years]
     ).reshape(-1, 2)
-    member = ((spans[:, :1] <= rows) & (rows < spans[:, 1:])).astype(np.float32)
+    in_season = ((spans[:, :1] <= rows) & (rows < spans[:, 1:])).astype(np.float32)
     lengths = np.diff((spans - 12 * 1970).astype("datetime64[M]").astype("datetime64[D]"))[:, 0].astype(float)
     monthly = da.concatenate(parts).rechunk(
         {axis: "auto" if axis > 1 else -1 for axis in range(daily.ndim + 1)}
     )
-    sums = monthly.map_blocks(_combined, member, chunks=(len(member), *monthly.chunks[1:]), meta=monthly)
+    sums = monthly.map_blocks(
+        _combined, in_season, chunks=(len(in_season), *monthly.chunks[1:]), meta=monthly
+    )
     means = _means(sums, np.maximum(least_share * lengths, 1))
     return in_place_of_time(
         daily, means.reshape(len(years), len(seasons), *daily.shape[1:]), year=years, season=seasons
@@ -92,7 +164,23 @@ def seasonal_means(
 def seasonal_climatology(
     data: Daily, period: Any = None, *, seasons: Sequence[str] = SEASONS
 ) -> xr.DataArray:
-    """The mean of each season's whole occurrences; missing unless 80% of those in the period are whole."""
+    """Average each season over the years. Incomplete seasons are left out.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    period : str, optional
+        The days to use, such as "1991/2020". The default is all of the data.
+    seasons : sequence of str
+        Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
+
+    Returns
+    -------
+    xarray.DataArray
+        Lazy means, with `season` in place of `time`. Temperatures are in degC. A mean is missing if its
+        season is complete in under 80% of the period's years.
+    """
     means = seasonal_means(data, period, seasons=seasons)
     days = as_daily(data, period).indexes["time"]
     possible = seasonal_means(pd.Series(0.0, days), seasons=seasons).count("year")
@@ -100,7 +188,22 @@ def seasonal_climatology(
 
 
 def normals(data: Daily, period: Any = None) -> xr.Dataset:
-    """The `daily` and `seasonal` normals of 30 years: by default the latest that end with a decade."""
+    """Compute the daily and seasonal climatologies of 30 years.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    period : str, optional
+        Exactly 30 whole years, such as "1991/2020". The default is the latest 30 years in the data that
+        end with a multiple of ten.
+
+    Returns
+    -------
+    xarray.Dataset
+        `daily` along `dayofyear`, and `seasonal` along `season`, which includes "annual". Both are lazy.
+        Temperatures are in degC.
+    """
     daily = as_daily(data)
     record = Period.spanning(daily.indexes["time"])
     last = ((record.last + pd.Timedelta(days=1)).year - 1) // 10 * 10
@@ -120,28 +223,31 @@ def normals(data: Daily, period: Any = None) -> xr.Dataset:
 
 
 def is_leap_day(days: pd.DatetimeIndex) -> np.ndarray:
+    """Which of the days are 29 February."""
     return (days.month == 2) & (days.day == 29)
 
 
 def _months_of(season: str) -> tuple[int, int]:
-    """Its first month and the one after its last, counted from January of the year in which it ends."""
+    """A season's first month, and the month after its last. 0 is January of the year in which it ends."""
     initials = _INITIALS if season == ANNUAL else season.upper()
     first = (2 * _INITIALS).find(initials)
     if first < 0 or not 2 <= len(initials) <= 12:
         raise GlstError(
-            f"{season!r} is no season. Write two or more months' initials, as 'JAS', or 'annual'."
+            f"{season!r} is no season. Write the initials of two or more months, such as 'JAS', or 'annual'."
         )
-    first -= 12 * (first + len(initials) > 12)
+    if first + len(initials) > 12:  # it starts in the year before
+        first -= 12
     return first, first + len(initials)
 
 
 def _time_chunks(values: da.Array) -> list[tuple[da.Array, slice]]:
+    """Each chunk along time, with the positions of its days."""
     spans = pairwise(np.cumsum([0, *values.chunks[0]]))
     return [(values.blocks[index], slice(*span)) for index, span in enumerate(spans)]
 
 
 def _sums(chunk: da.Array, groups: np.ndarray, count: int) -> da.Array:
-    """As (group, sum or count, ...)."""
+    """The sum and the count of each group's values, on (group, sum or count, ...)."""
     meta = np.empty((0,) * (chunk.ndim + 1), np.float32)
     return chunk.map_blocks(
         _sum_block, groups, count, new_axis=1, chunks=(count, 2, *chunk.chunks[1:]), meta=meta
@@ -153,8 +259,8 @@ def _sum_block(block: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     return sum_groups(rows, groups.astype(np.int64), count).reshape(count, 2, *block.shape[1:])
 
 
-def _combined(monthly: np.ndarray, member: np.ndarray) -> np.ndarray:
-    return np.tensordot(member, monthly, 1)
+def _combined(monthly: np.ndarray, in_season: np.ndarray) -> np.ndarray:
+    return np.tensordot(in_season, monthly, 1)
 
 
 def _means(sums: da.Array, needed: np.ndarray) -> da.Array:
@@ -163,5 +269,5 @@ def _means(sums: da.Array, needed: np.ndarray) -> da.Array:
     return total / da.where(enough, count, np.float32(np.nan))
 
 
-def _less_normal(block: np.ndarray, calendar: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def _subtract_normal(block: np.ndarray, calendar: np.ndarray, normal: np.ndarray) -> np.ndarray:
     return block - normal[calendar]

@@ -28,18 +28,19 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
 
     Parameters
     ----------
-    data
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
         Daily temperatures in degC, K or degF. Values with no units are taken for Celsius.
-    baseline
+    baseline : str, optional
         The years that define the threshold, such as "1991/2020". The default is the whole record.
-    percentile
+    percentile : float
         The percentile of the baseline's values that is the threshold.
 
     Returns
     -------
     xarray.Dataset
         Each day's `category` (0 outside a heatwave, then 1 to 4), the seasonal `climatology` and `threshold`
-        in degC, and for each year `events`, `days`, `max_intensity` and `cumulative_intensity`.
+        in degC, and for each year `events`, `days`, `max_intensity` (K) and `cumulative_intensity`
+        (K day). All are lazy.
     """
     daily = whole_series(as_daily(data, temperature=True))
     days = daily.indexes["time"]
@@ -68,17 +69,19 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
 
 
 def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = None) -> xr.Dataset:
-    """Find the ends of each year's unbroken spell above `level`, round its summer peak.
+    """Find the dates in each year when the water warms above `level` and cools below it again.
+
+    These are the ends of the unbroken warm spell that contains the summer's highest temperature.
 
     Parameters
     ----------
-    data
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
         Daily temperatures in degC, K or degF. Values with no units are taken for Celsius.
-    level
+    level : float
         The temperature to cross, in degC.
-    southern
-        Whether summer is in January, to whose year it then belongs. By default `lat` decides, or the
-        seasonal cycle where there is no latitude.
+    southern : bool, optional
+        Whether the lake is in the southern hemisphere. A southern summer belongs to the year of its
+        January. By default `lat` decides, or the seasonal cycle where there is no latitude.
 
     Returns
     -------
@@ -132,7 +135,7 @@ def _at_each_place(daily: xr.DataArray, coordinate: str, default: float) -> xr.D
 
 
 def _year_edges(days: pd.DatetimeIndex, shift: int) -> np.ndarray:
-    """Where each year starts, `shift` months from January, and the last ends, in days from the first day."""
+    """The start of each year and the end of the last, as day numbers. Years start `shift` months late."""
     months = 12 * (np.arange(days.year[0], days.year[-1] + 2) - 1970) + shift
     return (months.astype("datetime64[M]") - days[0].to_datetime64()) // np.timedelta64(1, "D")
 
@@ -141,8 +144,8 @@ def _crossings(
     block: np.ndarray, latitude: np.ndarray, record: Period, level: float
 ) -> tuple[np.ndarray, ...]:
     days, rows = record.days, np.require(block.reshape(-1, block.shape[-1]), requirements=["C", "W"])
-    south, unplaced = np.ravel(latitude < 0), np.ravel(np.isnan(latitude))
-    south[unplaced] = _is_warmer_in_january(rows[unplaced], days)
+    south, no_latitude = np.ravel(latitude < 0), np.ravel(np.isnan(latitude))
+    south[no_latitude] = _is_warmer_in_january(rows[no_latitude], days)
     summers = [np.add.outer(_year_edges(days, 0)[:-1], each) for each in _SUMMERS]
     edges = [_year_edges(days, shift) for shift in _YEAR_STARTS]
     found = [
@@ -153,7 +156,7 @@ def _crossings(
 
 
 def _is_warmer_in_january(rows: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
-    """January and February against July and August. A record of one season is taken to be of summer."""
+    """Compare January and February with July and August. If only one pair has values, it is summer."""
     january, july = (pd.DataFrame(rows[:, days.month.isin(each)]).mean(axis=1) for each in ([1, 2], [7, 8]))
     return (january > july.fillna(-np.inf)).to_numpy()
 
@@ -165,22 +168,18 @@ def _heatwaves(
     calendar, year = calendar_day(days), (days.year - days.year[0]).to_numpy()
     used = np.flatnonzero(baseline.holds(days) & ~is_leap_day(days))
     slots = calendar[used], np.arange(len(used)) // YEAR_DAYS
-    by_year, whole_years = (
-        np.full((YEAR_DAYS, slots[1][-1] + 1), np.nan, np.float32),
-        Period.parse(f"{days.year[0]}/{days.year[-1]}").days,
-    )
+    by_year = np.full((YEAR_DAYS, slots[1][-1] + 1), np.nan, np.float32)
+    whole_years = Period.parse(f"{days.year[0]}/{days.year[-1]}").days
     all_days = calendar_day(whole_years), (whole_years.year - days.year[0]).to_numpy()
-    categories, seasonal = (
-        np.zeros(rows.shape, np.int8),
-        np.full((2, len(rows), YEAR_DAYS), np.nan, np.float32),
-    )
+    categories = np.zeros(rows.shape, np.int8)
+    seasonal = np.full((2, len(rows), YEAR_DAYS), np.nan, np.float32)
     yearly = np.full((len(_YEARLY), len(rows), year[-1] + 1), np.nan, np.float32)
     for row in np.flatnonzero(np.isfinite(rows).any(axis=1)):
         by_year[slots] = rows[row, used]
         seasonal[:, row] = cycles = climate.seasonal_thresholds(by_year, share, LEAST_YEARS_SHARE)
         mean, threshold = cycles[:, calendar]
         categories[row], sums, assessed = _events(rows[row], mean, threshold, year, freezing.flat[row])
-        # A year that lacks any day with a threshold is not counted as if it were whole.
+        # A year's sums are missing unless it has a value on every day that has a threshold.
         possible = np.bincount(all_days[1], np.isfinite(cycles[1])[all_days[0]])
         yearly[:, row] = np.where((assessed == possible) & (possible > 0), sums, np.nan)
     return tuple(each.reshape(*block.shape[:-1], -1) for each in (categories, *seasonal, *yearly))
@@ -189,7 +188,7 @@ def _heatwaves(
 def _events(
     series: np.ndarray, mean: np.ndarray, threshold: np.ndarray, year: np.ndarray, freezing: float
 ) -> tuple[np.ndarray, ...]:
-    """Each day's category, each year's sums, and its count of days that could be judged."""
+    """Each day's category, each year's sums, and each year's count of days with a value and a threshold."""
     known = np.isfinite(series + threshold)
     marked = climate.mark_events((series > threshold) & (threshold > freezing + FROZEN_BELOW), known)
     at, count = np.flatnonzero(marked), year[-1] + 1

@@ -1,4 +1,4 @@
-"""What the climate analyses take: a cube, a raster or a single series, of daily values."""
+"""Prepare the input of a climate analysis: a cube, a raster or a single series of daily values."""
 
 from os import PathLike
 from typing import Any
@@ -16,7 +16,7 @@ _BLOCK_BYTES = 80e6
 
 
 def as_daily(data: Daily, period: Any = None, *, temperature: bool = False) -> xr.DataArray:
-    """Lazy float32 with time first, and a row for every day of the period: by default, of the data.
+    """The data as a lazy float32 array, with time first and a row for every day of `period`.
 
     Temperatures are converted to degC. With `temperature`, any other quantity is refused.
     """
@@ -52,25 +52,26 @@ def as_daily(data: Daily, period: Any = None, *, temperature: bool = False) -> x
 
 
 def refuse_path(cube: object) -> None:
+    """Raise an error if a path was given where an open cube is needed."""
     if isinstance(cube, str | PathLike):
         raise GlstError(f"Give the cube, and not its path: `glst.open_cube({str(cube)!r})`.")
 
 
 def step_years(data: xr.DataArray | xr.Dataset) -> list[int]:
-    """Those at whose start the forcing steps, as daily or yearly values record them."""
+    """The years at whose start the forcing has a step, from the coordinates of daily or yearly values."""
     if "forcing_step" in data.coords:
         return data.time.dt.year.values[data.forcing_step.values].tolist()
     return data.year.values[data.step_year.values].tolist() if "step_year" in data.coords else []
 
 
 def yearly_steps(daily: xr.DataArray, years: np.ndarray) -> dict[str, xr.Variable]:
-    """The coordinate through which yearly values remember those steps."""
+    """The coordinate `step_year`, which carries the forcing's steps over to yearly values."""
     steps = step_years(daily)
     return {"step_year": xr.Variable("year", np.isin(years, steps))} if steps else {}
 
 
 def whole_series(daily: xr.DataArray) -> xr.DataArray:
-    """In chunks that each hold all days of some places."""
+    """Rechunk so that each chunk holds all days of some places."""
     chunks = {axis: "auto" if axis else -1 for axis in range(daily.ndim)}
     merged = daily.data.rechunk({0: -1}, method="tasks")
     fits = np.prod(merged.chunksize) * 4 <= _BLOCK_BYTES
@@ -78,7 +79,7 @@ def whole_series(daily: xr.DataArray) -> xr.DataArray:
 
 
 def in_place_of_time(daily: xr.DataArray, data: Any, **coords: Any) -> xr.DataArray:
-    """An array with the places of `daily`, and these coordinates first."""
+    """Label `data` like `daily`, but with `coords` as the first dimensions in place of `time`."""
     places = {name: each.variable for name, each in daily.coords.items() if "time" not in each.dims}
     attrs = {
         key: value for key, value in daily.attrs.items() if key in ("units", "grid_mapping", "long_name")

@@ -1,4 +1,4 @@
-"""The units of what the climate analyses are given: temperatures become Celsius, and are checked."""
+"""Convert the temperatures given to a climate analysis to Celsius, and check them."""
 
 import numpy as np
 import xarray as xr
@@ -9,7 +9,7 @@ from glst.sources.cf.units import conversion, normalise
 
 _SCALES = ("degC", "K", "degF")
 _DIFFERENCE = "temperature: difference"  # CF's value of `units_metadata`
-_POSSIBLE = QUANTITIES["air_temperature"]  # the analyses also serve for the air
+_POSSIBLE = QUANTITIES["air_temperature"]  # the analyses may be given air temperatures too
 
 
 def in_celsius(daily: xr.DataArray, required: bool) -> xr.DataArray:

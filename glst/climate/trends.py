@@ -26,12 +26,41 @@ def trend(
     alpha: float = 0.05,
     steps: Sequence[int] | None = None,
 ) -> xr.Dataset:
-    """Linear trend of the seasonal means, per decade. Incomplete seasons are left out, and ten are needed.
+    """Fit a linear trend to the seasonal means at each place.
 
-    `data` may also be an array along `year`, such as the `days` of `heatwaves`.
-    `significant` allows for autocorrelation, and holds the false discovery rate over all places to `alpha`.
-    `step_could_explain` marks where the trend halves, or is lost in noise, once the temperature may step at
-    the start of the years `steps`: by default, those in which a cube's forcing does.
+    Incomplete seasons are left out, and ten complete ones are needed. The tests allow for autocorrelation.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+        It may also be an array along `year`, such as the `days` of `heatwaves`.
+    period : str, optional
+        The days to use, such as "1991/2020". The default is all of the data.
+    seasons : sequence of str
+        Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
+    alpha : float
+        The significance level. It limits the false discovery rate over all places.
+    steps : sequence of int, optional
+        Years at whose start the data may jump, as when the source of the forcing changes. The default is
+        the years in which the cube's forcing has a step.
+
+    Returns
+    -------
+    xarray.Dataset
+        Lazy values for each season and place. `slope` is in the data's units per decade (degC per decade
+        for temperatures), and `margin` is half the width of its 95% interval. `p_value`, `q_value` and
+        `significant` are its tests, and `years` is the number of years used. `slope_with_steps` is the slope
+        when jumps at `steps` are allowed. `step_could_explain` is true where allowing them halves the slope
+        or ends its significance.
+
+    Examples
+    --------
+    >>> import glst, pandas as pd
+    >>> days = pd.date_range("2001-01-01", "2012-12-31")
+    >>> water = pd.Series(10 + 0.03 * (days.year - 2001), days)
+    >>> print(f"{float(glst.trend(water, seasons=['JJA']).slope[0]):.2f} degC per decade")
+    0.30 degC per decade
     """
     if isinstance(data, xr.DataArray) and "year" in data.dims:
         yearly = _within(data, period)
@@ -43,7 +72,27 @@ def trend(
 def period_change(
     data: Daily, before: Any, after: Any, *, seasons: Sequence[str] = ALL_SEASONS, alpha: float = 0.05
 ) -> xr.Dataset:
-    """Each season's mean in the years `after`, less that in the years `before`; tested as `trend` is."""
+    """Subtract each season's mean in an earlier period from its mean in a later one.
+
+    Parameters
+    ----------
+    data : xarray.Dataset, xarray.DataArray or pandas.Series
+        Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
+    before, after : str
+        Two periods of whole years that do not overlap, such as "1979/1997" and "1998/2020". Each needs two
+        complete seasons.
+    seasons : sequence of str
+        Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
+    alpha : float
+        The significance level. It limits the false discovery rate over all places.
+
+    Returns
+    -------
+    xarray.Dataset
+        Lazy values for each season and place. `change` and `change_with_steps` are in degC for temperatures.
+        `years_before` and `years_after` count the years used. `margin`, `p_value`, `q_value`, `significant`
+        and `step_could_explain` are as in `trend`.
+    """
     daily = as_daily(data)
     first, second = (Period.spanning(as_daily(daily, each).indexes["time"]) for each in (before, after))
     if first.last.year >= second.first.year:
@@ -71,12 +120,13 @@ def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
 
 
 def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.05) -> xr.Dataset:
+    """Like `trend`, for means that are already along `year`."""
     years = means.year.values
     if len(years) < LEAST_YEARS:
         raise GlstError(
             f"A trend needs {LEAST_YEARS} years or more, and there are {len(years)}. Give a longer period."
         )
-    result = _tested(means, years / 10, steps, LEAST_YEARS, alpha, "slope")
+    result = _fit_and_test(means, years / 10, steps, LEAST_YEARS, alpha, "slope")
     for name in ("slope", "margin", "slope_with_steps"):
         result[name].attrs["units"] = f"{means.attrs.get('units', '')} decade-1".strip()
     return result
@@ -85,7 +135,8 @@ def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.0
 def change_of_means(
     means: xr.DataArray, before: Period, after: Period, steps: Sequence[int], alpha: float = 0.05
 ) -> xr.Dataset:
-    places = means.sel(year=slice(before.first.year, after.last.year))  # a step outside explains nothing
+    """Like `period_change`, for means that are already along `year`."""
+    places = means.sel(year=slice(before.first.year, after.last.year))  # steps in other years do not matter
     means = places.reset_coords(drop=True)
     early, late = (
         (means.year >= each.first.year) & (means.year <= each.last.year) for each in (before, after)
@@ -94,7 +145,7 @@ def change_of_means(
     used = means.where(
         (early | late) & (counts[0] >= _LEAST_PERIOD_YEARS) & (counts[1] >= _LEAST_PERIOD_YEARS)
     )
-    result = _tested(
+    result = _fit_and_test(
         used.assign_coords(places.coords), late.values * 1.0, steps, 2 * _LEAST_PERIOD_YEARS, alpha, "change"
     )
     for name in ("change", "margin", "change_with_steps"):
@@ -102,7 +153,7 @@ def change_of_means(
     return result.drop_vars("years").assign(years_before=counts[0], years_after=counts[1])
 
 
-def _tested(
+def _fit_and_test(
     means: xr.DataArray,
     regressor: np.ndarray,
     steps: Sequence[int],
@@ -152,10 +203,10 @@ def _tested(
 
 def _fit(values: np.ndarray, design: np.ndarray, least_years: int) -> tuple[np.ndarray, ...]:
     results = np.full((5, *values.shape[:-1]), np.nan, np.float32)
-    some = np.isfinite(values).any(axis=-1)  # most of a raster is land
-    plain = first_coefficient(values[some], design[:, :1], least_years)
-    stepped = first_coefficient(values[some], design, least_years) if design.shape[1] > 1 else plain
-    results[:, some] = plain.value, plain.margin, plain.p_value, stepped.value, stepped.p_value
+    has_values = np.isfinite(values).any(axis=-1)  # most of a raster is land
+    plain = first_coefficient(values[has_values], design[:, :1], least_years)
+    stepped = first_coefficient(values[has_values], design, least_years) if design.shape[1] > 1 else plain
+    results[:, has_values] = plain.value, plain.margin, plain.p_value, stepped.value, stepped.p_value
     return tuple(results)
 
 

@@ -11,9 +11,11 @@ _MOST_CORRELATION = 0.95
 
 
 class Estimate(NamedTuple):
+    """A fitted coefficient and its uncertainty."""
+
     value: np.ndarray
-    error: np.ndarray  # standard
-    freedom: np.ndarray
+    error: np.ndarray  # the standard error
+    freedom: np.ndarray  # the degrees of freedom
 
     @property
     def p_value(self) -> np.ndarray:
@@ -32,17 +34,15 @@ def first_coefficient(values: np.ndarray, regressors: np.ndarray, least_years: i
     The last axis of `values` is the year.
     """
     known = np.isfinite(values)
-    count, design = (
-        known.sum(axis=-1),
-        np.column_stack([regressors - regressors.mean(axis=0), np.ones(len(regressors))]),
-    )
+    count = known.sum(axis=-1)
+    design = np.column_stack([regressors - regressors.mean(axis=0), np.ones(len(regressors))])
     terms = design.shape[1]
     filled = np.where(known, values, 0).astype(float)
     normal = np.tensordot(known, design[:, :, None] * design[:, None, :], 1)
     inverse = np.linalg.inv(normal + 1e-9 * np.eye(terms))
     coefficients = np.einsum("...ij,...j->...i", inverse, filled @ design)
     residuals = known * (filled - coefficients @ design.T)
-    # A constant series must show no trend made of rounding.
+    # The second term keeps rounding errors in a constant series from passing for a trend.
     squares = (residuals**2 + (_ROUNDING * filled) ** 2).sum(axis=-1)
     with np.errstate(divide="ignore", invalid="ignore"):
         lagged = (residuals[..., 1:] * residuals[..., :-1]).sum(axis=-1) / squares

@@ -9,9 +9,9 @@ from scipy.interpolate import BSpline
 from glst.period import YEAR_DAYS, calendar_day
 
 KNOTS = 24
-# Penalties, in observations' worth: on the bends of a lake's curve, and on the slope of a node's
-# departure from it. They matter most where observations are few.
-_BEND_PENALTY = 20
+# Penalties on the curvature of a lake's cycle, and on the slope of a node's departure from it.
+# Each weighs as much as this many observations, so they matter most where observations are few.
+_CURVATURE_PENALTY = 20
 _SLOPE_PENALTY = 20
 
 
@@ -23,11 +23,12 @@ def seasonal_basis(knots: int = KNOTS) -> np.ndarray:
 
 
 def whole_year(cycles: np.ndarray) -> np.ndarray:
-    """Coefficients (..., knot) as values (..., calendar day)."""
+    """Turn spline coefficients (..., knot) into values (..., calendar day)."""
     return (cycles @ seasonal_basis(cycles.shape[-1]).T).astype(np.float32)
 
 
 def evaluate_cycles(cycles: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """Turn spline coefficients (..., knot) into values on the given days, (..., day)."""
     return whole_year(cycles).take(calendar_day(days), axis=-1)
 
 
@@ -39,10 +40,11 @@ def projection(days: pd.DatetimeIndex, knots: int, weights: np.ndarray) -> np.nd
 
 def fit_cycles(series: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     """Coefficients (row, knot) for each row of `series` (row, day), which may have gaps."""
-    return _fit_splines(series, days, _BEND_PENALTY * roughness(2))
+    return _fit_splines(series, days, _CURVATURE_PENALTY * roughness(2))
 
 
 def fit_lake_cycle(mean_per_day: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+    """Spline coefficients (1, knot) for a lake's daily means."""
     return fit_cycles(mean_per_day[None], days)
 
 
@@ -53,7 +55,7 @@ def fit_node_cycles(observed: np.ndarray, days: pd.DatetimeIndex, lake_cycle: np
 
 
 def roughness(order: int, knots: int = KNOTS) -> np.ndarray:
-    """The penalty matrix on a cycle's slopes (order 1) or bends (order 2)."""
+    """The penalty matrix on a cycle's slopes (order 1) or curvature (order 2)."""
     difference = np.linalg.matrix_power(np.roll(np.eye(knots), 1, axis=1) - np.eye(knots), order)
     return difference.T @ difference
 
