@@ -37,16 +37,19 @@ def short(variable: str) -> str:
 
 
 def plot_fillings(results: StudyResults) -> Figure:
-    """Plot what each filling puts in the gaps, in the three test months that have most gaps.
+    """Plot the values that each filling method puts in the gaps.
+
+    It shows the three months of the test period that have the most gaps.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A panel for each filling method, in degC.
     """
     observed = results.season[LST][results.study.test.first :]
     gap_starts = observed.isna() & observed.shift().notna()
@@ -66,31 +69,35 @@ def plot_fillings(results: StudyResults) -> Figure:
 
 
 def plot_models(results: StudyResults) -> Figure:
-    """Plot each model's mean test scores, under each filling.
+    """Plot each model's test scores, averaged over the seeds, with a marker for each filling method.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A panel for each of MAPE, RMSE (degC) and NSE.
     """
     return _plot_means(results, by_model=True)
 
 
 def plot_filling_scores(results: StudyResults) -> Figure:
-    """Plot each filling's mean test scores with each network, or with each model if there is no network.
+    """Plot each filling method's test scores, averaged over the seeds, with a marker for each network.
+
+    If the study has no network, there is a marker for each model.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A panel for each of MAPE, RMSE (degC) and NSE.
     """
     return _plot_means(results, by_model=False)
 
@@ -116,18 +123,19 @@ def _plot_means(results: StudyResults, by_model: bool) -> Figure:
 
 
 def plot_seeds(results: StudyResults, metric: str = "rmse") -> Figure:
-    """Plot the spread of each network's test score over the seeds, under each filling.
+    """Plot how each network's test score varies with the random seed.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
-    metric : {"rmse", "mape", "nse"}
-        The score. RMSE is in degC.
+        The result of `run_study`.
+    metric : str
+        The score: "rmse" (degC), "mape" or "nse".
 
     Returns
     -------
     matplotlib.figure.Figure
+        A panel of box plots for each filling method.
     """
     if not (networks := _networks(results)):
         raise GlstError("Only networks have seeds. Add one to `models`.")
@@ -147,16 +155,17 @@ def plot_seeds(results: StudyResults, metric: str = "rmse") -> Figure:
 
 
 def plot_forecasts(results: StudyResults) -> Figure:
-    """Plot the saved model's forecasts and errors in degC on the test days.
+    """Plot the best model's forecasts and their errors on the test days.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A panel of temperatures and a panel of errors, both in degC.
     """
     about, observed = results.best.about, results.observed().asfreq("D")
     forecast = results.forecasts[about.method.name, about.fill, about.method.seed].asfreq("D")
@@ -171,16 +180,17 @@ def plot_forecasts(results: StudyResults) -> Figure:
 
 
 def plot_partial_correlations(results: StudyResults) -> Figure:
-    """Plot the partial correlation of each pair of variables. A star marks p < 0.05.
+    """Plot the partial correlation between each pair of variables.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A matrix of values from -1 to 1. A star marks p < 0.05.
     """
     pairs = results.partial_correlations
     columns, rows = list(pairs.variable.unique()), list(pairs.other.unique())
@@ -189,11 +199,9 @@ def plot_partial_correlations(results: StudyResults) -> Figure:
     image = ax.imshow(matrix, cmap=colour_map("balance"), vmin=-1, vmax=1)
     for pair in pairs.dropna().itertuples():
         place = columns.index(pair.variable), rows.index(pair.other)
-        text, colour = (
-            f"{pair.pcorr:z.2f}{'*' * (pair.p < 0.05)}",
-            "white" if abs(pair.pcorr) > 0.5 else "black",
-        )
-        ax.text(*place, text, ha="center", va="center", color=colour, fontsize=9)
+        star = "*" if pair.p < 0.05 else ""
+        colour = "white" if abs(pair.pcorr) > 0.5 else "black"
+        ax.text(*place, f"{pair.pcorr:z.2f}{star}", ha="center", va="center", color=colour, fontsize=9)
     ax.set_xticks(
         range(len(columns)), [style.plain(short(name)) for name in columns], rotation=35, ha="right"
     )
@@ -204,16 +212,17 @@ def plot_partial_correlations(results: StudyResults) -> Figure:
 
 
 def plot_partial_autocorrelation(results: StudyResults) -> Figure:
-    """Plot the partial autocorrelation of the observed lake temperature, by lag in days.
+    """Plot the partial autocorrelation of the observed lake temperature.
 
     Parameters
     ----------
     results : StudyResults
-        What `glst.run_study` returned.
+        The result of `run_study`.
 
     Returns
     -------
     matplotlib.figure.Figure
+        A bar for each lag in days, over a band that shows the level of noise.
     """
     table = results.partial_autocorrelation
     figure, [ax] = style.panels([""], "Lag (days)", "Partial autocorrelation")

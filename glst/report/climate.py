@@ -19,11 +19,11 @@ from glst.report.comparisons import shared_seasons
 from glst.report.histories import plot_years
 from glst.report.maps import plot_change, plot_seasons, plot_trend
 from glst.report.page import Part, Section, Table, Text, picture, with_interval
-from glst.report.style import describe_years, spoken
+from glst.report.style import describe_years, reference_label, spoken
 from glst.validation.error_sums import PERIODS
 from glst.validation.validate import Validation
 
-REGIME_SHIFT = 1998  # the first year after that of the Great Lakes
+REGIME_SHIFT = 1998  # the first year after the Great Lakes' sudden warming
 _LEAST_SIDE_YEARS = 3
 _MARKS = (
     "Dots mark where it is not significant, "
@@ -34,7 +34,7 @@ _TABLE_MARKS = "Brackets are 95% intervals. * significant; † a step in the for
 
 
 class Seasons(NamedTuple):
-    """All that these sections need of a cube, from one reading of it."""
+    """A cube's seasonal means. The sections share them, so that the cube is read only once."""
 
     cube: xr.Dataset
     nodes: xr.DataArray  # means (year, season, node), of the seasons that are ever whole
@@ -58,6 +58,7 @@ class Seasons(NamedTuple):
 
 
 def climatology(seasons: Seasons) -> Section:
+    """The section on each season's mean temperature."""
     parts: list[Part] = []
     if len(seasons.years):
         years = describe_years(seasons.years)
@@ -70,6 +71,7 @@ def climatology(seasons: Seasons) -> Section:
 
 
 def change(seasons: Seasons, validation: Validation, split: int | None) -> Section:
+    """The section on the change between the years before `split` and the years from `split` on."""
     years = seasons.years
     if split is None and len(years):
         has_shift = min((years < REGIME_SHIFT).sum(), (years >= REGIME_SHIFT).sum()) >= _LEAST_SIDE_YEARS
@@ -92,7 +94,7 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
             if (model := _change(shared.model, split, steps)) and (
                 observed := _change(shared.observed, split, [])
             ):
-                figure = plot_change({"glst": model[1], f"{name} ": observed[1]}, seasons.cube)
+                figure = plot_change({"glst": model[1], reference_label(name): observed[1]}, seasons.cube)
                 maps.append(
                     picture(figure, f"The cube and {spoken(name)} on the days that they share, {model[0]}.")
                 )
@@ -103,40 +105,39 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
 
 
 def trends(seasons: Seasons) -> Section:
+    """The section on trends."""
     enough = (seasons.lakes.count("year") >= LEAST_YEARS).any("lake").values
     if not enough.any():
         return Section(
             "Trends", [], f"They need {LEAST_YEARS} whole seasons or more. Reconstruct a longer period."
         )
     steps, years = step_years(seasons.cube), describe_years(seasons.years)
-    lakes = _here(trend_of_means(seasons.lakes.isel(season=enough), steps))
+    lakes = _compute_locally(trend_of_means(seasons.lakes.isel(season=enough), steps))
     season = next(each for each in (ANNUAL, "JJA", *SEASONS) if each in lakes.season)
     found = (
         f"The check found {seasons.cube.attrs['forcing_steps']}."
         if steps
-        else "The check found none, but small ones escape it."
+        else "The check found none, but it cannot detect small ones."
     )
-    words = "Lake-wide {} means. A solid line is a significant trend that no step explains{}."
+    caption = f"Lake-wide {season} means. A solid line is a significant trend that no step explains"
+    caption += "; dotted lines are steps in the forcing." if steps else "."
     parts: list[Part] = [
         Text(
-            "A trend here is the model's answer to the trend in its forcing, "
+            "A trend here is the model's response to the trend in its forcing, "
             f"which was checked for steps. {found}"
         ),
-        picture(
-            plot_years(seasons.lakes.sel(season=season), lakes.sel(season=season)),
-            words.format(season, "; dotted lines are steps in the forcing" if steps else ""),
-        ),
+        picture(plot_years(seasons.lakes.sel(season=season), lakes.sel(season=season)), caption),
         Table(
             _by_lake(lakes, "slope"), f"Trend in the lake-wide mean (°C per decade), {years}. {_TABLE_MARKS}"
         ),
     ]
     if seasons.is_mapped:
-        nodes = _here(trend_of_means(seasons.nodes.isel(season=enough), steps))
+        nodes = _compute_locally(trend_of_means(seasons.nodes.isel(season=enough), steps))
         parts.append(picture(plot_trend(nodes, seasons.cube), f"Trend, {years}. {_MARKS}"))
     return Section("Trends", parts)
 
 
-def _here(small: xr.Dataset) -> xr.Dataset:
+def _compute_locally(small: xr.Dataset) -> xr.Dataset:
     with dask.config.set(scheduler="synchronous"):
         return small.compute()
 
@@ -148,7 +149,7 @@ def _change(means: xr.DataArray, split: int, steps: list[int]) -> tuple[str, xr.
     if min(map(len, sides)) < _LEAST_SIDE_YEARS:
         return None
     before, after = (Period.parse(f"{side[0]}/{side[-1]}") for side in sides)
-    result = _here(change_of_means(means, before, after, steps))
+    result = _compute_locally(change_of_means(means, before, after, steps))
     return (
         (f"{describe_years(sides[1])} less {describe_years(sides[0])}", result)
         if result.change.count()
@@ -156,12 +157,16 @@ def _change(means: xr.DataArray, split: int, steps: list[int]) -> tuple[str, xr.
     )
 
 
+def _marks(significant: bool, step_could_explain: bool) -> str:
+    if not significant:
+        return ""
+    return "*†" if step_could_explain else "*"
+
+
 def _by_lake(result: xr.Dataset, name: str) -> pd.DataFrame:
     rows = result.to_dataframe(["lake", "season"])
     cells = [
-        with_interval(value, value - margin, value + margin)
-        + ("*" if significant else "")
-        + ("†" if significant and stepped else "")
+        with_interval(value, value - margin, value + margin) + _marks(significant, stepped)
         for value, margin, significant, stepped in rows[
             [name, "margin", "significant", "step_could_explain"]
         ].itertuples(index=False)

@@ -1,4 +1,4 @@
-"""Figures of a cube beside its references, from what `validate` gives."""
+"""Figures that compare a cube with observations, from the result of `validate`."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -17,14 +17,14 @@ from glst.validation.validate import BASELINE, Validation
 
 TRAINING, UNSEEN = ("train", "validation"), ("test", "other")
 _WHOLE_SEASON_DAYS = 85
-_LEAST_SHARED = 0.8  # of a buoy's days, for another reference to be drawn beside it
+_LEAST_SHARED = 0.8  # another reference is drawn only if it has this share of a buoy's days
 _LEAST_MONTH_DAYS = 20
 
 
 def paired(
     validation: Validation, reference: str, periods: Sequence[str], level: str | None = None
 ) -> xr.Dataset:
-    """The series (time, place) on the days in these periods that have both values. It may have no place."""
+    """The series on (time, place), on the days in `periods` that have both values. It may be empty."""
     levels = [each for name, each in validation.series if name == reference and level in (None, each)]
     if not levels:
         raise GlstError(f"There is no such series for {reference!r}. There are: {list(validation.series)}.")
@@ -38,7 +38,7 @@ def paired(
 
 
 def shared_seasons(validation: Validation, reference: str, periods: Sequence[str]) -> xr.Dataset:
-    """A gridded reference's and the cube's means (year, season, node), where nearly all days are shared."""
+    """Seasonal means (year, season, node) of a gridded reference and the cube, for complete seasons."""
     seasons, labels = validation.seasons[reference], validation.series[reference, "lake_mean"].period
     outside = ~labels.isin(list(periods)).all("place").values
     mixed = np.bincount(season_numbers(labels.indexes["time"]), outside, 4 * seasons.sizes["year"]).reshape(
@@ -49,7 +49,22 @@ def shared_seasons(validation: Validation, reference: str, periods: Sequence[str
 
 
 def plot_skill(validation: Validation, reference: str, period: str = "test") -> Figure:
-    """Plot each lake's RMSE beside the seasonal cycle's, with 95% intervals if there are enough years."""
+    """Plot each lake's RMSE beside the RMSE of the mean seasonal cycle.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    reference : str
+        The name of the observations to compare with, as in `validation.scores`.
+    period : str
+        Which days to score: "train", "validation", "test" or "other".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Bars in degC, with 95% intervals where there are enough years.
+    """
     rows = validation.scores.query("reference == @reference and period == @period")
     if rows.empty:
         raise GlstError(f"Nothing is scored against {reference!r} in the period {period!r}.")
@@ -67,7 +82,7 @@ def plot_skill(validation: Validation, reference: str, period: str = "test") -> 
             label="seasonal cycle" if is_cycle else model,
         )
         ax.vlines(x, own.rmse_low, own.rmse_high, color="black", linewidth=1)
-    ax.set_xticks(range(len(lakes)), list(map(style.titled, lakes)), rotation=90 * (len(lakes) > 6))
+    ax.set_xticks(range(len(lakes)), list(map(style.titled, lakes)), rotation=90 if len(lakes) > 6 else 0)
     legend(figure)
     return figure
 
@@ -75,8 +90,27 @@ def plot_skill(validation: Validation, reference: str, period: str = "test") -> 
 def plot_climatology(
     validation: Validation, reference: str, periods: Sequence[str] = TRAINING, level: str | None = None
 ) -> Figure:
-    """The mean on each day of the year, with the range over the years; by lake or by buoy, on shared days."""
-    series = _some(validation, reference, periods, level)
+    """Plot the mean and the range of each date of the year, for the cube and the observations.
+
+    Only days that both have are used.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    reference : str
+        The name of the observations to compare with, as in `validation.scores`.
+    periods : sequence of str
+        Which days to use: any of "train", "validation", "test" and "other".
+    level : str, optional
+        "lake_mean" for lakes or "point" for buoys. The default is the first that the reference has.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake or buoy, in degC.
+    """
+    series = _paired_or_error(validation, reference, periods, level)
     figure, axes = panels(series.place.values, y_label=style.TEMPERATURE)
     for ax, place in zip(axes, series.place.values, strict=False):
         table, colours = _side_by_side(validation, reference, series.sel(place=place))
@@ -99,8 +133,23 @@ def plot_climatology(
 
 
 def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = TRAINING) -> Figure:
-    """Each month's daily values at each buoy: quartiles, and whiskers to the extremes."""
-    series = _some(validation, reference, periods, None)
+    """Plot each month's daily values as boxes, for the cube and the observations.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    reference : str
+        The name of the observations to compare with, as in `validation.scores`.
+    periods : sequence of str
+        Which days to use: any of "train", "validation", "test" and "other".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake or buoy, in degC. Boxes show the quartiles, and whiskers the extremes.
+    """
+    series = _paired_or_error(validation, reference, periods, None)
     figure, axes = panels(series.place.values, y_label=style.TEMPERATURE)
     for ax, place in zip(axes, series.place.values, strict=False):
         table, colours = _side_by_side(validation, reference, series.sel(place=place))
@@ -131,8 +180,25 @@ def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = 
 def plot_series(
     validation: Validation, reference: str, periods: Sequence[str] = UNSEEN, years: int = 4
 ) -> Figure:
-    """Day by day in the last `years` that these periods have, with the 90% interval."""
-    series = _some(validation, reference, periods, None)
+    """Plot the daily values of the cube, the observations and the mean seasonal cycle.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    reference : str
+        The name of the observations to compare with, as in `validation.scores`.
+    periods : sequence of str
+        Which days to use: any of "train", "validation", "test" and "other".
+    years : int
+        How many years to show, counted back from the end of these periods.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake or buoy, in degC, with the 90% interval if the cube has one.
+    """
+    series = _paired_or_error(validation, reference, periods, None)
     days = series.indexes["time"]
     series = series.reindex(time=pd.date_range(days[days.year > days.year[-1] - years][0], days[-1]))
     figure, axes = panels(
@@ -170,8 +236,23 @@ def plot_series(
 
 
 def plot_coverage(validation: Validation, reference: str, periods: Sequence[str] = UNSEEN) -> Figure:
-    """By month, the share of lake means, or of a buoy's days, that lie within their 90% interval."""
-    series = _some(validation, reference, periods, None)
+    """Plot how often the observations lie within the cube's 90% interval, by month.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    reference : str
+        The name of the observations to compare with, as in `validation.scores`.
+    periods : sequence of str
+        Which days to use: any of "train", "validation", "test" and "other".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake or buoy, in % of the days.
+    """
+    series = _paired_or_error(validation, reference, periods, None)
     if "model_lst_lower" not in series:
         raise GlstError("This cube has no interval. The default model gives one.")
     inside = (series.model_lst_lower - 1e-5 <= series.observed) & (
@@ -189,7 +270,9 @@ def plot_coverage(validation: Validation, reference: str, periods: Sequence[str]
     return figure
 
 
-def _some(validation: Validation, reference: str, periods: Sequence[str], level: str | None) -> xr.Dataset:
+def _paired_or_error(
+    validation: Validation, reference: str, periods: Sequence[str], level: str | None
+) -> xr.Dataset:
     series = paired(validation, reference, periods, level)
     if not series.sizes["place"]:
         raise GlstError(f"{reference} has no day in the periods {', '.join(periods)}. Choose others.")
@@ -199,8 +282,9 @@ def _some(validation: Validation, reference: str, periods: Sequence[str], level:
 def _side_by_side(
     validation: Validation, reference: str, own: xr.Dataset
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """One place's reference and cube; and at a buoy, any gridded references, on the buoy's days."""
-    table = pd.DataFrame({reference: own.observed.to_series(), "glst ": own.model_lst.to_series()}).dropna()
+    """A table of one place's observations and cube, and its colours. A buoy's also has gridded references."""
+    columns = {style.reference_label(reference): own.observed.to_series(), "glst": own.model_lst.to_series()}
+    table = pd.DataFrame(columns).dropna()
     for name in validation.seasons:
         points = validation.series.get((name, "point"))
         if (
@@ -209,6 +293,6 @@ def _side_by_side(
             and points
             and own.place.item() in points.indexes["place"]
         ):
-            table[name] = points.observed.sel(place=own.place.item()).to_series()
+            table[style.reference_label(name)] = points.observed.sel(place=own.place.item()).to_series()
     table = table.dropna(axis=1, how="all")
     return table, dict(zip(table, [style.OBSERVED, style.MODEL, *style.OTHERS], strict=False))

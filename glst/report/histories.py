@@ -11,7 +11,18 @@ from glst.report import style
 
 
 def plot_loss(model: Model) -> Figure:
-    """Training and validation loss, by lake; once, if the lakes share their networks."""
+    """Plot the loss during training, on the training data and on the held-out years.
+
+    Parameters
+    ----------
+    model : Model
+        A trained model that has a neural network.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake, or one if the lakes share their networks. The axis gives the loss's units.
+    """
     curves = dict(list(model.loss_curves.groupby("lake", sort=False))) if len(model.loss_curves) else {}
     if not curves:
         raise GlstError(f"The model {model.method.name} has no network, and so no loss curves.")
@@ -33,7 +44,20 @@ def plot_loss(model: Model) -> Figure:
 
 
 def plot_years(means: xr.DataArray, trend: xr.Dataset | None = None) -> Figure:
-    """One season's `seasonal_means` (year, lake) as departures from their mean, and its `trend`."""
+    """Plot one season's lake-wide means over the years, as departures from their mean.
+
+    Parameters
+    ----------
+    means : xarray.DataArray
+        One season of `seasonal_means`, in degC on (year, lake).
+    trend : xarray.Dataset, optional
+        The same season of `trend`. Its line is solid if it is significant and no step could explain it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each lake, in degC.
+    """
     means = means.compute()
     figure, axes = style.panels(means.lake.values, y_label="Departure from the mean (°C)", height=2.1)
     for ax, lake in zip(axes, means.lake.values, strict=False):

@@ -1,5 +1,6 @@
 """Maps of the mesh, and of fields on it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from matplotlib.tri import Triangulation
 from glst.errors import GlstError
 from glst.mesh.locate import triangles
 from glst.report.comparisons import TRAINING, shared_seasons
-from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain
+from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain, reference_label
 from glst.validation.validate import Validation
 
 _NO_VALUE = "#969696"  # a paler grey would pass for a bias near 0
@@ -32,17 +33,19 @@ class _Canvas:
         self.faces, self.lat = triangles(mesh)[0], mesh.lat.values
         self.lon = mesh.lon.values % 360 if np.ptp(mesh.lon.values) > 180 else mesh.lon.values
         self.stretch = 1 / np.cos(np.radians((self.lat.min() + self.lat.max()) / 2))
-        self._tallness = float(self.stretch * np.ptp(self.lat) / np.ptp(self.lon))
-        self.height = float(np.clip(self._tallness, 0.25, 1.6))
+        self._aspect = float(self.stretch * np.ptp(self.lat) / np.ptp(self.lon))
+        self.height = float(np.clip(self._aspect, 0.25, 1.6))
         whole = Triangulation(self.lon, self.lat, self.faces)
         face, side = np.nonzero(whole.neighbors < 0)
-        self._shore = _broken(self.lon, self.lat, self.faces[face, side], self.faces[face, (side + 1) % 3])
+        self._shore = _line_with_gaps(
+            self.lon, self.lat, self.faces[face, side], self.faces[face, (side + 1) % 3]
+        )
 
     def frame(self, ax: Axes, ticks: int = 6) -> None:
         ax.plot(*self._shore, color="#333333", linewidth=0.4)
         ax.set_aspect(self.stretch)
         ax.margins(0.02)
-        across = max(1, int(ticks / max(1, self._tallness)))  # a narrow lake has room for fewer labels
+        across = max(1, int(ticks / max(1, self._aspect)))  # a narrow lake has room for fewer labels
         for axis, signs, most in [(ax.xaxis, "EW", across), (ax.yaxis, "NS", ticks)]:
             axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 2)))
             axis.set_major_formatter(FuncFormatter(lambda value, _, signs=signs: _degrees(value, signs)))
@@ -69,20 +72,38 @@ class _Canvas:
         )
 
     def dots(self, ax: Axes, marked: np.ndarray, **style: Any) -> None:
-        """Draw a dot at evenly spread nodes, where they are marked."""
+        """Choose evenly spread nodes, and draw a symbol at those that are `marked`."""
         step = np.ptp(self.lon) * max(1, self.height) / _DOTS_ACROSS
         places = np.column_stack([self.lon, self.lat * self.stretch]) / step
         order = np.argsort(np.abs(places - places.round()).sum(axis=1))
-        some = order[np.unique(places.round()[order], axis=0, return_index=True)[1]]
+        chosen = order[np.unique(places.round()[order], axis=0, return_index=True)[1]]
         ax.plot(
-            self.lon[some[marked[some]]], self.lat[some[marked[some]]], linestyle="", color="#222222", **style
+            self.lon[chosen[marked[chosen]]],
+            self.lat[chosen[marked[chosen]]],
+            linestyle="",
+            color="#222222",
+            **style,
         )
 
 
 def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **style: Any) -> Collection:
-    """Draw one value a node, such as `cube.lst.sel(time="2012-08-01")`. A cube serves as `mesh`.
+    """Draw a map of one value at each node.
 
-    `style` goes to matplotlib's `tripcolor`.
+    Parameters
+    ----------
+    field : xarray.DataArray
+        Values along `node`, such as `cube.lst.sel(time="2012-08-01")`. Its `units` label the colour bar.
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+    **style
+        Options of matplotlib's `tripcolor`, such as `vmin` and `cmap`.
+
+    Returns
+    -------
+    matplotlib.collections.Collection
+        The coloured triangles. Its attribute `figure` is the whole figure.
     """
     canvas = _Canvas(mesh)
     canvas.check(field.sizes)
@@ -96,7 +117,20 @@ def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **st
 
 
 def plot_mesh(mesh: xr.Dataset, points: xr.Dataset | None = None) -> Figure:
-    """The triangles, over the depth if the mesh has one. `points` has `lon` and `lat` along its names."""
+    """Draw a mesh's triangles, over its depth in m if it has one.
+
+    Parameters
+    ----------
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+    points : xarray.Dataset, optional
+        Places to mark, such as buoys: `lon` and `lat` in degrees, along a dimension of names.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        One map.
+    """
     canvas = _Canvas(mesh)
     width = WIDTH / max(1, canvas.height * 1.4)
     figure, ax = plt.subplots(figsize=(width, 0.86 * width * canvas.height + 0.4), layout="constrained")
@@ -106,9 +140,9 @@ def plot_mesh(mesh: xr.Dataset, points: xr.Dataset | None = None) -> Figure:
     thickness = float(np.clip(25 / len(canvas.faces) ** 0.5, 0.1, 0.5))
     ax.triplot(canvas.lon, canvas.lat, canvas.faces, color="#1d3c55", linewidth=thickness, rasterized=True)
     canvas.frame(ax)
-    for name, place in (
-        [] if points is None else points.reset_coords()[["lon", "lat"]].to_dataframe().iterrows()
-    ):
+    if points is None:
+        return figure
+    for name, place in points.reset_coords()[["lon", "lat"]].to_dataframe().iterrows():
         at = place.lon % 360 if canvas.lon.max() > 180 else place.lon, place.lat
         ax.plot(*at, "^", color=OBSERVED, markeredgecolor="white", markersize=9)
         box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1.5}
@@ -117,34 +151,100 @@ def plot_mesh(mesh: xr.Dataset, points: xr.Dataset | None = None) -> Figure:
 
 
 def plot_seasons(means: xr.DataArray, mesh: xr.Dataset) -> Figure:
-    """Maps of (season, node), such as `seasonal_climatology` gives."""
+    """Draw a map of each season's mean temperature.
+
+    Parameters
+    ----------
+    means : xarray.DataArray
+        Temperatures in degC on (season, node), such as the result of `seasonal_climatology`.
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A map for each season that has values, on one colour scale.
+    """
     return _grid({"": means}, mesh, [("Temperature", [""])])[0]
 
 
 def plot_seasonal_bias(
     validation: Validation, mesh: xr.Dataset, reference: str, periods: Sequence[str] = TRAINING
 ) -> Figure:
-    """The cube and a gridded reference over the whole seasons that they share, and the bias."""
+    """Draw maps of the seasonal means of the cube and a gridded reference, and of their difference.
+
+    Parameters
+    ----------
+    validation : Validation
+        The result of `validate`.
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+    reference : str
+        The name of gridded observations, as in `validation.scores`.
+    periods : sequence of str
+        Which days to use: any of "train", "validation", "test" and "other".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Rows for the cube, the reference and the bias, in degC. Only seasons that both cover are used.
+    """
     means = shared_seasons(validation, reference, periods).mean("year")
-    rows = {"glst": means.model, f"{reference} ": means.observed, "Bias": means.model - means.observed}
+    rows = {
+        "glst": means.model,
+        reference_label(reference): means.observed,
+        "Bias": means.model - means.observed,
+    }
     return _grid(rows, mesh, [("Temperature", list(rows)[:2]), ("Bias (°C)", ["Bias"])])[0]
 
 
 def plot_change(changes: xr.Dataset | Mapping[str, xr.Dataset], mesh: xr.Dataset) -> Figure:
-    """Maps of what `period_change` gives; of several, a row each."""
+    """Draw maps of the change between two periods.
+
+    Dots mark where it is not significant. Crosses mark where a step in the forcing could explain it.
+
+    Parameters
+    ----------
+    changes : xarray.Dataset or mapping
+        The result of `period_change`, or several results by name.
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A map for each season and result, in degC.
+    """
     named = {"": changes} if isinstance(changes, xr.Dataset) else dict(changes)
-    return _tested_maps(named, "change", "Change (°C)", mesh)
+    return _maps_with_significance(named, "change", "Change (°C)", mesh)
 
 
 def plot_trend(trend: xr.Dataset, mesh: xr.Dataset) -> Figure:
-    """Maps of what `trend` gives."""
-    units = trend.slope.attrs.get("units", "").replace("degC", "°C").replace("decade-1", "a decade")
+    """Draw maps of a trend.
+
+    Dots mark where it is not significant. Crosses mark where a step in the forcing could explain it.
+
+    Parameters
+    ----------
+    trend : xarray.Dataset
+        The result of `trend`.
+    mesh : xarray.Dataset
+        A mesh with triangles, or a cube on one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A map for each season, in the data's units per decade.
+    """
+    units = trend.slope.attrs.get("units", "").replace("degC", "°C").replace("decade-1", "per decade")
     if "season" not in trend.dims:  # of yearly values, or of one season
         trend = trend.expand_dims("season") if "season" in trend.coords else trend.expand_dims(season=[""])
-    return _tested_maps({"": trend}, "slope", f"Trend ({units.removeprefix('1 ')})", mesh)
+    return _maps_with_significance({"": trend}, "slope", f"Trend ({units.removeprefix('1 ')})", mesh)
 
 
-def _tested_maps(results: dict[str, xr.Dataset], name: str, label: str, mesh: xr.Dataset) -> Figure:
+def _maps_with_significance(
+    results: dict[str, xr.Dataset], name: str, label: str, mesh: xr.Dataset
+) -> Figure:
     results = {row: result.compute() for row, result in results.items()}
     figure, canvas, axes = _grid(
         {row: result[name] for row, result in results.items()}, mesh, [(label, list(results))]
@@ -167,7 +267,7 @@ def _tested_maps(results: dict[str, xr.Dataset], name: str, label: str, mesh: xr
 def _grid(
     rows: dict[str, xr.DataArray], mesh: xr.Dataset, scales: list[tuple[str, list[str]]]
 ) -> tuple[Figure, _Canvas, dict[tuple[str, str], Axes]]:
-    """A row for each field and a column for each season that has values. Each scale is shared by its rows."""
+    """Maps with a row for each field and a column for each season. `scales` lists rows that share colours."""
     canvas, rows = _Canvas(mesh), {name: field.compute() for name, field in rows.items()}
     for field in rows.values():
         canvas.check({dim: size for dim, size in field.sizes.items() if dim != "season"})
@@ -179,15 +279,15 @@ def _grid(
     if not seasons:
         raise GlstError("No season is whole, so there is nothing to draw.")
     places = [(row, season) for row in rows for season in seasons]
-    # A single row or column is folded, so that each map stays large.
+    # A single row or column is wrapped, so that each map stays large.
     across = (
         len(seasons) if len(rows) > 1 and len(seasons) > 1 else min(len(places), 2 if len(places) == 4 else 3)
     )
-    down, each = -(-len(places) // across), min((WIDTH - 1.4) / across, 6.0, 4.5 / canvas.height)
-    size = (
-        across * each + 1.4,
-        down * (each * canvas.height + 0.3) + 0.3 + 0.6 * (down == 1 and len(scales) > 1),
-    )
+    down = math.ceil(len(places) / across)
+    map_width = min((WIDTH - 1.4) / across, 6.0, 4.5 / canvas.height)
+    side = "bottom" if down == 1 and len(scales) > 1 else "right"  # of the colour bars
+    room_below = 0.6 if side == "bottom" else 0
+    size = across * map_width + 1.4, down * (map_width * canvas.height + 0.3) + 0.3 + room_below
     figure, grid = plt.subplots(
         down, across, figsize=size, layout="compressed", squeeze=False, sharex=True, sharey=True
     )
@@ -207,9 +307,8 @@ def _grid(
         for (row, season), ax in own.items():
             drawn = canvas.field(ax, rows[row].sel(season=season).values, **style)
             canvas.frame(ax, 4)
-            ax.set_title(plain(", ".join(filter(None, [row.strip(), season]))), loc="left", fontsize=10)
+            ax.set_title(plain(", ".join(filter(None, [row, season]))), loc="left", fontsize=10)
             ax.tick_params(labelsize=8)
-        side = "bottom" if down == 1 and len(scales) > 1 else "right"
         text = TEMPERATURE if label == "Temperature" else label
         figure.colorbar(
             drawn,
@@ -218,14 +317,16 @@ def _grid(
             location=side,
             extend="both",
             shrink=0.85,
-            aspect=12 * (len(own) if side == "bottom" else -(-len(own) // across)) + 2,
+            aspect=12 * (len(own) if side == "bottom" else math.ceil(len(own) / across)) + 2,
             pad=0.02,
         )
     return figure, canvas, axes
 
 
-def _broken(lon: np.ndarray, lat: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
-    """Join many edges into one line with gaps, which is drawn far faster."""
+def _line_with_gaps(
+    lon: np.ndarray, lat: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> list[np.ndarray]:
+    """Many edges as one line with gaps, which draws far faster."""
     return [
         np.column_stack([axis[first], axis[second], np.full(len(first), np.nan)]).ravel()
         for axis in (lon, lat)

@@ -17,22 +17,28 @@ from glst.io.folders import replacing
 from glst.version import __version__
 
 _DPI = 150
-_PIXELS_AN_INCH = 96
+_PIXELS_PER_INCH = 96
 
 
 class Text(NamedTuple):
+    """A paragraph."""
+
     words: str
     style: str = ""  # or "lead", "warning", "absent"
 
 
 class Table(NamedTuple):
+    """A table with a caption."""
+
     frame: pd.DataFrame
     caption: str = ""
-    labels: int = 1  # how many of the first columns are words
-    folded: str = ""  # if given, the table opens on a click on these words
+    labels: int = 1  # how many of the first columns hold text
+    folded: str = ""  # if given, the table is hidden until the reader clicks on this text
 
 
 class Picture(NamedTuple):
+    """A PNG image in base64, with its width in pixels and a caption."""
+
     png: str
     width: int
     caption: str
@@ -42,22 +48,25 @@ Part = Text | Table | Picture
 
 
 class Section(NamedTuple):
+    """A heading, and the parts under it."""
+
     title: str
     parts: Sequence[Part]
-    if_absent: str = ""  # how to get a section that has no parts
+    if_absent: str = ""  # shown if there are no parts; it says how to get them
 
 
 def picture(figure: Figure, caption: str) -> Picture:
-    """Renders the figure, and closes it."""
+    """Turn a figure into an image, and close the figure."""
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
     plt.close(figure)
     return Picture(
-        base64.b64encode(image.getvalue()).decode(), int(figure.get_figwidth() * _PIXELS_AN_INCH), caption
+        base64.b64encode(image.getvalue()).decode(), int(figure.get_figwidth() * _PIXELS_PER_INCH), caption
     )
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """Write the sections as one HTML file."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters["cell"] = cell
     template = environment.from_string((files("glst.report") / "page.html").read_text(encoding="utf-8"))
@@ -68,6 +77,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
 
 
 def cell(value: Any, digits: int = 2) -> str:
+    """Format a value for a table. A missing value becomes a dash."""
     if pd.isna(value):
         return "\N{EN DASH}"
     if isinstance(value, float | np.floating):
@@ -76,5 +86,6 @@ def cell(value: Any, digits: int = 2) -> str:
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 2) -> str:
+    """Format a value, followed by its interval in brackets if it has one."""
     ends = "" if pd.isna(low) else f" ({cell(low, digits)} to {cell(high, digits)})"
     return cell(value, digits) + ends

@@ -1,5 +1,6 @@
-"""What all figures share: colours, panels, and names that stay text."""
+"""What all figures share: colours, panels and labels."""
 
+import math
 from collections.abc import Iterable, Sequence
 from importlib.metadata import distribution
 from typing import Any
@@ -13,14 +14,14 @@ from matplotlib.figure import Figure
 
 from glst.period import runs
 
-# Okabe and Ito's, which all readers can tell apart.
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
 MODEL, OBSERVED, BASELINE = "#0072b2", "#d55e00", "#8a8a8a"
 OTHERS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 TEMPERATURE = "Temperature (°C)"
 WIDTH = 10.5  # inches
 MOST_PANELS = 24
 MONTHS = list("JFMAMJJASOND")
-_MONTH_STARTS = pd.date_range("2001", "2002", freq="MS").day_of_year.to_numpy() + 365 * (np.arange(13) == 12)
+_MONTH_STARTS = np.append(pd.date_range("2001", periods=12, freq="MS").day_of_year, 366)
 
 
 def colour_map(name: str, share: float = 1.0) -> ListedColormap:
@@ -51,11 +52,18 @@ def plain(name: Any) -> str:
 
 
 def titled(name: Any) -> str:
+    """Escape a name, and give it capitals if it has none."""
     return plain(str(name).title() if str(name).islower() else name)
 
 
 def spoken(reference: str) -> str:
+    """A reference's name as it is written in a sentence."""
     return f"the {reference}" if reference.endswith("target") else reference
+
+
+def reference_label(reference: str) -> str:
+    """A reference's name, made different from the labels that figures give to the cube and to the bias."""
+    return f"{reference} (observed)" if reference in ("glst", "Bias") else reference
 
 
 def panels(
@@ -69,7 +77,7 @@ def panels(
     """A lettered panel for each of the first `MOST_PANELS` names, on shared axes."""
     names = names[:MOST_PANELS]
     columns = min(columns, len(names)) if len(names) != 4 or columns == 1 else 2
-    rows = -(-len(names) // columns)
+    rows = math.ceil(len(names) / columns)
     size = (WIDTH if columns > 1 or height < 2 else 6.5), height * rows + 0.9
     options = {"sharex": True, "sharey": True, **shared}
     figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)
