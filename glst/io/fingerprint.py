@@ -1,4 +1,4 @@
-"""Hashes of content. Unlike Dask's tokens, they follow values and not file names, dates or processes."""
+"""Hashes of content. Unlike Dask's tokens, they depend only on values, not on file names or dates."""
 
 import hashlib
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import xarray as xr
 
 
 def fingerprint(*parts: Any) -> str:
-    """Hash arrays, datasets (without attributes), containers of them, and values with a faithful repr."""
+    """Hash arrays, datasets (without attributes), containers, and values that their repr describes fully."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, xr.Dataset):

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 import filelock
+from platformdirs.unix import Unix
 
 from glst.errors import GlstError
 
@@ -21,7 +22,7 @@ _DISK_CURES = {
 
 @contextmanager
 def disk_errors(where: Path) -> Iterator[None]:
-    """A full or read-only disk, met here or on a worker, is the user's to mend."""
+    """Turn a full or read-only disk, here or on a worker, into an error that says what to do."""
     try:
         yield
     except OSError as error:
@@ -34,8 +35,8 @@ def disk_errors(where: Path) -> Iterator[None]:
 
 def cache_folder() -> Path:
     """Where downloads and unpacked files are kept. Every worker must see it."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "glst"
-    return Path(os.environ.get("GLST_CACHE") or default).expanduser().absolute()
+    # Unix's rule on every system, because the docs promise ~/.cache/glst and users' downloads are there.
+    return Path(os.environ.get("GLST_CACHE") or Unix("glst").user_cache_dir).expanduser().absolute()
 
 
 def refuse_foreign(folder: Path, marker: str) -> None:
@@ -46,7 +47,7 @@ def refuse_foreign(folder: Path, marker: str) -> None:
 
 
 def claim(folder: str | PathLike[str], marker: str) -> Path:
-    """Make the folder glst's own, if `refuse_foreign` allows."""
+    """Create the folder and leave `marker` in it. A folder that holds someone else's files is refused."""
     folder = Path(folder).expanduser()
     refuse_foreign(folder, marker)
     with disk_errors(folder):
@@ -57,7 +58,7 @@ def claim(folder: str | PathLike[str], marker: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a name to write to; `path` then changes from its old content to the new in one step."""
+    """Yield a temporary path to write to. It replaces `path` in one step when the block succeeds."""
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial

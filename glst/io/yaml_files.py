@@ -1,4 +1,4 @@
-"""YAML as people type it."""
+"""Read YAML files that people write by hand, and explain their mistakes."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from glst.errors import GlstError
 
 _MOST_BYTES = 500_000
 _MOST_LEVELS = 20
-# PyYAML would read these as octal numbers, numbers in base 60 and truth values.
+# PyYAML would read these as octal numbers, numbers in base 60 and booleans.
 _MISREAD = re.compile(r"[-+]?0\d+|[-+]?[\d_]+(:\d+)+(\.[\d_]*)?|yes|no|on|off", re.IGNORECASE)
 
 
@@ -65,11 +65,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 class _LimitError(Exception):
-    """Its message follows the file's name."""
+    """A file passes a limit. The message is written to follow the file's name."""
 
 
 class _Extent(NamedTuple):
-    """Of a node, with its aliases written out."""
+    """The size of a YAML node once its aliases are written out."""
 
     characters: int
     levels: int
@@ -119,7 +119,7 @@ def _require_shallow(levels: int, line: int) -> None:
 
 
 class _Loader(_BoundedLoader):
-    """PyYAML would silently keep the last of two `train:` lines, and read 010 as 8 and `no` as false."""
+    """Refuses repeated keys, and keeps 010 and `no` as text. PyYAML would read those as 8 and false."""
 
     def construct_document(self, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):
@@ -132,13 +132,13 @@ class _Loader(_BoundedLoader):
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         if kind is yaml.ScalarNode and _MISREAD.fullmatch(value):
-            return self.DEFAULT_SCALAR_TAG  # pydantic makes it a number or a truth value where one is due
+            return self.DEFAULT_SCALAR_TAG  # pydantic converts it where a number or boolean is needed
         return super().resolve(kind, value, implicit)
 
 
-def _refuse_repeats(node: yaml.MappingNode, spell: Callable[[str], str]) -> None:
+def _refuse_repeats(node: yaml.MappingNode, normalise: Callable[[str], str]) -> None:
     seen = set()
     for key, _ in node.value:
-        if (name := spell(str(key.value))) in seen:
+        if (name := normalise(str(key.value))) in seen:
             raise yaml.YAMLError(f"`{key.value}` is given again on line {key.start_mark.line + 1}.")
         seen.add(name)
