@@ -29,15 +29,21 @@ def test_the_engines_agree_on_jax():
 
 @pytest.fixture
 def gpu_worker(client):
-    """One of the two workers declares a GPU."""
+    """One of the two workers declares a GPU. It has none, so its check for one is switched off."""
     address = min(client.nthreads())
 
     async def declare(dask_worker, count):
         await dask_worker.set_resources(GPU=count)
 
+    def skip_the_check(dask_worker):
+        dask_worker.patch = pytest.MonkeyPatch()
+        dask_worker.patch.setattr("glst.training.networks._require_gpu", lambda keras: None)
+
+    client.run(skip_the_check, workers=[address])
     client.run(declare, count=1, workers=[address])
     yield address
     client.run(declare, count=0, workers=[address])
+    client.run(lambda dask_worker: dask_worker.patch.undo(), workers=[address])
 
 
 def test_in_a_mixed_cluster_networks_go_to_the_gpu_worker(client, gpu_worker, hybrid_model, mesh, tmp_path):
