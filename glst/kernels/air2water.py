@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from glst.kernels.compiling import kernel
+
 CRANK_NICOLSON, EULER, RK2, RK4 = range(4)
 DENSEST = 4.0
 _COURANT = 0.9
@@ -23,18 +25,30 @@ _DAY_ANGLE = 2 * np.pi / 365
 # A tile is one flat array with a row of _WIDTH columns at each of these offsets. With constant offsets and a
 # constant width, LLVM vectorises a day with no overlap checks and no scalar remainder.
 _WIDTH = 32
-_A1, _A2, _A3, _PER_A4, _COSINE, _SINE, _PER_A7, _PER_A8, _AIR, _NEXT_AIR, _WATER, _DEEP, _TILE = range(
-    0, 13 * _WIDTH, _WIDTH
-)
+(
+    _A1,
+    _A2,
+    _A3,
+    _INVERSE_A4,
+    _COSINE,
+    _SINE,
+    _INVERSE_A7,
+    _INVERSE_A8,
+    _AIR,
+    _NEXT_AIR,
+    _WATER,
+    _DEEP,
+    _TILE,
+) = range(0, 13 * _WIDTH, _WIDTH)
 
 _FAST: dict[str, Any] = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
-_UNCOUNTED: dict[str, Any] = {"_nrt": False, **_FAST}  # counting references to rows costs more than a day
-_INLINE: dict[str, Any] = {"forceinline": True, **_UNCOUNTED}
+_NO_REFCOUNT: dict[str, Any] = {"_nrt": False, **_FAST}  # reference counts cost more than a day's step
+_INLINE: dict[str, Any] = {"forceinline": True, **_NO_REFCOUNT}
 
 
 @njit(**_INLINE)
 def _at_most(x: float, limit: float) -> float:
-    """One instruction, which keeps a NaN in `x`; `min` is neither."""
+    """Like `min`, but it is a single instruction and keeps a NaN in `x`."""
     return limit if x > limit else x
 
 
@@ -62,12 +76,12 @@ def _exp(x: float) -> float:
 def _delta(tile: np.ndarray, k: int, water: float, winter_terms: bool) -> float:
     # Both sides of each choice are computed, so that it is a blend of lanes and not a branch.
     excess = water - tile[_DEEP + k]
-    above = -excess * tile[_PER_A4 + k]
+    above = -excess * tile[_INVERSE_A4 + k]
     if not winter_terms:
         return _exp(_at_most(above, 0.0))
-    per_a7 = tile[_PER_A7 + k]
-    frozen = _exp(-water * tile[_PER_A8 + k])
-    return _exp(_at_most(above, excess * per_a7)) + (frozen if excess * per_a7 < 0 else 0.0)
+    inverse_a7 = tile[_INVERSE_A7 + k]
+    frozen = _exp(-water * tile[_INVERSE_A8 + k])
+    return _exp(_at_most(above, excess * inverse_a7)) + (frozen if excess * inverse_a7 < 0 else 0.0)
 
 
 @njit(**_INLINE)
@@ -102,7 +116,7 @@ def _crank_nicolson_day(tile: np.ndarray, season: tuple[float, float], ice: floa
         _end_day(tile, k, _at_least(((delta - half_loss) * water + gain) / (delta + half_loss), ice))
 
 
-@njit(**_UNCOUNTED)
+@njit(**_NO_REFCOUNT)
 def _explicit_day(
     tile: np.ndarray, k: int, season: tuple[float, float], scheme: int, ice: float, winter: bool
 ) -> float:
@@ -112,7 +126,7 @@ def _explicit_day(
 
     water = tile[_WATER + k]
     flux = _gain(tile, k, 0.0, season) - tile[_A3 + k] * water
-    stiffness = (tile[_A3 + k] - flux * tile[_PER_A4 + k]) / max(_delta(tile, k, water, winter), 0.01)
+    stiffness = (tile[_A3 + k] - flux * tile[_INVERSE_A4 + k]) / max(_delta(tile, k, water, winter), 0.01)
     limit = _COURANT * (2.785 if scheme == RK4 else 2.0)
     steps = int(min(_MOST_SUBSTEPS, np.ceil(stiffness / limit))) if stiffness > limit else 1
     h = 1 / steps
@@ -139,7 +153,7 @@ def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
             target[k] = source[k]
 
 
-@njit(**_UNCOUNTED)
+@njit(**_NO_REFCOUNT)
 def _run_tile(
     tile: np.ndarray,
     first: int,
@@ -149,7 +163,7 @@ def _run_tile(
     scheme: int,
     ice: float,
 ) -> None:
-    count, winter = min(_WIDTH, air.shape[1] - first), tile[_PER_A7:_PER_A8].any()
+    count, winter = min(_WIDTH, air.shape[1] - first), tile[_INVERSE_A7:_INVERSE_A8].any()
     _copy(air[0, first:], tile[_AIR:], count)
     _copy(water[0, first:], tile[_WATER:], count)
     for day in range(len(air) - 1):
@@ -167,20 +181,20 @@ def _run_tile(
 
 @njit(**_FAST)
 def _new_tile(a: np.ndarray, deep: float) -> np.ndarray:
-    """For up to _WIDTH sets of parameters. It starts on a cache line; spare lanes hold still water."""
+    """For up to _WIDTH sets of parameters. It starts on a cache line; unused columns stay at zero."""
     buffer = np.zeros(_TILE + 8)
     tile = buffer[(-np.int64(buffer.ctypes.data) % 64) // 8 :]
     for k in range(len(a)):
         a1, a2, a3, a4, a5, a6, a7, a8 = a[k]
-        tile[_A1 + k], tile[_A2 + k], tile[_A3 + k], tile[_PER_A4 + k] = a1, a2, a3, 1 / a4
+        tile[_A1 + k], tile[_A2 + k], tile[_A3 + k], tile[_INVERSE_A4 + k] = a1, a2, a3, 1 / a4
         tile[_COSINE + k], tile[_SINE + k] = a5 * np.cos(2 * np.pi * a6), a5 * np.sin(2 * np.pi * a6)
         tile[_DEEP + k] = deep
         if a7:
-            tile[_PER_A7 + k], tile[_PER_A8 + k] = 1 / a7, 1 / a8
+            tile[_INVERSE_A7 + k], tile[_INVERSE_A8 + k] = 1 / a7, 1 / a8
     return tile
 
 
-@njit(nogil=True, cache=True, **_FAST)
+@kernel(**_FAST)
 def integrate(
     a: np.ndarray,
     air: np.ndarray,
@@ -199,11 +213,11 @@ def integrate(
         _run_tile(_new_tile(a[first : first + _WIDTH], deep), first, air, seasons, water, scheme, ice)
 
 
-@njit(nogil=True, cache=True, **_UNCOUNTED)
+@kernel(**_NO_REFCOUNT)
 def misfits(
     water: np.ndarray, rows: np.ndarray, observed: np.ndarray, coldest: float, out: np.ndarray
 ) -> None:
-    """`water[rows]`, no colder than `coldest`, less `observed`; 0 where that is missing."""
+    """Fill `out` with `water[rows]`, limited to `coldest`, minus `observed`. Missing observations give 0."""
     for row in range(len(rows)):
         simulated, seen, misfit = water[rows[row]], observed[row], out[row]
         for k in range(len(seen)):
@@ -211,10 +225,12 @@ def misfits(
             misfit[k] = difference if seen[k] == seen[k] else 0.0
 
 
-@njit(nogil=True, cache=True, **_UNCOUNTED)
+@kernel(**_NO_REFCOUNT)
 def add_products(series: np.ndarray, sums: np.ndarray) -> None:
-    """Take the last of `series` (term, row, column) from the others, in place, and add each pair's product
-    to the lower triangle of `sums` (term, term, column)."""
+    """Add the product of each pair of terms to the lower triangle of `sums` (term, term, column).
+
+    First the last term of `series` (term, row, column) is subtracted from the others, in place.
+    """
     terms, rows, columns = series.shape
     for row in range(rows):
         for i in range(terms):

@@ -1,7 +1,8 @@
 """Loops over daily series, for the climate analyses. NaN is a day with no value."""
 
 import numpy as np
-from numba import njit
+
+from glst.kernels.compiling import kernel
 
 # Hobday et al. (2016)
 _HALF_WINDOW = 5
@@ -11,7 +12,7 @@ _LONGEST_BREAK = 2
 _LONGEST_HALF_SEASON = 270  # days from the peak to a crossing
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def sum_groups(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """Sums and counts (group, 2, cell) of `values` (day, cell). A day of group -1 is left out."""
     result = np.zeros((count, 2, values.shape[1]), np.float32)
@@ -24,7 +25,7 @@ def sum_groups(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def seasonal_thresholds(years: np.ndarray, share: float, least_share: float) -> np.ndarray:
     """The smoothed mean and quantile (2, calendar day) of `years` (calendar day, year)."""
     days, pool = len(years), np.empty((2 * _HALF_WINDOW + 1) * years.shape[1], np.float32)
@@ -45,9 +46,9 @@ def seasonal_thresholds(years: np.ndarray, share: float, least_share: float) -> 
     return smooth / (2 * _HALF_SMOOTHING + 1)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _quantile(pool: np.ndarray, share: float, mean: float) -> float:
-    """As numpy's, but a high one is sought only among the values above the mean. It reorders the pool."""
+    """Like numpy's quantile, but for a high one it sorts only the values above the mean. Alters `pool`."""
     position = share * (len(pool) - 1)
     below, kept = int(position), 0
     if np.sum(pool > mean) >= len(pool) - below:
@@ -59,7 +60,7 @@ def _quantile(pool: np.ndarray, share: float, mean: float) -> float:
     return ordered[below] + (position % 1) * (ordered[below + 1 :].min() - ordered[below])
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_events(hot: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Runs of five hot days or more, joined across breaks of up to two known days."""
     marked, start, last_end = np.zeros(len(hot), np.bool_), 0, -1
@@ -74,12 +75,12 @@ def mark_events(hot: np.ndarray, known: np.ndarray) -> np.ndarray:
     return marked
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def crossings(values: np.ndarray, summers: np.ndarray, edges: np.ndarray, level: float) -> np.ndarray:
-    """The first day above `level`, the first back below it, and the warm days (3, year), round each peak.
+    """Each year's first day above `level`, first day below it again, and number of warm days, as (3, year).
 
-    `summers` has the first and the end day of the weeks in which each year's peak is sought. Year `k` runs
-    from `edges[k]` to `edges[k + 1]`. A spell that lasts through a winter is divided between the years there.
+    `summers` has the first day and the end of the weeks in which each year's peak lies. Year `k` runs from
+    `edges[k]` to `edges[k + 1]`. A warm spell that lasts through a winter is divided between the years there.
     """
     result = np.full((3, len(summers)), np.nan, np.float32)
     for year, (first, end) in enumerate(summers):
@@ -106,7 +107,7 @@ def crossings(values: np.ndarray, summers: np.ndarray, edges: np.ndarray, level:
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _end_of_spell(values: np.ndarray, peak: int, step: int, level: float) -> tuple[int, bool]:
     """The day on which a walk from the peak stops, and whether that is because the water is cold."""
     day = peak

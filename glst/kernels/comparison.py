@@ -1,7 +1,8 @@
 """Weighted sums over pairs of modelled and observed values, from which every score follows."""
 
 import numpy as np
-from numba import njit
+
+from glst.kernels.compiling import kernel
 
 # w is the weight; o, p and b are the observed, predicted and baseline values.
 SUMS = (
@@ -26,7 +27,7 @@ BINS = 4000
 _MISS_PENALTY = 20  # of a 90% interval: 2 / 0.1
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_pairs(
     observed: np.ndarray,
     predicted: np.ndarray,
@@ -65,9 +66,9 @@ def add_pairs(
     return sums
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def paired_means(series: tuple[np.ndarray, ...], groups: np.ndarray, count: int) -> np.ndarray:
-    """Each of `series` (day, node), averaged by group over the days that all have; then their count."""
+    """Average each of `series` (day, node) by group, over the days that all have. Then count those days."""
     result = np.zeros((len(series) + 1, count, series[0].shape[1]), np.float32)
     shared = np.empty(series[0].shape[1], np.bool_)
     for day, group in enumerate(groups):

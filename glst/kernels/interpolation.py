@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from glst.kernels.compiling import kernel
+
 _STRIP = 2048  # columns summed at once, so that the running sums stay in cache
-_TURNED = 64  # rows transposed at once, for the same reason
-_WEATHER_DAYS = 4  # over which one day's anomaly is forgotten
+_TRANSPOSED_ROWS = 64  # rows transposed at once, for the same reason
+_WEATHER_DAYS = 4  # the time scale on which one day's anomaly fades
 
 
 class Weights(NamedTuple):
-    """Sparse weights from cells to nodes, a row a node.
+    """Sparse weights from cells to nodes, with a row for each node.
 
     Row n is `cells[starts[n]:starts[n + 1]]`. Its entries from `spares[n]` on are used only
     where the valid cells before them hold no more than `least_share` of the weight.
@@ -35,6 +36,7 @@ def sparse_shares(
 
 
 def weights_of(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> Weights:
+    """Make `Weights` from a matrix (node, cell), and another of the cells to use where those are missing."""
     both = own if spare is None else sparse.hstack([own, spare], format="csr")
     both.sort_indices()
     starts = both.indptr.astype(np.int64)
@@ -42,7 +44,7 @@ def weights_of(own: sparse.csr_array, spare: sparse.csr_array | None = None) -> 
     return Weights(starts, starts[:-1] + np.diff(own.indptr), cells, both.data.astype(np.float32))
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _weighted_mean(
     cells: np.ndarray, shares: np.ndarray, least: float, values: np.ndarray, first: int, sums: np.ndarray
 ) -> int:
@@ -62,9 +64,9 @@ def _weighted_mean(
     return missing
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def interpolate(weights: Weights, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """`values` (cell, column) at the given nodes, as (node, column), renormalised over cells not NaN."""
+    """Interpolate `values` (cell, column) to `nodes`. Cells that are NaN are left out of the mean."""
     columns = values.shape[1]
     result = np.empty((len(nodes), columns), np.float32)
     for first in range(0, columns, _STRIP):
@@ -86,20 +88,20 @@ def interpolate(weights: Weights, values: np.ndarray, nodes: np.ndarray) -> np.n
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    """`out[:, places] = values.T`"""
-    for first in range(0, len(places), _TURNED):
-        some, rows = places[first : first + _TURNED], values[first : first + _TURNED]
+    """Do `out[:, places] = values.T`, faster than numpy does."""
+    for first in range(0, len(places), _TRANSPOSED_ROWS):
+        some, rows = places[first : first + _TRANSPOSED_ROWS], values[first : first + _TRANSPOSED_ROWS]
         for column in range(len(out)):
             line = out[column]
             for row in range(len(some)):
                 line[np.uint32(some[row])] = rows[row, column]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def fill_gaps(series: np.ndarray) -> np.ndarray:
-    """Fill NaN in `series` (node, day, variable) in place: linearly, and level at the two ends.
+    """Fill NaN in `series` (node, day, variable) in place: linearly, and with a constant at the two ends.
 
     Returns the length of the longest gap, at any node, that each (day, variable) lay in.
     """
@@ -122,14 +124,15 @@ def fill_gaps(series: np.ndarray) -> np.ndarray:
     return longest
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def fill_long_gaps(
     series: np.ndarray, normal: np.ndarray, calendar: np.ndarray, limits: np.ndarray, short: int
 ) -> None:
     """Fill the gaps of more than `short` days in `series` (node, day, variable), in place.
 
-    Each takes the `normal` (node, variable, calendar day) plus an anomaly. That runs from the mean of as many
-    days before the gap to the mean of as many after. One day's weather at its edge fades within days.
+    A gap of n days gets the `normal` (node, variable, calendar day) plus an anomaly. The anomaly changes
+    linearly from its mean over the n days before the gap to its mean over the n days after. Near each end,
+    the anomaly of the nearest known day is blended in, so that the series has no jump.
     """
     nodes, days, variables = series.shape
     for node in range(nodes):
@@ -149,15 +152,11 @@ def fill_long_gaps(
                     first, last = np.nanmean(before), np.nanmean(after)
                     for step in range(1, length + 1):
                         share, day = step / (length + 1), start + step - 1
-                        from_before = first + (before[0] - first) * np.exp(-step / _WEATHER_DAYS) * (
-                            start > 0
-                        )
-                        fading = np.exp((step - length - 1) / _WEATHER_DAYS) * (stop < days)
-                        value = (
-                            usual[day]
-                            + (1 - share) * from_before
-                            + share * (last + (after[0] - last) * fading)
-                        )
+                        fade_before = np.exp(-step / _WEATHER_DAYS) if start > 0 else 0.0
+                        fade_after = np.exp((step - length - 1) / _WEATHER_DAYS) if stop < days else 0.0
+                        from_before = first + (before[0] - first) * fade_before
+                        from_after = last + (after[0] - last) * fade_after
+                        value = usual[day] + (1 - share) * from_before + share * from_after
                         series[node, day, variable] = min(
                             max(value, limits[0, variable]), limits[1, variable]
                         )

@@ -5,7 +5,8 @@ already have one. docs/screening.md explains the thresholds.
 """
 
 import numpy as np
-from numba import njit
+
+from glst.kernels.compiling import kernel
 
 KEPT, MISSING_CODE, STUCK, SPIKE, OUTLIER, FALSE_ICE = range(6)
 ICE_BAND = 0.21  # degC; water this close to its freezing point counts as ice
@@ -30,7 +31,7 @@ _LEAST_EDGES = 5
 _NEARBY_NODES = 4  # on each side, along the mesh's numbering
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _usable_days(values: np.ndarray, reasons: np.ndarray) -> np.ndarray:
     days, count = np.empty(len(values), np.int64), 0
     for day in range(len(values)):
@@ -39,7 +40,7 @@ def _usable_days(values: np.ndarray, reasons: np.ndarray) -> np.ndarray:
     return days[:count]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _run_edges(values: np.ndarray) -> np.ndarray:
     """Where each run of equal values starts, and then the length of the series."""
     edges, count = np.zeros(len(values) + 1, np.int64), 1
@@ -50,7 +51,7 @@ def _run_edges(values: np.ndarray) -> np.ndarray:
     return edges[: count + 1]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int) -> bool:
     """Whether a run is too long for chance, given how often the runs within `reach` of it repeat a value.
 
@@ -65,7 +66,7 @@ def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int) -> bool:
     return bool(0 < repeats < 1 and repeats ** (lengths[run] - 1) < _CHANCE)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _missing_codes(values: np.ndarray, edges: np.ndarray, jumped_to: np.ndarray) -> list[float]:
     """Values that the series often jumps to and back from, and that are far more common than similar ones."""
     codes = [0.0][:0]
@@ -88,7 +89,7 @@ def _missing_codes(values: np.ndarray, edges: np.ndarray, jumped_to: np.ndarray)
     return codes
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_missing_codes(
     series: np.ndarray, floor: float, jump: np.ndarray, drift: float, near: np.ndarray, reasons: np.ndarray
 ) -> None:
@@ -120,7 +121,7 @@ def mark_missing_codes(
                     reasons[place][days[start:stop]] = MISSING_CODE
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_stuck_water(series: np.ndarray, months: np.ndarray, floor: float, reasons: np.ndarray) -> None:
     """Mark runs of one value over which open water would have moved far, as it does in that month."""
     for place in range(len(series)):
@@ -156,7 +157,7 @@ def mark_stuck_water(series: np.ndarray, months: np.ndarray, floor: float, reaso
                 reasons[place][days[start:stop]] = STUCK
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _months_too_warm_for_ice(values: np.ndarray, months: np.ndarray, floor: float) -> np.ndarray:
     """The lake's warmest month, and any other in which its open water is warm."""
     is_open = values > floor + ICE_BAND
@@ -167,7 +168,7 @@ def _months_too_warm_for_ice(values: np.ndarray, months: np.ndarray, floor: floa
     return (warmth > 14) | (is_peak & (warmth > 5))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_false_ice(series: np.ndarray, months: np.ndarray, floor: float, reasons: np.ndarray) -> None:
     """Mark stretches at or below freezing that lie next to water too warm to freeze, or in high summer."""
     for place in range(len(series)):
@@ -200,7 +201,7 @@ def mark_false_ice(series: np.ndarray, months: np.ndarray, floor: float, reasons
                 reasons[place][days[start:stop]] = FALSE_ICE
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _surprise(anomaly: np.ndarray, days: np.ndarray, at: int, by: int, spread: float, step: float) -> float:
     """How far one value is from what another foretells, where 1 is the most that real water manages."""
     if not 0 <= by < len(days):
@@ -210,7 +211,7 @@ def _surprise(anomaly: np.ndarray, days: np.ndarray, at: int, by: int, spread: f
     return (anomaly[at] - kept * anomaly[by]) / max(2 + 4 * unknown, _SPREADS * max(spread * unknown, step))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _could_be_upwelling(
     water: np.ndarray, anomaly: np.ndarray, days: np.ndarray, first: int, last: int, step: float
 ) -> bool:
@@ -227,7 +228,7 @@ def _could_be_upwelling(
     return level - min(anomaly[first - 1], anomaly[last + 1]) > 0.2 * (depth + level)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _end_of_excursion(
     anomaly: np.ndarray, days: np.ndarray, first: int, trusted: int, spread: np.ndarray, step: np.ndarray
 ) -> int:
@@ -248,7 +249,7 @@ def _end_of_excursion(
     return -1
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_excursions(
     water: np.ndarray, anomaly: np.ndarray, spread: np.ndarray, step: np.ndarray, reasons: np.ndarray
 ) -> None:
@@ -274,7 +275,7 @@ def mark_excursions(
                 first, trusted = first + 1, first
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_lone_nodes(anomaly: np.ndarray, spread: np.ndarray, reasons: np.ndarray) -> None:
     """Mark large anomalies that neither the nodes nearby nor the days before and after share."""
     nodes, days = anomaly.shape
@@ -294,7 +295,7 @@ def mark_lone_nodes(anomaly: np.ndarray, spread: np.ndarray, reasons: np.ndarray
                 reasons[node, day] = OUTLIER
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, reasons: np.ndarray) -> None:
     """Mark runs of one value that are too long for chance, given how often the series repeats itself.
 
@@ -311,7 +312,7 @@ def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, 
                 reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mark_weather_spikes(series: np.ndarray, least: float, reasons: np.ndarray) -> None:
     """Mark stretches that jump out and back by `least` or more, and far more than those weeks do."""
     for place in range(len(series)):
@@ -333,7 +334,7 @@ def mark_weather_spikes(series: np.ndarray, least: float, reasons: np.ndarray) -
                     break
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def code_of_map(field: np.ndarray) -> float:
     """The one value that lies on one side of nearly all of a map's steep edges, or NaN if there is none.
 
