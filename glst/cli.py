@@ -30,7 +30,7 @@ Scheduler = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, help="Workers to start (local default: one a core), or a scheduler's to wait for."),
+    typer.Option(min=1, help="Workers to start (local default: one per core), or how many to wait for."),
 ]
 
 
@@ -76,7 +76,7 @@ def run(
 def fetch(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:
-    """Download what the other stages need of remote archives. It starts no cluster, and writes no output."""
+    """Download the remote data that the other stages need. It starts no cluster, and writes no output."""
     from glst.runs.inputs import RunInputs
     from glst.runs.settings import read_run_file
 
@@ -115,8 +115,10 @@ def export(
     points: Annotated[
         str | None, typer.Option(help="CSV: a table of name, lon, lat; or `buoys`. Default: lake means.")
     ] = None,
-    interval_hours: Annotated[int | None, typer.Option(help="WPS: between files. Default: 6.")] = None,
-    prefix: Annotated[str | None, typer.Option(help="WPS: of the files' names. Default: GLST.")] = None,
+    interval_hours: Annotated[int | None, typer.Option(help="WPS: hours between files. Default: 6.")] = None,
+    prefix: Annotated[
+        str | None, typer.Option(help="WPS: the start of the files' names. Default: GLST.")
+    ] = None,
     ice: Annotated[str | None, typer.Option(help="WPS: ice cover, as files or a catalog entry.")] = None,
     open_water: Annotated[
         bool, typer.Option("--open-water", help="WPS: no ice where none is known.")
@@ -204,7 +206,7 @@ def tomorrow(
         Path, typer.Argument(metavar="RECENT", help="A table of recent days, like the study's.")
     ],
 ) -> None:
-    """Forecast the day after a table's last, with a study's best model. It prints CSV."""
+    """Forecast the day after a table's last day, with a study's best model. It prints CSV."""
     from glst.cluster import connect
     from glst.forecast.forecaster import load_forecaster
 
@@ -243,13 +245,14 @@ def _summarise(results: "Results") -> None:
 
 
 def _stop(number: int, _: object) -> None:
-    """A batch system's warning before it kills a job."""
+    """Exit cleanly on SIGTERM, which a batch system sends before it kills a job."""
     signal.signal(number, signal.SIG_IGN)
     typer.echo("glst: stopped by SIGTERM. Repeat the command to go on from what is finished.", err=True)
     sys.exit(128 + number)
 
 
 def main() -> None:
+    """Run the `glst` command."""
     gc.set_threshold(50_000)  # or a fifth of the time to import goes to searching modules for garbage
     signal.signal(signal.SIGTERM, _stop)
     handler = logging.StreamHandler()

@@ -1,36 +1,44 @@
-"""The client that a piece of work uses."""
+"""Choose, start and stop the Dask client."""
 
 import atexit
-import gc
-import importlib
 import json
 import logging
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import dask
 from dask.utils import key_split
-from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_client
+from distributed import Client, Future, KilledWorker, get_client
+from distributed.utils import format_dashboard_link
 
-from glst.cluster.batch import batch_workers
 from glst.cluster.local import local_workers
+from glst.cluster.own_workers import OwnWorkerSetup, import_libraries
 from glst.cluster.spec import ClusterLike, ClusterSpec
-from glst.cluster.tls import isolate_tls_errors
-from glst.cluster.worker_files import lending
+from glst.cluster.tls import ClearingSecurity
+from glst.cluster.worker_files import arrays_as_files
 from glst.errors import GlstError
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
-_unasked: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_started_by_default: "weakref.WeakSet[Client]" = weakref.WeakSet()
 _prepared: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
 class OwningClient(Client):
-    """Closing it also stops the scheduler, the workers and the jobs that were started for it."""
+    """A client that, when it is closed, also stops the scheduler, workers and jobs started for it."""
 
     started: ExitStack | None = None
+
+    @property
+    def dashboard_link(self) -> str:
+        """Dask's link shows the scheduler's network address, even if the dashboard listens only locally."""
+        if self.cluster and self.cluster.scheduler.http_server.address == "127.0.0.1":
+            return format_dashboard_link("127.0.0.1", self.cluster.scheduler.http_server.port)
+        return super().dashboard_link
 
     def close(self, *arguments: Any, **options: Any) -> Any:
         return self.__exit__(None, None, None) if self.started else super().close(*arguments, **options)
@@ -49,42 +57,53 @@ class OwningClient(Client):
             self.close()
 
 
-class _ImportFirst(WorkerPlugin):
-    """A new worker can die if two of its threads enter dask.array's circular imports at once."""
-
-    name, idempotent = "glst-imports", True
-
-    def setup(self, worker: Worker) -> None:
-        gc.disable()  # modules are never garbage, and searching them slows both the start and the exit
-        try:
-            for module in ("dask.array", "xarray", "glst.models.fitting"):
-                importlib.import_module(module)
-        finally:
-            gc.freeze()
-            gc.enable()
-
-
 def open_cluster(cluster: ClusterLike = None, **keys: Any) -> Client:
-    """Start or join a cluster, and make it the current one until it is closed or Python exits.
+    """Start or join a Dask cluster. glst uses it until it is closed or Python exits.
 
-    `cluster` and `keys` are as under `cluster` in a run file: `open_cluster("slurm", workers=20)`.
+    Parameters
+    ----------
+    cluster : str, path or dict, optional
+        "local" (the default), "slurm", "pbs", "allocation", a scheduler's address, a scheduler file, or
+        the whole `cluster` section of a run file.
+    **keys
+        Keys of that section, such as `workers=20`, `gpus=1`, `queue="compute"` or `memory="24GB"`.
+        docs/clusters.md lists them.
+
+    Returns
+    -------
+    distributed.Client
+        A client with at least one worker. Close it, or use it in a `with` block, to stop the workers and
+        cancel the jobs that glst started.
     """
     spec = ClusterSpec.parse(cluster, **keys)
-    isolate_tls_errors()
-    start = _attached if spec.scheduler else local_workers if spec.kind == "local" else batch_workers
-    started = ExitStack()
-    client: Any = started.enter_context(start(spec, OwningClient))
-    client.started = started
+    with ExitStack() as started:
+        client: Any = started.enter_context(_start(spec))
+        if not spec.scheduler:
+            client.register_plugin(OwnWorkerSetup())
+            _prepared.add(client)
+        client.started = started.pop_all()
     atexit.register(client.close)
     return client
+
+
+def _start(spec: ClusterSpec) -> AbstractContextManager[Client]:
+    if spec.scheduler:
+        return _existing_workers(spec, OwningClient)
+    if spec.kind == "local":
+        return local_workers(spec, OwningClient)
+    if not find_spec("dask_jobqueue"):
+        raise GlstError(f'A {spec.kind} cluster needs an extra: in a clone, pip install ".[cluster]".')
+    from glst.cluster.batch import batch_workers
+
+    return batch_workers(spec, OwningClient)
 
 
 def current_client() -> Client:
     """The user's client, or else a local cluster that lasts as long as this process."""
     if not (client := _open_client()):
-        _unasked.add(client := open_cluster())
+        _started_by_default.add(client := open_cluster())
     if client not in _prepared:
-        client.register_plugin(_ImportFirst())
+        client.run(import_libraries)
         _prepared.add(client)
     return client
 
@@ -93,7 +112,7 @@ def current_client() -> Client:
 def connect(
     scheduler: str | None = None, workers: int | None = None, cluster: ClusterSpec | None = None
 ) -> Iterator[Client]:
-    """The first that there is of: the command line's options, the user's client, the run file's cluster."""
+    """Yield a client. The command line's options come first, then an open client, then `cluster`."""
     try:
         with _chosen(scheduler, workers, cluster) as client:
             yield client
@@ -109,7 +128,7 @@ def _chosen(
 ) -> AbstractContextManager[Client]:
     if scheduler or workers:
         return open_cluster((cluster or ClusterSpec()).overridden(scheduler, workers))
-    if cluster and _open_client() in (None, *_unasked):
+    if cluster and _open_client() in (None, *_started_by_default):
         return open_cluster(cluster)
     if cluster:
         log.warning("Using the Dask client that is open, and not the file's `cluster`.")
@@ -117,8 +136,8 @@ def _chosen(
 
 
 def compute(work: list[Any]) -> list[Future]:
-    """Start Dask collections on the current cluster. Keep them until the futures are done with."""
-    with lending():
+    """Start Dask collections on the current cluster. Keep the collections until the futures are done."""
+    with arrays_as_files():
         return current_client().compute(work)
 
 
@@ -130,7 +149,7 @@ def _open_client() -> Client | None:
 
 
 @contextmanager
-def _attached(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client]:
+def _existing_workers(spec: ClusterSpec, client_class: type[Client]) -> Iterator[Client]:
     scheduler = str(spec.scheduler)
     is_file = Path(scheduler).is_file()
     if not is_file and ":" not in scheduler:
@@ -138,19 +157,22 @@ def _attached(spec: ClusterSpec, client_of: type[Client]) -> Iterator[Client]:
             f"'{scheduler}' is neither a scheduler file nor an address such as tcp://host:8786, "
             "nor one of local, slurm, pbs and allocation."
         )
+    # Dask calls a site's own loader of keys only if it is given no `security`.
+    security = None if dask.config.get("distributed.client.security-loader") else ClearingSecurity()
     try:
-        client = client_of(json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler)
+        address = json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler
+        client = client_class(address, security=security)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise GlstError(
             f"Cannot reach the scheduler {scheduler}: {error}. Check the name, and that it runs."
         ) from None
     with client:
         log.info("Waiting for workers of %s. Dashboard: %s", scheduler, client.dashboard_link)
-        _wait_aloud(client, spec.workers or 1)
+        _wait_for_workers(client, spec.workers or 1)
         yield client
 
 
-def _wait_aloud(client: Client, workers: int) -> None:
+def _wait_for_workers(client: Client, workers: int) -> None:
     while True:
         try:
             return client.wait_for_workers(workers, _SECONDS_BETWEEN_LINES)

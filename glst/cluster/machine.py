@@ -1,4 +1,4 @@
-"""What this process may use of its machine. Not every batch system enforces what it grants."""
+"""The cores, memory and GPUs that this process may use. Not every batch system enforces its limits."""
 
 import os
 import shutil
@@ -16,20 +16,21 @@ def granted_cores() -> int | None:
 
 
 def cores() -> int:
+    """The number of cores that this process may use."""
     return min(CPU_COUNT, granted_cores() or CPU_COUNT)
 
 
 def memory() -> int:
-    """In bytes."""
+    """The memory that this process may use, in bytes."""
     per_node, per_core = (int(os.environ.get(f"SLURM_MEM_PER_{each}") or 0) for each in ("NODE", "CPU"))
     granted = 2**20 * (per_node or per_core * (granted_cores() or 0))
     return min(MEMORY_LIMIT, granted or MEMORY_LIMIT)
 
 
-def cards() -> list[str]:
+def gpus() -> list[str]:
     """The GPUs, as CUDA_VISIBLE_DEVICES names them."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [card for card in visible.split(",") if card not in ("", "-1", "NoDevFiles")]
+        return [gpu for gpu in visible.split(",") if gpu not in ("", "-1", "NoDevFiles")]
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
-from unittest import mock
 
 from distributed import Nanny, Status
+
+from glst.io.attributes import temporary_attribute
 
 
 class _ScriptHider:
@@ -24,7 +25,9 @@ class _ScriptHider:
     def hidden(self) -> Iterator[None]:
         with self._lock:
             if not self._starting:
-                renamed = mock.patch.object(sys.modules["__main__"], "__spec__", ModuleSpec("__main__", None))
+                renamed = temporary_attribute(
+                    sys.modules["__main__"], "__spec__", ModuleSpec("__main__", None)
+                )
                 self._restore.enter_context(renamed)
             self._starting += 1
         try:

@@ -3,13 +3,11 @@
 import logging
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from distributed import Future, as_completed
 from tqdm import tqdm
-
-from glst.cluster.cancelling import cancel
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 15
@@ -21,9 +19,9 @@ class Progress:
     def __init__(self, title: str, total: float) -> None:
         self._title, self._total, self._done = title, total, 0.0
         self._last_line = time.monotonic()
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._bar = tqdm(
-            desc=title, total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=not watched
+            desc=title, total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=not interactive
         )
 
     def advance(self, amount: float = 1) -> None:
@@ -50,13 +48,19 @@ def gather(futures: Sequence[Future], title: str) -> list[Any]:
             for future in as_completed(futures):
                 done[future.key] = future.result()
                 progress.advance()
-    except BaseException:
-        cancel(futures)
-        raise
-    for future in futures:
-        future.release()
+    finally:
+        release(futures)
     return [done[future.key] for future in futures]
 
 
+def release(futures: Iterable[Future]) -> None:
+    """Give up futures. Their unfinished tasks are dropped, and code that waits for one gets an error."""
+    # Not `Client.cancel`: it fails an assertion in the scheduler (distributed 2026.11) when a task has a
+    # dependant that no future holds, which cuts the client off.
+    for future in futures:
+        future.release()
+
+
 def results(futures: Sequence[Future]) -> list[Any]:
+    """Wait for the futures, and return their results in order."""
     return [future.result() for future in futures]

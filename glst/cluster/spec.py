@@ -14,12 +14,12 @@ from glst.errors import GlstError, explain_invalid
 
 Kind = Literal["local", "slurm", "pbs", "allocation"]
 DASHBOARD = "127.0.0.1:8787"  # Dask's default would show it to the whole network
-GPU_THREADS = 4  # some prepare chunks while another has the card
-LEAST_WORKER_BYTES = 2e9  # with TensorFlow, at the paper's size; with 1.5 GB it is killed
+GPU_THREADS = 4  # some prepare chunks while another uses the GPU
+LEAST_WORKER_BYTES = 2e9  # a worker that trains the paper's model is killed with 1.5 GB
 
 
 class ClusterSpec(BaseModel):
-    """Keys that are not named here go to Dask or dask-jobqueue."""
+    """Which cluster to use. Keys that are not named here go to Dask or dask-jobqueue."""
 
     model_config = ConfigDict(extra="allow", frozen=True, arbitrary_types_allowed=True)
 
@@ -32,24 +32,24 @@ class ClusterSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_out(cls, given: Any) -> Any:
+    def _expand_short_form(cls, given: Any) -> Any:
         if given in get_args(Kind):
             return {"kind": given}
         return {"scheduler": fspath(given)} if isinstance(given, str | PathLike) else given
 
     @model_validator(mode="after")
-    def _be_one_cluster(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.scheduler and (others := self.model_fields_set - {"scheduler", "workers"}):
             raise ValueError(f"a `scheduler` that already runs takes only `workers`: remove `{min(others)}`")
         if self.workers == 0 and not self.gpus:
             raise ValueError("`workers` can be 0 only beside `gpus`")
         if self.kind == "allocation" and self.gpus:
-            raise ValueError("an allocation's cards come from `sbatch --gpus-per-task=1`: remove `gpus`")
+            raise ValueError("an allocation's GPUs come from `sbatch --gpus-per-task=1`: remove `gpus`")
         return self
 
     @classmethod
     def parse(cls, given: "ClusterLike" = None, **keys: Any) -> Self:
-        """`keys` are laid over the given ones."""
+        """Check a cluster's description. `keys` replace those in `given`."""
         try:
             spec = cls.model_validate({} if given is None else given)
             return cls.model_validate(spec.model_dump(exclude_unset=True) | keys)
@@ -57,20 +57,16 @@ class ClusterSpec(BaseModel):
             raise GlstError(f"cluster: {explain_invalid(error, cls)}") from None
 
     def overridden(self, scheduler: str | None, workers: int | None) -> Self:
-        """As the command line's options say. Naming this cluster's own kind keeps its keys."""
+        """Apply `--scheduler` and `--workers`. The other keys are kept if the kind stays the same."""
         kept = scheduler is None or (scheduler == self.kind and not self.scheduler)
         return self.parse(self if kept else scheduler, **({"workers": workers} if workers else {}))
 
     def relative_to(self, folder: Path) -> Self:
+        """Take relative paths to start in `folder`."""
         scheduler_file = None if ":" in (self.scheduler or "") else self.scheduler
         paths = {"scheduler": scheduler_file, "log_directory": self.options.get("log_directory")}
-        anchored = {key: str(folder / Path(str(path)).expanduser()) for key, path in paths.items() if path}
-        return self.parse(self, **anchored)
-
-    @property
-    def tls(self) -> Security | bool | None:
-        """`security` as Dask's clusters take it: True for a new key, and None for no TLS."""
-        return self.security or None
+        absolute = {key: str(folder / Path(str(path)).expanduser()) for key, path in paths.items() if path}
+        return self.parse(self, **absolute)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -82,12 +78,13 @@ ClusterLike = ClusterSpec | Mapping[str, Any] | str | PathLike[str] | None
 
 @contextmanager
 def any_free_port() -> Iterator[None]:
-    """If the dashboard's port is taken, Dask finds another, and glst says which."""
+    """Hide Dask's warning that the dashboard's port is taken. Dask finds another, and glst logs it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         yield
 
 
 def refuse_unknown(keys: Collection[str], known: Collection[str], where: str) -> None:
+    """Raise an error that names the first unknown key, and lists the known ones."""
     if unknown := [key for key in keys if key not in known]:
         raise GlstError(f"`{unknown[0]}` is not a known key of {where} (known: {', '.join(sorted(known))}).")

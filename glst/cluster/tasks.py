@@ -1,20 +1,17 @@
-"""What tasks and their submitters need to know of the workers."""
+"""Submit tasks, and send them to a GPU worker if there is one."""
 
-import ctypes
-import platform
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from glst.cluster.cancelling import cancel
+from glst.cluster.progress import release
 
 
 class Tasks:
-    """Submits for several threads of the driver, and can stop them all."""
+    """Submits tasks for several threads of the driver, and can stop them all."""
 
     def __init__(self, client: Client) -> None:
         self._client, self._lock, self._abandoned = client, threading.Lock(), False
@@ -32,23 +29,14 @@ class Tasks:
         return future
 
     def abandon(self) -> None:
-        """Threads that wait for a result, or submit again, get an exception."""
+        """Stop all tasks. Threads that wait for a result, or submit again, get an exception."""
         with self._lock:
             self._abandoned = True
-            cancel(list(self._futures))
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Dask tells glibc to hand back each freed array, and faulting the pages in again halves our speed."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 128 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+            release(list(self._futures))
 
 
 def gpu_request(client: Client) -> dict[str, float] | None:
-    """The resources that send a task to a GPU worker, if there is one. Its threads share the card."""
+    """The resources that send a task to a GPU worker, if there is one. Its threads share the GPU."""
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     return {"GPU": 2**-10} if any(worker["resources"].get("GPU") for worker in workers) else None
 

@@ -30,11 +30,11 @@ from glst.io.folders import cache_folder, disk_errors, replacing
 
 _INLINE_BYTES = 2**14
 _INLINE_ARRAY_BYTES = 2**21
-_lending = ContextVar("lending", default=False)
+_use_files = ContextVar("use_files", default=False)
 
 
 def to_worker_file(value: Any, kind: str) -> Delayed:
-    """A task that gives the value. `kind` names it on the dashboard."""
+    """A task that returns the value on a worker. `kind` is its name on the dashboard."""
     content = dumps(value)  # unlike pickle's, it can send classes that the user's script defines
     name = f"{kind}-{hashlib.sha256(content).hexdigest()[:32]}"
     if len(content) <= _INLINE_BYTES:
@@ -47,25 +47,28 @@ def to_worker_file(value: Any, kind: str) -> Delayed:
 
 
 def chunked(variable: xr.Variable, chunks: Mapping[Any, Any]) -> xr.Variable:
-    """As `variable.chunk`. Large values in memory go to a file, if they are sent off while `lending`."""
+    """Like `variable.chunk`. Within `arrays_as_files`, large values in memory reach workers as a file."""
+    # xarray has no public way to tell values in memory from those that are still in an unread file.
     if not variable._in_memory or variable.nbytes <= _INLINE_ARRAY_BYTES or variable.dtype.hasobject:
         return variable.chunk(chunks)
-    loan, sizes = _Loan(variable.values.copy()), tuple(chunks.get(dim, -1) for dim in variable.dims)
+    source, sizes = _ArrayToSend(variable.values.copy()), tuple(chunks.get(dim, -1) for dim in variable.dims)
     meta = np.empty((0,) * variable.ndim, variable.dtype)
-    return variable.copy(data=da.from_array(loan, sizes, name=loan.name, meta=meta))
+    return variable.copy(data=da.from_array(source, sizes, name=source.name, meta=meta))
 
 
 @contextmanager
-def lending() -> Iterator[None]:
-    """For a caller that keeps its lazy arrays until the work is done: their files are deleted with them."""
-    token = _lending.set(True)
+def arrays_as_files() -> Iterator[None]:
+    """Send large arrays as files. A file is deleted with its array, so keep that until the work is done."""
+    token = _use_files.set(True)
     try:
         yield
     finally:
-        _lending.reset(token)
+        _use_files.reset(token)
 
 
-class _Loan:
+class _ArrayToSend:
+    """An array in memory. Within `arrays_as_files`, pickling it writes a file and gives only the path."""
+
     def __init__(self, values: np.ndarray) -> None:
         self._values, self.name = values, f"array-{uuid.uuid4().hex}"
         self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
@@ -77,17 +80,17 @@ class _Loan:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not _lending.get():
+        if not _use_files.get():
             return np.asarray, (self._values,)
         path = _folder() / f"{self.name}.npy"
         if not path.exists():
             weakref.finalize(self, path.unlink, missing_ok=True)
             with disk_errors(path), replacing(path) as partial:
                 np.save(partial, self._values)
-        return _Borrowed, (str(path),)
+        return _ArrayInFile, (str(path),)
 
 
-class _Borrowed:
+class _ArrayInFile:
     def __init__(self, path: str) -> None:
         self._path = path
 
@@ -98,10 +101,10 @@ class _Borrowed:
 
 def _folder() -> Path:
     with disk_errors(cache_folder()):
-        return _own_folder(None if _workers_are_here() else cache_folder() / "parcels")
+        return _private_folder(None if _workers_are_local() else cache_folder() / "worker-files")
 
 
-def _workers_are_here() -> bool:
+def _workers_are_local() -> bool:
     try:
         return isinstance(get_client().cluster, LocalCluster)
     except ValueError:
@@ -109,8 +112,8 @@ def _workers_are_here() -> bool:
 
 
 @cache
-def _own_folder(parent: Path | None) -> Path:
-    """Only this user can open it, and it lasts as long as this process."""
+def _private_folder(parent: Path | None) -> Path:
+    """A folder that only this user can open. It is deleted when this process ends."""
     if parent:
         parent.mkdir(parents=True, exist_ok=True)
     folder = tempfile.mkdtemp(prefix="glst-", dir=parent)

@@ -1,6 +1,6 @@
-"""Inference through Keras, for GPU workers: compiled, in calls of a few fixed shapes that fill the card.
+"""Inference through Keras, for GPU workers: compiled, in calls of a few fixed shapes that keep the GPU busy.
 
-Only the daily series cross to the device. Windows, and constants repeated over days, are made there.
+Only the daily series are copied to the device. Windows, and constants repeated over days, are made there.
 """
 
 import threading
@@ -13,7 +13,8 @@ from scipy.linalg import block_diag
 from glst.kernels.lstm import Layer
 from glst.training import networks
 
-_ROWS = {"cpu": (2**13,), "gpu": (2**16, 2**20)}  # days of all nodes in a call; the last that is needed
+# The sizes of a call, in node-days. The smallest that fits is used.
+_ROWS = {"cpu": (2**13,), "gpu": (2**16, 2**20)}
 _LEAST_NODES = {"cpu": 32, "gpu": 512}
 _STRETCH_DAYS = 512
 
@@ -49,7 +50,7 @@ def over_windows(network: Any, window: int, mean: np.ndarray, spread: np.ndarray
 
 
 def with_memory(members: Sequence[Layer], head_kernel: np.ndarray, head_bias: float) -> Carried:
-    """As `lstm.run_carried`. The members become one wide LSTM, since a GPU pays by the step, not the unit."""
+    """As `lstm.run_carried`. The members become one wide LSTM, so that the GPU takes fewer steps."""
     count, units = len(members), len(members[0].recurrent)
     memory = networks.build(_side_by_side, members)
 
@@ -93,10 +94,10 @@ def _compiled(keras: Any, function: Callable[..., Any], layer: Any) -> Callable[
     model = Compiled()
     model.compile(jit_compile=True)
     # On JAX each call hands the weights' buffers to the device and gets new ones, so two cannot overlap.
-    turn = threading.Lock()
+    one_call = threading.Lock()
 
     def call(*inputs: np.ndarray) -> Any:
-        with turn:
+        with one_call:
             return model.predict_on_batch(inputs)
 
     return call

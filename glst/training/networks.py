@@ -13,6 +13,7 @@ import xarray as xr
 from distributed import get_worker
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
+from glst.cluster.own_workers import in_own_worker
 from glst.errors import GlstError
 from glst.kernels.lstm import Layer
 
@@ -20,18 +21,33 @@ _BUILDING = threading.RLock()  # Keras keeps global state while it builds
 
 
 def import_keras() -> Any:
-    """Keras, imported only when a task needs it: with TensorFlow that costs seconds and most of a GB."""
+    """Import Keras. Only tasks call this, because TensorFlow takes seconds to load and nearly 1 GB."""
     with _BUILDING:
-        if "keras" not in sys.modules:
-            os.environ.update(_environment() | dict(os.environ))
-        import keras
-
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow
-
-            tensorflow.config.experimental.enable_tensor_float_32_execution(False)
+        keras = _start_keras()
         if worker_has_gpu():
             _require_gpu(keras)
+    return keras
+
+
+@cache
+def _start_keras() -> Any:
+    """The backends read their settings from the environment as they start, so it is needed only then."""
+    defaults = {} if "keras" in sys.modules else _environment()
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        import keras
+
+        # Listing the devices starts the backend.
+        if _sees_gpu(keras) and keras.backend.backend() == "tensorflow":
+            import tensorflow
+
+            # TF32 would move temperatures by hundredths of a degree. The switch is for the whole process.
+            tensorflow.config.experimental.enable_tensor_float_32_execution(False)
+    finally:
+        if not in_own_worker():
+            for name in added:
+                del os.environ[name]
     return keras
 
 
@@ -43,7 +59,7 @@ def _require_gpu(keras: Any) -> None:
     install = 'pip install "jax[cuda12]"' if backend == "jax" else 'in a clone, pip install ".[gpu]"'
     raise GlstError(
         f"This worker was started for a GPU, but {backend} finds none. Install its CUDA libraries "
-        f"({install}) and check that nvidia-smi lists the card; or remove `gpus` from the cluster."
+        f"({install}) and check that nvidia-smi lists the GPU; or remove `gpus` from the cluster."
     )
 
 
@@ -53,25 +69,24 @@ def _sees_gpu(keras: Any) -> bool:
 
 
 def _environment() -> dict[str, str]:
-    """Defaults. TF32 is off since it would move temperatures by hundredths of a degree."""
+    """glst's defaults for the backends' environment variables."""
     settings = {
         "TF_CPP_MIN_LOG_LEVEL": "3",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # no TF32
     }
-    settings |= {} if find_spec("tensorflow") else {"KERAS_BACKEND": "jax"}
+    if not find_spec("tensorflow"):
+        settings["KERAS_BACKEND"] = "jax"
     try:
         threads = get_worker().state.nthreads
-    except ValueError:  # outside a worker, the threads and the cards are the user's business
+    except ValueError:  # outside a worker, the threads and the GPUs are left to the user
         return settings
     reuse_freed_memory()
     if not worker_has_gpu() and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        settings |= {
-            "CUDA_VISIBLE_DEVICES": "",
-            "JAX_PLATFORMS": "cpu",
-        }  # or every worker would open the card
-    # oneDNN is no faster at these sizes, and noisy.
+        # Otherwise every CPU worker would take some of the GPU's memory.
+        settings |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+    # oneDNN is no faster at these sizes, and it prints warnings.
     return settings | {
         "TF_NUM_INTEROP_THREADS": str(threads),
         "TF_NUM_INTRAOP_THREADS": "1",
@@ -80,35 +95,39 @@ def _environment() -> dict[str, str]:
 
 
 def device() -> Literal["cpu", "gpu"]:
+    """The kind of device on which networks run in this process."""
     return "gpu" if _sees_gpu(import_keras()) else "cpu"
 
 
 def build(builder: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `builder(keras, *arguments)`. Only one thread builds at a time."""
     with _BUILDING:
         return builder(import_keras(), *arguments)
 
 
 def named_weights(network: Any) -> dict[str, np.ndarray]:
-    """`{layer}_{weight}` for every weight."""
+    """A network's weights as arrays, each under the name `{layer}_{weight}`."""
     return {
         f"{layer.name}_{weight.name}": weight.numpy() for layer in network.layers for weight in layer.weights
     }
 
 
 def set_named_weights(network: Any, weights: xr.Dataset) -> None:
+    """Give a network the weights that `named_weights` returned."""
     for layer in network.layers:
         for weight in layer.weights:
             weight.assign(weights[f"{layer.name}_{weight.name}"].values)
 
 
 def weights_dataset(weights: dict[str, np.ndarray]) -> xr.Dataset:
+    """Named weights as a dataset, which can be saved."""
     return xr.Dataset(
         {name: ([f"{name}_{axis}" for axis in range(array.ndim)], array) for name, array in weights.items()}
     )
 
 
 def lstm_layer(weights: xr.Dataset, name: str, scale: Any = 1.0, shift: Any = 0.0) -> Layer:
-    """The named layer, changed to take x where Keras gives it `x * scale + shift`."""
+    """The named layer's weights, changed to take `x` where the Keras layer takes `x * scale + shift`."""
     kernel, recurrent, bias = (
         weights[f"{name}_{part}"].values.astype(float) for part in ("kernel", "recurrent_kernel", "bias")
     )
@@ -125,7 +144,7 @@ class TrainingState(NamedTuple):
 
 
 def initial_state(builder: Callable[..., Any], shape: Hashable, seed: int) -> TrainingState:
-    """`builder(keras, shape, seed)` must return a compiled network."""
+    """The state before training. `builder(keras, shape, seed)` must return a compiled network."""
     return _capture(_with_optimizer(builder, shape, seed), np.nan)
 
 

@@ -1,4 +1,4 @@
-"""On a GPU: glst's Keras engine against plain `predict` on the same card, then whole runs on a GPU worker.
+"""On a GPU: glst's Keras engine against plain `predict` on the same GPU, then whole runs on a GPU worker.
 
     python tests/benchmarks/gpu.py
 

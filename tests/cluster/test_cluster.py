@@ -1,8 +1,9 @@
 """Choosing and sizing a cluster. PBS is tested only as far as its job scripts."""
 
+import gc
 import json
 import os
-from unittest import mock
+from pathlib import Path
 
 import dask
 import ponds
@@ -10,30 +11,33 @@ import pytest
 from distributed import get_client
 
 import glst
-from glst.cluster import batch, connect, gpu_request, machine
+from glst.cluster import connect, current_client, gpu_request, machine
+from glst.cluster.batch import planned_cluster
+from glst.cluster.job_options import JobPlan
 from glst.cluster.local import plan_workers
-from glst.cluster.scripts import Plan
+from glst.cluster.own_workers import in_own_worker
 from glst.cluster.spec import ClusterSpec
 from glst.runs.settings import read_run_file
 
 
 def scripts(**keys):
-    plan = Plan(ClusterSpec.parse(interface="lo", scheduler_options={"dashboard": False}, **keys))
-    with plan.start_scheduler() as cluster:
-        return [plan.script(cluster, job, "worker") for job in plan.jobs]
+    plan = JobPlan(ClusterSpec.parse(interface="lo", scheduler_options={"dashboard": False}, **keys))
+    with planned_cluster(plan, Path("logs")) as cluster:
+        jobs = cluster.worker_spec.values()
+        return [job["cls"](cluster.scheduler_address, "job", **job["options"]).job_script() for job in jobs]
 
 
-def test_pbs_scripts_ask_for_a_process_a_core_or_a_card():
-    card, *cores = scripts(kind="pbs", workers=20, gpus=1, queue="main", gpu_jobs={"queue": "gpu"})
+def test_pbs_scripts_ask_for_a_process_a_core_or_a_gpu():
+    gpu, *cores = scripts(kind="pbs", workers=20, gpus=1, queue="main", gpu_jobs={"queue": "gpu"})
     assert len(cores) == 2
     for part in ("-q main", "select=1:ncpus=10:mem=30GB\n", "--nthreads 1 ", "--nworkers 10 ", " tls://"):
         assert part in cores[0]
     for part in ("-q gpu", "ncpus=4:mem=12GB:ngpus=1\n", "--nthreads 4 ", "--resources GPU=1", " tls://"):
-        assert part in card
-    assert "GPU" not in cores[0] and "--nworkers" not in card
+        assert part in gpu
+    assert "GPU" not in cores[0] and "--nworkers" not in gpu
 
 
-def test_a_site_s_own_request_for_a_card_is_kept():
+def test_a_site_s_own_request_for_a_gpu_is_kept():
     [script] = scripts(kind="slurm", gpus=1, security=False, job_extra_directives=["--gres=gpu:a100:1"])
     assert script.count("--gres") == 1
     assert " tcp://" in script
@@ -94,12 +98,12 @@ def test_local_workers_stay_within_the_job(monkeypatch):
     assert len(plan_workers(ClusterSpec())) == 2
 
 
-def test_each_local_gpu_worker_sees_one_card_and_the_others_none(monkeypatch):
+def test_each_local_gpu_worker_sees_one_gpu_and_the_others_none(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     client = glst.open_cluster(gpus=2, workers=1, dashboard_address="127.0.0.1:0")
     try:
-        cards = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
-        assert {card: client.nthreads()[at] for at, card in cards.items()} == {"3": 4, "5": 4, "": 1}
+        gpus = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
+        assert {gpu: client.nthreads()[at] for at, gpu in gpus.items()} == {"3": 4, "5": 4, "": 1}
         assert client.submit(os.getenv, "CUDA_VISIBLE_DEVICES", resources=gpu_request(client)).result()
     finally:
         client.close()
@@ -107,17 +111,16 @@ def test_each_local_gpu_worker_sees_one_card_and_the_others_none(monkeypatch):
     assert not client.cluster.workers
 
 
-def test_a_busy_batch_system_is_asked_again_for_a_successor_but_not_for_ever(tmp_path):
-    busy, queue = glst.GlstError("sbatch timed out"), mock.Mock(**{"states.return_value": {}})
-    keeper = batch._Keeper(mock.Mock(), queue, mock.Mock(), tmp_path)
-    keeper._jobs, queue.submit.side_effect = [batch._Job({}, "first", "1", has_joined=True)], [busy, "2"]
-    for expected in "12":
-        keeper._ask_after(list(keeper._jobs))
-        assert [job.id for job in keeper._jobs] == [expected]
-    keeper._jobs[0].has_joined, queue.submit.side_effect = True, busy
-    with pytest.raises(glst.GlstError, match="timed out"):
-        for _ in range(10):
-            keeper._ask_after(list(keeper._jobs))
+def test_only_workers_that_glst_started_are_changed(client):
+    def changes():
+        return in_own_worker(), gc.get_freeze_count() > 10_000
+
+    with glst.open_cluster(client.scheduler.address):
+        assert current_client().submit(changes, pure=False).result() == (False, False)
+    assert current_client().submit(changes, pure=False).result() == (False, False)
+    assert not [name for name in client.cluster.scheduler.worker_plugins if "glst" in name]
+    with glst.open_cluster(workers=1, dashboard_address="127.0.0.1:0") as own:
+        assert own.submit(changes).result() == (True, True)
 
 
 def test_a_task_that_kills_its_workers_gets_a_cure():

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import ponds
 import pytest
-from distributed import Client, Security
+from distributed import Client, Security, get_worker
 
 import glst
 from glst.cluster import Tasks
@@ -41,14 +41,13 @@ def test_only_the_holder_of_the_key_can_use_a_local_cluster():
 
 
 def test_a_connection_that_breaks_leaves_the_others_in_its_thread_alone():
-    def read_after_another_connection_breaks():
+    def read_after_another_connection_breaks(keys):
         def connected():
             with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as other_side:
                 near, far = socket.create_connection(listener.getsockname()), listener.accept()[0]
                 accepted = other_side.submit(server.wrap_socket, far, server_side=True)
                 return caller.wrap_socket(near), accepted.result()
 
-        keys = Security.temporary()
         server = keys.get_listen_args("worker")["ssl_context"]
         caller = keys.get_connection_args("client")["ssl_context"]
         (broken, peer), (quiet_peer, healthy) = connected(), connected()
@@ -64,8 +63,11 @@ def test_a_connection_that_breaks_leaves_the_others_in_its_thread_alone():
                 return type(error)
 
     with glst.open_cluster(**LOCAL) as client:
-        on_worker = client.submit(read_after_another_connection_breaks).result()
-        assert on_worker is read_after_another_connection_breaks() is ssl.SSLWantReadError
+        on_worker = client.submit(
+            lambda: read_after_another_connection_breaks(get_worker().security)
+        ).result()
+        assert on_worker is read_after_another_connection_breaks(client.security) is ssl.SSLWantReadError
+        assert ssl.SSLContext.sslsocket_class is ssl.SSLSocket  # the user's other connections are as before
 
 
 @pytest.mark.parametrize("off", [False, "no"])
@@ -113,8 +115,8 @@ def test_a_guarded_script_can_still_start_processes_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize(("backend", "cure"), [("tensorflow", r"\.\[gpu\]"), ("jax", r"jax\[cuda")])
-def test_a_gpu_worker_that_cannot_use_a_card_says_so(backend, cure, mesh, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")  # no machine has this card
+def test_a_gpu_worker_that_cannot_use_a_gpu_says_so(backend, cure, mesh, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")  # no machine has this GPU
     monkeypatch.setenv("KERAS_BACKEND", backend)
     settings = {"name": "kayastha2023", "max_steps": 10}
     with (

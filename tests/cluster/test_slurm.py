@@ -23,7 +23,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 @pytest.fixture(scope="module", autouse=True)
 def one_node():
     with pytest.MonkeyPatch.context() as patch, slurm.running(patch):
-        patch.setattr("glst.cluster.batch._LONGEST_PAUSE", 0.5)
+        patch.setattr("glst.cluster.watcher._LONGEST_PAUSE", 0.5)
         yield
 
 
@@ -63,28 +63,61 @@ def test_each_batch_script_gives_the_values_of_a_local_run(client, tmp_path, no_
 
 
 def test_a_mixed_cluster_keeps_strangers_out_and_replaces_jobs_while_they_work(tmp_path):
-    def card():
+    def gpu():
         return os.environ.get("CUDA_VISIBLE_DEVICES")
 
-    for_cards = {"job_script_prologue": f"test -e {tmp_path}/broken && echo no such module && exit 1"}
+    for_gpus = {"job_script_prologue": f"test -e {tmp_path}/broken && echo no such module && exit 1"}
+    for_gpus["job_name"] = "with-gpu"
     with (
         pytest.raises(glst.GlstError, match=r"(?s)ended before its workers joined.*no such module"),
-        glst.open_cluster("slurm", workers=1, gpus=1, gpu_jobs=for_cards) as client,
+        glst.open_cluster("slurm", workers=1, gpus=1, gpu_jobs=for_gpus) as client,
     ):
         client.wait_for_workers(2)
         workers = client.scheduler_info()["workers"]
         found = {
-            workers[at]["nthreads"]: (workers[at]["resources"], own) for at, own in client.run(card).items()
+            workers[at]["nthreads"]: (workers[at]["resources"], own) for at, own in client.run(gpu).items()
         }
         assert found == {1: ({}, None), 4: ({"GPU": 1}, "0")}
         assert client.dashboard_link.startswith("http://127.0.0.1:")
         with pytest.raises(OSError):
             Client(client.scheduler.address, security=Security.temporary(), timeout=1, set_as_default=False)
-        on_card = gpu_request(client)
+        on_gpu = gpu_request(client)
         (tmp_path / "broken").touch()
-        slurm.output_of("scancel", min(slurm.jobs(), key=int))
+        slurm.output_of("scancel", *slurm.jobs("--name=with-gpu"))
         slurm.wait_until(lambda: len(client.nthreads()) == 1)
-        client.submit(card, resources=on_card).result(timeout=60)
+        client.submit(gpu, resources=on_gpu).result(timeout=60)
+
+
+def test_a_job_of_several_processes_is_replaced_and_a_refusal_is_retried_but_not_for_ever(caplog):
+    def refusals():
+        return caplog.text.count("sbatch failed")
+
+    def end_the_job_and_refuse_new_ones():
+        slurm.output_of("scontrol", "update", "PartitionName=main", "State=DRAIN")
+        slurm.output_of("scancel", *slurm.jobs())
+
+    def accept_jobs():
+        slurm.output_of("scontrol", "update", "PartitionName=main", "State=UP")
+
+    try:
+        with (
+            pytest.raises(glst.GlstError, match="sbatch failed"),
+            glst.open_cluster("slurm", workers=2) as client,
+        ):
+            caplog.set_level("WARNING")  # Dask has just silenced its log's handlers, and pytest's is one
+            client.wait_for_workers(2)
+            first = set(client.nthreads())
+            end_the_job_and_refuse_new_ones()
+            slurm.wait_until(refusals)
+            accept_jobs()
+            slurm.wait_until(lambda: len(set(client.nthreads()) - first) == 2)
+            assert client.submit(abs, -2).result() == 2
+            caplog.clear()
+            end_the_job_and_refuse_new_ones()
+            client.submit(abs, -3, resources={"absent": 1}).result(timeout=60)
+    finally:
+        accept_jobs()
+    assert refusals() == 9  # the tenth is the error
 
 
 @pytest.mark.parametrize(
