@@ -153,4 +153,4 @@ def test_a_narrow_lakes_labels_do_not_collide_and_a_map_takes_only_its_own_nodes
 def test_a_trend_of_yearly_values_is_mapped_in_its_own_units(mesh):
     days = np.add.outer(np.arange(12.0), np.arange(mesh.sizes["node"])) % 5
     yearly = xr.DataArray(days, {"year": range(2000, 2012)}, ["year", "node"], attrs={"units": "day"})
-    assert glst.plot_trend(glst.trend(yearly), mesh).axes[-1].get_ylabel() == "Trend (day a decade)"
+    assert glst.plot_trend(glst.trend(yearly), mesh).axes[-1].get_ylabel() == "Trend (day per decade)"
