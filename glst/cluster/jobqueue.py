@@ -33,6 +33,7 @@ class WatchedJob(Job):
 
     job_id_regexp = r"(?m)^(?P<job_id>\d+)"  # a site may print other lines first
     commands: tuple[str, ...]  # those that must be on the PATH
+    submit_command: Any
 
     def __init__(self, scheduler: str, name: str, logs: Path, calls: asyncio.Semaphore, **keys: Any) -> None:
         self.label = f"worker-{uuid.uuid4().hex[:8]}"
@@ -42,6 +43,7 @@ class WatchedJob(Job):
         self.refusal: str | None = None  # why the batch system did not accept the job
 
     async def start(self) -> None:
+        self.submit_command = shlex.join(self.submit_arguments())
         try:
             async with self.calls:
                 await super().start()
@@ -54,6 +56,10 @@ class WatchedJob(Job):
             await super().close()
         self.status = Status.closed  # Dask checks this when the cluster closes, and `Job` does not set it
 
+    def submit_arguments(self) -> list[str]:
+        """The command that submits a script, and sends its output to `log`."""
+        raise NotImplementedError
+
     def states(self) -> dict[str, str]:
         """The state of each of this user's jobs that has not ended, by job id."""
         raise NotImplementedError
@@ -64,9 +70,8 @@ class WatchedSlurmJob(WatchedJob, SLURMJob):
 
     commands: tuple[str, ...] = ("sbatch", "squeue", "scancel")
 
-    @property
-    def submit_command(self) -> str:
-        return shlex.join(["sbatch", "--parsable", "--output", str(self.log).replace("%", "%%")])
+    def submit_arguments(self) -> list[str]:
+        return ["sbatch", "--parsable", "--output", str(self.log).replace("%", "%%")]
 
     def states(self) -> dict[str, str]:
         lines = _output_of(
@@ -80,9 +85,8 @@ class WatchedPbsJob(WatchedJob, PBSJob):
 
     commands = ("qsub", "qselect", "qdel")
 
-    @property
-    def submit_command(self) -> str:
-        return shlex.join(["qsub", "-V", "-j", "oe", "-o", str(self.log)])
+    def submit_arguments(self) -> list[str]:
+        return ["qsub", "-V", "-j", "oe", "-o", str(self.log)]
 
     def states(self) -> dict[str, str]:
         job_ids = re.findall(self.job_id_regexp, _output_of("qselect", "-u", getpass.getuser()))
@@ -121,7 +125,7 @@ class SlurmStep(WatchedJob, SLURMJob):
         return {self.job_id: "starting"} if self.srun.poll() is None else {}
 
 
-CLUSTER_CLASSES = {"slurm": SLURMCluster, "pbs": PBSCluster, "allocation": SLURMCluster}
+CLUSTER_CLASSES: dict[str, Any] = {"slurm": SLURMCluster, "pbs": PBSCluster, "allocation": SLURMCluster}
 JOB_CLASSES: dict[str, type[WatchedJob]] = {
     "slurm": WatchedSlurmJob,
     "pbs": WatchedPbsJob,

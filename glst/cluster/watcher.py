@@ -26,6 +26,8 @@ class JobWatcher(Adaptive):
     would not replace a job of several processes (seen with dask-jobqueue 0.9 on Slurm).
     """
 
+    cluster: Any  # one of dask-jobqueue's
+
     def __init__(self, cluster: Any, client: Client, essential: set[str], **options: Any) -> None:
         self.client = client
         self.essential = essential  # the names of the jobs of which the run needs at least one
