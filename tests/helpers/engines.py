@@ -34,7 +34,7 @@ def windows():
 
 
 def memory():
-    members = [random_weights(correctors.build_network, correctors.Shape(6, 5, 1)) for _ in range(3)]
+    members = [random_weights(correctors.build_network, correctors.CorrectorShape(6, 5, 1)) for _ in range(3)]
     series, fixed = RNG.standard_normal((9, 700, 4), "f4"), RNG.standard_normal((9, 2), "f4")
     keras, numba = (correctors.corrector(members, engine) for engine in ("keras", "numba"))
     whole, state = numba(series, fixed), {}
@@ -45,7 +45,7 @@ def memory():
 
 def learning():
     """Training must lower the loss under this backend too."""
-    shape, x = correctors.Shape(2, 4, 30), RNG.standard_normal((8, 20, 2), "f4")
+    shape, x = correctors.CorrectorShape(2, 4, 30), RNG.standard_normal((8, 20, 2), "f4")
     state, losses = networks.initial_state(correctors.build_network, shape, 0), []
     for _ in range(2):
         state = networks.train_steps(correctors.build_network, shape, state, [(x, 1 + 0 * x[..., :1])] * 15)
