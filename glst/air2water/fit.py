@@ -182,6 +182,7 @@ def calibrate_air2water(
     Returns
     -------
     Air2waterFit
+        The fitted parameters, and for each period the simulated temperature in degC and its scores.
 
     Examples
     --------

@@ -45,7 +45,7 @@ def fetch(*lazy: Any) -> int:
     Parameters
     ----------
     *lazy
-        xarray or Dask objects, or containers of them. Those that read no archive are passed over.
+        Objects of xarray or Dask, or containers of them. Those that read no archive are passed over.
 
     Returns
     -------

@@ -197,6 +197,7 @@ def load_forecaster(folder: str | PathLike[str]) -> Forecaster:
     Returns
     -------
     Forecaster
+        The model. Its method `predict` forecasts the lake's temperature in degC from a table of recent days.
     """
     folder = Path(folder).expanduser()
     folder = folder / "model" if (folder / "model" / _MARKER).exists() else folder

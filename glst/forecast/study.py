@@ -55,6 +55,7 @@ def run_study(
     Returns
     -------
     StudyResults
+        The forecasts in degC, their scores, and the best model.
     """
     settings = Study.read(study)
     default = "study" if isinstance(study, Mapping) else Path(study).stem

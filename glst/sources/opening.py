@@ -81,8 +81,10 @@ def open_target(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 
     Parameters
     ----------
-    source, **hints
+    source : path, list of paths, str, mapping, xarray object or pandas object
         As for `open_forcing`.
+    **hints
+        The keys of a source in a run file, as for `open_forcing`.
 
     Returns
     -------
@@ -104,8 +106,10 @@ def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 
     Parameters
     ----------
-    source, **hints
+    source : path, list of paths, str, mapping, xarray object or pandas object
         As for `open_forcing`.
+    **hints
+        The keys of a source in a run file, as for `open_forcing`.
 
     Returns
     -------
@@ -127,8 +131,10 @@ def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 
     Parameters
     ----------
-    source, **hints
+    source : path, list of paths, str, mapping, xarray object or pandas object
         As for `open_forcing`.
+    **hints
+        The keys of a source in a run file, as for `open_forcing`.
 
     Returns
     -------
