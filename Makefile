@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python \
 REQUIREMENTS := setup.cfg pyproject.toml constraints.txt
 CREATED := $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: install demo test lint benchmark constraints
+.PHONY: install demo test quick lint benchmark constraints
 
 install: $(VENV)/.installed-dev
 
@@ -19,10 +19,19 @@ demo: $(VENV)/.installed-core
 test: install
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
+# From reading a source to scoring a cube, without training a neural network or reading real data.
+QUICK := sources/cf sources/test_sources.py sources/formats/test_tables.py screening/test_screening.py \
+	mesh/test_interpolation.py air2water cube/test_variables.py validation runs/test_settings.py \
+	test_docstrings.py
+
+quick: install
+	env -u GLST_TEST_DATA $(BIN)/python -m pytest $(addprefix tests/,$(QUICK))
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy glst
+	$(BIN)/lint-imports --no-logo
 
 benchmark: install
 	$(INSTALL) ".[benchmark]"
