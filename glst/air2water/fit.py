@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _SCHEMES_APART = 3.0  # C; stable schemes stay well within this of each other
 
 
-class Settings(BaseModel):
+class FitSettings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     depth: float | None = Field(gt=0, le=QUANTITIES["depth"].high)
@@ -73,14 +73,14 @@ class Air2waterFit:
     ----------
     parameters : numpy.ndarray
         a1 to a8. Those that the version lacks are 0.
-    settings : Settings
+    settings : FitSettings
         The arguments of the calibration.
     calibration, validation : Run
         Each period's `simulated` series in degC, and its `scores`. `validation` is None if none was given.
     """
 
     parameters: np.ndarray  # a1 to a8; 0 where the version has none
-    settings: Settings
+    settings: FitSettings
     calibration: Run
     validation: Run | None
 
@@ -195,7 +195,7 @@ def calibrate_air2water(
     True
     """
     try:
-        settings = Settings(
+        settings = FitSettings(
             depth=depth,
             version=version,
             scheme=scheme,
@@ -206,7 +206,7 @@ def calibrate_air2water(
             screen=screen,
         )
     except ValidationError as error:
-        raise GlstError(explain_invalid(error, Settings)) from None
+        raise GlstError(explain_invalid(error, FitSettings)) from None
     # A floor above 0 C is for the model alone, as in the authors' program.
     record = read_record(data, lake, "The data", None if ice is None else min(ice, 0.0), screen)
     if ice is None and record.freezing_point:
@@ -225,7 +225,7 @@ def calibrate_air2water(
     return Air2waterFit(a, settings, run_record(record, a, settings), validation)
 
 
-def run_record(record: Record, parameters: np.ndarray, settings: Settings) -> Run:
+def run_record(record: Record, parameters: np.ndarray, settings: FitSettings) -> Run:
     return Run(record, _water(_started(record, settings), parameters, record.air.index))
 
 
@@ -248,7 +248,7 @@ def _deep_water(record: Record) -> float:
     return max(DENSEST, float(record.observed.fillna(0).min()))
 
 
-def _started(record: Record, settings: Settings) -> Simulation:
+def _started(record: Record, settings: FitSettings) -> Simulation:
     first = float(record.observed.iloc[0])
     return _simulation(
         record.air, settings, _unobserved_start(record) if np.isnan(first) else first, _deep_water(record)
@@ -260,7 +260,7 @@ def _unobserved_start(record: Record) -> float | None:
     return _deep_water(record) if record.observed.min() <= DENSEST else None
 
 
-def _simulation(air: pd.Series, settings: Settings, first_water: float | None, deep: float) -> Simulation:
+def _simulation(air: pd.Series, settings: FitSettings, first_water: float | None, deep: float) -> Simulation:
     start = {"first_water": first_water, "deep": deep}
     return Simulation.of(air.to_numpy()[None], air.index, scheme=settings.scheme, ice=settings.ice, **start)
 

@@ -15,7 +15,7 @@ import glst
 from glst import cli
 from glst.air2water.bounds import depth_bounds, lake_bounds
 from glst.air2water.calibration import Problem, polish
-from glst.air2water.fit import Settings, run_record
+from glst.air2water.fit import FitSettings, run_record
 from glst.air2water.record import read_record
 from glst.air2water.simulation import Scheme, Simulation
 
@@ -46,7 +46,7 @@ def lake(a=TRUE, scheme="crank-nicolson", **when):
 
 
 def settings(scheme="crank-nicolson"):
-    return Settings(depth=None, version=8, scheme=scheme, objective="rmse", ice=0, seed=0, lake=None)
+    return FitSettings(depth=None, version=8, scheme=scheme, objective="rmse", ice=0, seed=0, lake=None)
 
 
 def five_columns(table, path, blank="\t", end="\n"):

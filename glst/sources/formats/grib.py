@@ -31,7 +31,7 @@ _DESCRIPTION_KEYS = (
 _SURFACE_LEVELS = ("surface", "heightAboveGround", "atmosphere", "atmosphereSingleLayer")
 
 
-class _Record(NamedTuple):
+class _FieldLocation(NamedTuple):
     offset: int
     field: int  # within its message
     cycle: datetime
@@ -42,11 +42,11 @@ class _Record(NamedTuple):
 def open_grib(path: Path) -> xr.Dataset:
     """A variable for each kind of field, each with its own time axis and bounds."""
     codes = _eccodes()
-    records: dict[tuple, list[_Record]] = defaultdict(list)
+    records: dict[tuple, list[_FieldLocation]] = defaultdict(list)
     descriptions: dict[tuple, dict[str, Any]] = {}
     grids: dict[str, xr.Dataset] = {}
     with _READING, _opened(path) as file:
-        last = _Record(-1, 0, datetime.min, 0, 0)
+        last = _FieldLocation(-1, 0, datetime.min, 0, 0)
         for handle in _handles(file):
             keys = _KIND_KEYS[codes.codes_get_long(handle, "edition")]
             kind = (
@@ -100,7 +100,7 @@ def _handles(file: BinaryIO) -> Iterator[int]:
             codes.codes_release(handle)
 
 
-def _record(handle: int, before: _Record) -> _Record:
+def _record(handle: int, before: _FieldLocation) -> _FieldLocation:
     codes = _eccodes()
     codes.codes_set_long(handle, "stepUnits", 1)  # hours
     offset, date, time, first, last = (
@@ -110,7 +110,7 @@ def _record(handle: int, before: _Record) -> _Record:
     cycle = datetime(date // 10_000, date // 100 % 100, date % 100) + timedelta(
         minutes=time // 100 * 60 + time % 100
     )
-    return _Record(offset, before.field + 1 if offset == before.offset else 0, cycle, first, last)
+    return _FieldLocation(offset, before.field + 1 if offset == before.offset else 0, cycle, first, last)
 
 
 def _grid(handle: int, index: int, path: Path) -> xr.Dataset:
@@ -167,7 +167,7 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 
 def _field(
-    path: Path, name: str, records: list[_Record], about: dict[str, Any], grid: xr.Dataset
+    path: Path, name: str, records: list[_FieldLocation], about: dict[str, Any], grid: xr.Dataset
 ) -> xr.Dataset:
     offsets, fields, cycles, first, last = map(np.array, zip(*records, strict=True))
     hours = (cycles.astype("datetime64[m]") - np.datetime64(0, "m")) / np.timedelta64(1, "h")

@@ -28,7 +28,7 @@ _KELVIN_STEP = 0.02
 _READING = threading.Lock()  # the HDF4 library is not safe for threads
 
 
-class _Tile(NamedTuple):
+class _Granule(NamedTuple):
     path: Path
     row: int  # of its first pixel, counted from the equator southwards
     column: int
@@ -67,7 +67,7 @@ def _from_appeears(dataset: xr.Dataset, origin: str) -> xr.Dataset | None:
 
 def open_tiles(paths: list[Path], box: Box | None) -> xr.Dataset:
     """All tiles of each day, side by side, cut down to the box."""
-    by_day: dict[pd.Timestamp, list[_Tile]] = defaultdict(list)
+    by_day: dict[pd.Timestamp, list[_Granule]] = defaultdict(list)
     for path in paths:
         day, tile = _describe(path)
         if twin := next((other for other in by_day[day] if other[1:] == tile[1:]), None):
@@ -129,7 +129,7 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from None
 
 
-def _describe(path: Path) -> tuple[pd.Timestamp, _Tile]:
+def _describe(path: Path) -> tuple[pd.Timestamp, _Granule]:
     with _opened(path) as file:
         header = file.attributes()
         rows, columns = file.datasets()[PASSES["day"][0]][1]
@@ -142,12 +142,12 @@ def _describe(path: Path) -> tuple[pd.Timestamp, _Tile]:
         raise GlstError(
             f"{path} is a mean over {first} to {last}. Give the daily product, MOD11A1 or MYD11A1."
         )
-    return pd.Timestamp(first), _Tile(
+    return pd.Timestamp(first), _Granule(
         path, round(-float(top) / _PIXEL), round(float(left) / _PIXEL), rows, columns
     )
 
 
-def _window(tiles: list[_Tile], box: Box | None) -> tuple[range, range]:
+def _window(tiles: list[_Granule], box: Box | None) -> tuple[range, range]:
     rows = range(min(tile.row for tile in tiles), max(tile.row + tile.rows for tile in tiles))
     columns = range(min(tile.column for tile in tiles), max(tile.column + tile.columns for tile in tiles))
     if box:
