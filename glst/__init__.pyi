@@ -55,5 +55,6 @@ from .runs.stages import run as run
 from .sources import catalog as catalog
 from .sources import open_forcing as open_forcing
 from .sources import open_target as open_target
+from .sources.inspection import inspect as inspect
 from .validation.validate import validate as validate
 from .version import __version__ as __version__

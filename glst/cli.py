@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -145,6 +145,25 @@ def report(
     """Score the stored cube against the run file's references, and write report.html."""
     with _job(run_file, output, scheduler, workers, trained=True) as job:
         _summarise(job.report())
+
+
+@app.command()
+def inspect(
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Files of one source, or a glob.")],
+    role: Annotated[
+        str | None,
+        typer.Option("--as", help="forcing, target, depth or ice. Default: all that is recognised."),
+    ] = None,
+    keys: Annotated[
+        list[str] | None, typer.Option("--key", help="A key of the source, such as 'dates: day-first'.")
+    ] = None,
+) -> None:
+    """Show what glst makes of a file: variables, units, dates, places, gaps, and what it leaves out."""
+    from glst.io.yaml_files import parse_yaml
+    from glst.sources import inspection
+
+    stated = parse_yaml("\n".join(keys), "--key") if keys else {}
+    typer.echo(repr(inspection.inspect(stated | {"path": files}, cast("Any", role))))
 
 
 @app.command()

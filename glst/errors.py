@@ -1,6 +1,6 @@
 """The errors that a user can act on."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationError
@@ -17,11 +17,28 @@ class SourceKeyError(GlstError):
     """Bad input whose message is about one key of a source, such as `units`.
 
     A command that has no place for such keys catches it, and adds advice of its own.
+
+    Attributes
+    ----------
+    key : str
+        The key.
+    value : optional
+        The likeliest value of the key that would cure the problem. None if glst has no suggestion.
+    problem : str
+        The message, without any lines to paste into a run file.
     """
 
-    def __init__(self, message: str, key: str = "") -> None:
+    def __init__(self, message: str, key: str = "", value: Any = None) -> None:
         super().__init__(message)
-        self.key = key
+        self.key, self.value, self.problem = key, value, message
+
+
+class RowError(GlstError):
+    """A row of a table that must be corrected. `row` is the table's path and the number of the line."""
+
+    def __init__(self, message: str, row: tuple[str, int] = ("", 0)) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:

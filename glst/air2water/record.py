@@ -14,7 +14,7 @@ from glst.period import YEAR_DAYS, describe_days
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import describe_rejected
 from glst.screening.tables import screen_table
-from glst.sources.cf.variables import is_extreme
+from glst.sources.cf.extremes import is_extreme
 from glst.sources.lakes import lake_key
 from glst.sources.opening import open_forcing, open_target
 from glst.sources.products.air2water import COLUMNS, MISSING, read_five_columns
@@ -99,7 +99,7 @@ def _table(data: RecordLike, names: list[str], lake: str | None, origin: str) ->
         if LST in names:
             fields[LST] = open_target(source, missing=[MISSING])[LST]
     except SourceKeyError as error:
-        raise GlstError(f"{error} {_NO_HINTS}") from None
+        raise GlstError(f"{error.problem} {_NO_HINTS}") from None
     return pd.DataFrame({name: _series(field, lake, origin) for name, field in fields.items()})
 
 

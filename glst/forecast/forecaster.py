@@ -75,7 +75,7 @@ class Layout(BaseModel):
         except SourceKeyError as error:
             if error.key != "variables":
                 raise
-            raise GlstError(f"{error} {_NO_KEYS}") from None
+            raise GlstError(f"{error.problem} {_NO_KEYS}") from None
 
 
 def _is_path(given: Any) -> bool:

@@ -1,6 +1,5 @@
 """Read YAML files that people write by hand, and explain their mistakes."""
 
-import json
 import re
 from collections.abc import Callable
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from glst.errors import GlstError
+from glst.io.text import decode
 
 _MOST_BYTES = 500_000
 _MOST_LEVELS = 20
@@ -37,30 +37,33 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise _LimitError(
-                f"is over {_MOST_BYTES // 1000} kB. Check that it is a file of settings; a glob can replace "
-                "a long list of files"
-            )
-        text = content.decode(json.detect_encoding(content))  # YAML allows the same encodings as JSON
+    except OSError as error:
+        raise GlstError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > _MOST_BYTES:
+        raise GlstError(
+            f"{path} is over {_MOST_BYTES // 1000} kB. Check that it is a file of settings; a glob can "
+            "replace a long list of files."
+        )
+    return parse_yaml(decode(content, path), str(path))
+
+
+def parse_yaml(text: str, origin: str) -> dict[str, Any]:
+    """Read settings from text, as `read_yaml` does from a file. Messages call the text `origin`."""
+    try:
         # Text pasted from a page often has no-break spaces, which YAML takes for letters.
         settings = yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _Loader)
     except _LimitError as error:
-        raise GlstError(f"{path} {error}.") from None
-    except OSError as error:
-        raise GlstError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError as error:
-        raise GlstError(f"{path} cannot be read ({error}). Save it in UTF-8.") from None
+        raise GlstError(f"{origin} {error}.") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise GlstError(
-            f"{path} is not valid YAML near line {mark.line + 1 if mark else 1}: {error.problem}. "
+            f"{origin} is not valid YAML near line {mark.line + 1 if mark else 1}: {error.problem}. "
             "Write `key: value`, indent with spaces and not tabs, and close brackets and quotes."
         ) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last two from bad !!tags
-        raise GlstError(f"{path} is not valid YAML: {error}") from None
+        raise GlstError(f"{origin} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
-        raise GlstError(f"{path} must hold lines of the form `key: value`, such as `train: 1995/2016`.")
+        raise GlstError(f"{origin} must hold lines of the form `key: value`, such as `train: 1995/2016`.")
     return {str(key).lower(): value for key, value in settings.items()}
 
 

@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.errors import GlstError
+from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.axes import Box
 from glst.sources.cf.daily import refuse_sparse_forcing
+from glst.sources.cf.extremes import is_extreme, with_mean_of_extremes
 from glst.sources.cf.quality import quality_levels
 from glst.sources.cf.quantities import (
+    AIR,
+    HIGHEST_AIR,
     ICE_CODE,
     LATENT,
+    LOWEST_AIR,
     NAME_OF_ROLE,
     OWN_NAME,
     QUANTITIES,
@@ -24,12 +29,13 @@ from glst.sources.cf.quantities import (
 )
 from glst.sources.cf.times import TOTAL
 from glst.sources.cf.units import Converter, converter_for
-from glst.sources.cf.variables import Match, is_extreme, match_variables, recognise
+from glst.sources.cf.variables import Match, left_out, match_variables, recognise
 from glst.sources.cf.wrong_units import checked_by_year
 from glst.sources.formats.blocks import FilePart
 from glst.sources.formats.files import open_all
 from glst.sources.formats.grids import (
     daily_files,
+    in_stated_zone,
     join_parts,
     part_of,
     rechunk_in_time,
@@ -37,8 +43,10 @@ from glst.sources.formats.grids import (
     water_masks,
 )
 from glst.sources.formats.tables.flags import without_poor_values
+from glst.sources.formats.tables.forms import STEP_SECONDS
 from glst.sources.formats.tables.joining import join_columns
-from glst.sources.formats.tables.reading import is_table, read_frame, read_table, refuse_unused_keys
+from glst.sources.formats.tables.places import without_lone_place
+from glst.sources.formats.tables.reading import PRODUCT, is_table, read_frame, read_tables, refuse_unused_keys
 from glst.sources.formats.totals import with_totals_settled
 from glst.sources.hints import Hints
 from glst.sources.products.registry import product_of, rewritten, with_true_attributes
@@ -46,6 +54,8 @@ from glst.sources.provenance import Provenance, provenance_of, synthetic_label, 
 
 # A key of a dataset's encoding: reading it again takes much longer than reading a daily copy.
 COSTLY = "glst_costly"
+# Two more: the names and units that each variable had in the source, and the names that are not used.
+READ_FROM, NOT_READ = "glst_read_from", "glst_not_read"
 
 
 def from_files(
@@ -58,8 +68,9 @@ def from_files(
         raise GlstError(f"Only one of {paths[0]} and {odd[0]} is a table. Give tables or grids, not both.")
     if not tabular:
         return _from_grids(open_all(paths, box), role, hints, box, provenance)
-    tables = {str(path): read_table(path, hints, role) for path in paths}
-    return with_provenance(_from_tables(tables, role, hints), provenance)
+    tables = {origin: table for path in paths for origin, table in read_tables(path, hints, role).items()}
+    product = next(iter(tables.values())).attrs[PRODUCT]
+    return with_provenance(_from_tables(tables, role, hints), provenance._replace(product=product))
 
 
 def from_pandas(data: pd.DataFrame | pd.Series, role: Role, hints: Hints) -> xr.Dataset:
@@ -86,25 +97,35 @@ def from_xarray(
     return _from_grids({origin: data}, role, hints, box, provenance)
 
 
+def as_their_products(datasets: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """The datasets, with what their products leave unsaid or get wrong put right."""
+    return {origin: with_true_attributes(rewritten(dataset, origin)) for origin, dataset in datasets.items()}
+
+
 def read_parts(
     datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None = None
 ) -> list[tuple[Match, FilePart]]:
-    """The fields that serve `role`, with their places, times and conversions, before they are made daily."""
-    datasets = {
-        origin: with_true_attributes(rewritten(dataset, origin)) for origin, dataset in datasets.items()
-    }
+    """The fields that serve `role`, with their places, times and conversions, before they are made daily.
+
+    `datasets` must have been through `as_their_products`.
+    """
     try:
         matches = _matches(datasets, role, hints)
     except GlstError:
         refuse_long_means(*next(iter(datasets.items())))  # naming the variables would not help
         raise
     hints.refuse_unused(_keys_for_grids(datasets), next(iter(datasets)))
+    if texts := [code for code in hints.missing if isinstance(code, str)]:
+        raise SourceKeyError(
+            f"{next(iter(datasets))} holds numbers, so {texts[0]!r} cannot be `missing`. Leave it out.",
+            "missing",
+        )
     daily = daily_files(matches, datasets)
 
     def read(match: Match) -> FilePart:
         return part_of(match, datasets[match.origin], hints, box, match.name in daily)
 
-    return with_totals_settled(matches, read, hints)
+    return in_stated_zone(with_totals_settled(matches, read, hints), hints)
 
 
 def _matches(datasets: dict[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
@@ -119,6 +140,7 @@ def _for_lone_variable(field: xr.DataArray, role: Role, hints: Hints) -> Hints:
 
 
 def _keys_for_grids(datasets: dict[str, xr.Dataset]) -> Iterator[str]:
+    yield "time_zone"  # `in_stated_zone` refuses it, if the records turn out to be daily
     for dataset in datasets.values():
         if quality_levels(dataset) is not None:
             yield "quality"
@@ -128,23 +150,26 @@ def _keys_for_grids(datasets: dict[str, xr.Dataset]) -> Iterator[str]:
 
 def _from_tables(tables: dict[str, xr.Dataset], role: Role, hints: Hints) -> xr.Dataset:
     refuse_unused_keys(tables, hints)
+    tables = without_lone_place(tables, hints)
     columns: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
     for match in _matches(tables, role, hints):
         kept = without_poor_values(match, tables[match.origin], hints)
-        columns[match.name].append((kept, converter_for(match, hints.missing)))
-    return _canonical(join_columns(columns), columns, role)
+        convert = converter_for(match, hints, match.field.attrs.get(STEP_SECONDS, np.nan))
+        columns[match.name].append((kept, convert))
+    return _canonical(join_columns(columns), columns, tables, role)
 
 
 def _from_grids(
     datasets: dict[str, xr.Dataset], role: Role, hints: Hints, box: Box | None, provenance: Provenance
 ) -> xr.Dataset:
+    datasets = as_their_products(datasets)
     pieces: dict[str, list[FilePart]] = defaultdict(list)
     parts: dict[str, list[tuple[Match, Converter]]] = defaultdict(list)
     for match, piece in read_parts(datasets, role, hints, box):
         pieces[match.name].append(piece)
         parts[match.name].append((match, piece.convert))
     masks = water_masks(datasets, box) if pieces.keys() & {LATENT, SENSIBLE} else []
-    dataset = _canonical(join_parts(pieces, masks), parts, role)
+    dataset = _canonical(join_parts(pieces, masks), parts, datasets, role)
     dataset.encoding[COSTLY] = any(piece.is_costly for each in pieces.values() for piece in each)
     product = provenance.product or _stated_product(
         [match for each in parts.values() for match, _ in each], datasets
@@ -163,8 +188,16 @@ def _stated_product(matches: list[Match], datasets: dict[str, xr.Dataset]) -> st
 
 
 def _canonical(
-    arrays: dict[str, xr.DataArray], parts: dict[str, list[tuple[Match, Converter]]], role: Role
+    arrays: dict[str, xr.DataArray],
+    parts: dict[str, list[tuple[Match, Converter]]],
+    datasets: dict[str, xr.Dataset],
+    role: Role,
 ) -> xr.Dataset:
+    matches = [match for each in parts.values() for match, _ in each]
+    if extremes := [*parts.get(LOWEST_AIR, []), *parts.get(HIGHEST_AIR, [])]:
+        names = " and ".join(dict.fromkeys(str(match.field.name) for match, _ in extremes))
+        arrays = with_mean_of_extremes(arrays, names, extremes[0][0].origin)
+        parts = {**parts, AIR: [*parts.get(AIR, []), *extremes]}
     for name, array in arrays.items():
         array.attrs = _attributes(name, parts[name])
         if role == "forcing":
@@ -173,7 +206,15 @@ def _canonical(
     for names in {"lake", "station"} & set(dataset.dims):
         dataset[names] = pd.Index(dataset[names].values, dtype=object)
     dataset = rechunk_in_time(dataset)
-    return dataset.assign({name: checked_by_year(dataset[name], parts[name][0][1]) for name in arrays})
+    dataset = dataset.assign({name: checked_by_year(dataset[name], parts[name][0][1]) for name in arrays})
+    dataset.encoding[READ_FROM] = {
+        name: list(dict.fromkeys(f"{match.field.name} ({match.units})" for match, _ in parts[name]))
+        for name in arrays
+    }
+    dataset.encoding[NOT_READ] = left_out(
+        [field for each in datasets.values() for field in each.values()], matches
+    )
+    return dataset
 
 
 def _attributes(name: str, parts: list[tuple[Match, Converter]]) -> dict[str, Any]:

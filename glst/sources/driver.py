@@ -1,6 +1,7 @@
 """Intake drivers. Intake's own ignore a parameter that they do not know, and return the default."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from glst.sources.cf.axes import Box
 from glst.sources.cf.quantities import Role
 from glst.sources.formats.files import find_files, path_list
 from glst.sources.hints import Hints
+from glst.sources.problems import read_or_explain
 from glst.sources.provenance import provenance_of, with_provenance
 
 
@@ -123,4 +125,5 @@ class Files(Entry):
             raise GlstError(f"The catalog entry {self.name!r} needs a `path`: say which files to read.")
         more = f" and {len(self.patterns) - 1} more" if len(self.patterns) > 1 else ""
         label = self.patterns[0] + more
-        return from_files(find_files(self.patterns), role, hints.over(self.hints), use.box, label)
+        read = partial(from_files, find_files(self.patterns), role, box=use.box, label=label)
+        return read_or_explain(read, hints.over(self.hints), role, self.patterns)

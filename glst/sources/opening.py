@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 import pandas as pd
@@ -12,6 +13,7 @@ from glst.sources.canonical import from_pandas, from_xarray
 from glst.sources.cf.quantities import Role
 from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
+from glst.sources.problems import read_or_explain
 from glst.sources.spec import Source, with_listed_variables
 
 type SourceLike = (
@@ -31,9 +33,10 @@ type SourceLike = (
 class Keywords(TypedDict, total=False):
     variables: Mapping[str, str] | Sequence[str] | None
     units: Mapping[str, str] | None
-    missing: Sequence[float] | None
+    missing: Sequence[float | str] | None
     positions: Mapping[str, Mapping[str, float]] | None
     quality: int | None
+    time_zone: str | None
     totals: str | None
     columns: Mapping[str, str] | None
     dates: str | None
@@ -73,7 +76,7 @@ def open_forcing(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     >>> weather.air_temperature.values.round(1).tolist()
     [10.0, 20.0]
     """
-    return _open(source, "forcing", hints)
+    return open_source(source, "forcing", hints)
 
 
 def open_target(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
@@ -98,7 +101,7 @@ def open_target(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     >>> round(float(open_target(table).lst.sel(lake="erie")[0]), 2)
     21.85
     """
-    return _open(source, "target", hints)
+    return open_source(source, "target", hints)
 
 
 def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
@@ -123,7 +126,7 @@ def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     >>> round(float(open_depth(table).depth[0]), 1)
     12.8
     """
-    return _open(source, "depth", hints)
+    return open_source(source, "depth", hints)
 
 
 def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
@@ -148,17 +151,18 @@ def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
     >>> open_ice(table).ice_concentration.values.tolist()
     [25.0]
     """
-    return _open(source, "ice", hints)
+    return open_source(source, "ice", hints)
 
 
-def _open(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
+def open_source(source: Any, role: Role, keywords: Mapping[str, Any]) -> xr.Dataset:
+    """Open the variables of a source that serve `role`. `keywords` are those of `open_forcing`."""
     given = {key: value for key, value in keywords.items() if value is not None}
     use = Use(**{key: given.pop(key) for key in Use._fields if key in given})
     hints = Hints.parse(with_listed_variables(given))
     if isinstance(source, xr.Dataset | xr.DataArray):
-        return from_xarray(source, role, hints, use.box)
+        return read_or_explain(partial(from_xarray, source, role, box=use.box), hints, role)
     if isinstance(source, pd.DataFrame | pd.Series):
-        return from_pandas(source, role, hints)
+        return read_or_explain(partial(from_pandas, source, role), hints, role)
     if not isinstance(source, DataSource):
         spec = Source.parse(source)
         source, hints = spec.driver(), hints.over(spec)

@@ -6,7 +6,9 @@ from importlib import import_module
 import pytest
 
 
-@pytest.mark.parametrize("name", ["sources.opening", "sources.catalog", "air2water.fit", "forecast.table"])
+@pytest.mark.parametrize(
+    "name", ["sources.opening", "sources.catalog", "sources.inspection", "air2water.fit", "forecast.table"]
+)
 def test_examples(name):
     failed, attempted = doctest.testmod(import_module(f"glst.{name}"))
     assert attempted and not failed

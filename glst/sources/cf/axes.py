@@ -72,7 +72,7 @@ def space_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Space:
     north, east = _degrees(lat, 90, label), _degrees(lon, 720, label)
     if lat.ndim == lon.ndim == 2 and set(lat.dims) == set(lon.dims):
         east = east if lon.dims == lat.dims else east.T
-        return _curvilinear(north, east, (str(lat.dims[0]), str(lat.dims[1])), label)
+        return _swath(north, east, (str(lat.dims[0]), str(lat.dims[1])), label)
     if lat.ndim > 1 or lon.ndim > 1:
         raise GlstError(
             f"{label}: {lat.name} has the dimensions {lat.dims}. Give positions that do not move."
@@ -80,6 +80,15 @@ def space_of(field: xr.DataArray, dataset: xr.Dataset, label: str) -> Space:
     if lat.dims == lon.dims:
         return _stations(north.ravel(), east.ravel(), station, _dim(lat, "station"), label)
     return _grid(north.ravel(), east.ravel(), (_dim(lat, "lat"), _dim(lon, "lon")), label)
+
+
+def unplaced_cells(field: xr.DataArray, dataset: xr.Dataset, space: Space) -> list[int]:
+    """The numbers of the cells of `space` to which the file gives no position. Their values are not used."""
+    lat, lon = (_coordinate(axis, field, dataset) for axis in ("lat", "lon"))
+    if lat is None or lon is None or lat.ndim != 2 or len(space.dims) != 2:
+        return []
+    north, east = (_unpacked(each.transpose(*space.dims.values())) for each in (lat, lon))
+    return np.flatnonzero(np.isnan(north + east)[np.ix_(*space.orders.values())]).tolist()
 
 
 def within(space: Space, box: Box | None) -> Space:
@@ -137,8 +146,11 @@ def _dim(coordinate: xr.DataArray, if_scalar: str = "") -> str:
 
 
 def _unpacked(coordinate: xr.DataArray) -> np.ndarray:
-    attrs = coordinate.attrs
-    return coordinate.values.astype(float) * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0)
+    attrs, stored = coordinate.attrs, coordinate.values
+    codes = (np.ravel(attrs.get(key, [])) for key in ("_FillValue", "missing_value"))
+    fills = [fill for each in codes if each.dtype.kind in "iuf" for fill in each]
+    values = np.where(np.isin(stored, fills), np.nan, stored.astype(float))
+    return values * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0)
 
 
 def _degrees(coordinate: xr.DataArray, limit: float, label: str) -> np.ndarray:
@@ -188,6 +200,34 @@ def _require_positions(north: np.ndarray, east: np.ndarray, label: str) -> None:
         raise GlstError(
             f"{label} has cells with no latitude or longitude. Cut the grid down to those that do."
         )
+
+
+def _swath(north: np.ndarray, east: np.ndarray, dims: tuple[str, str], label: str) -> Space:
+    """A grid cut from a satellite's swath has no positions outside the area that was asked for."""
+    placed = np.isfinite(north + east)
+    if placed.all() or not placed.any():
+        return _curvilinear(north, east, dims, label)
+    rows, columns = (np.arange(at.min(), at.max() + 1) for at in np.nonzero(placed))
+    north, east = north[np.ix_(rows, columns)], east[np.ix_(rows, columns)]
+    middle = east[np.isfinite(east)][0]
+    east = (east - middle + 180) % 360 - 180 + middle  # with no jump at the date line
+    space = _curvilinear(_continued(north), _continued(east), dims, label)
+    orders = {
+        dim: kept[order] for (dim, order), kept in zip(space.orders.items(), (rows, columns), strict=True)
+    }
+    return space._replace(orders=orders)
+
+
+def _continued(degrees: np.ndarray) -> np.ndarray:
+    """Continue a coordinate from the nearest cell that has it, along the plane that fits all such cells."""
+    from scipy.ndimage import distance_transform_edt  # slow to import, and seldom needed
+
+    known, places = np.isfinite(degrees), np.indices(degrees.shape)
+    slopes = np.linalg.lstsq(np.column_stack([*places[:, known], np.ones(known.sum())]), degrees[known])[0][
+        :2
+    ]
+    nearest = distance_transform_edt(~known, return_distances=False, return_indices=True)
+    return degrees[*nearest] + np.tensordot(slopes, places - nearest, 1)
 
 
 def _curvilinear(north: np.ndarray, east: np.ndarray, dims: tuple[str, str], label: str) -> Space:

@@ -43,6 +43,10 @@ NAME_OF_ROLE = {role: name for name, role in ROLE_OF.items()}
 FROZEN_BELOW = 0.21  # degC; water observed this cold counts as ice
 GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration from 5%
 
+AIR = "air_temperature"
+# These are read only to make up the mean air temperature of a source that has none.
+HIGHEST_AIR, LOWEST_AIR = "daily_maximum_air_temperature", "daily_minimum_air_temperature"
+PRECIPITATION = "lwe_precipitation_rate"
 SHORTWAVE = "surface_downwelling_shortwave_flux_in_air"
 LONGWAVE = "surface_downwelling_longwave_flux_in_air"
 LATENT = "surface_upward_latent_heat_flux"
@@ -70,6 +74,10 @@ OWN_NAME = "forcing_name"
 NEGATED = "glst_negated"  # an attribute: the field has the opposite sign to its standard name's
 ICE_CODE = "ice_code"  # an attribute of `lst`: the value that stands for ice
 SEES_LAND = "sees_land"  # an attribute of `lst`: land is not masked out
+DESCRIBES_OTHERS = "glst_describes_others"  # an attribute: the field is a flag or an aid, and no variable
+LEFT_OUT = "glst_left_out"  # an attribute: why a field of a known product is not used unless it is named
+UNUSABLE = "glst_unusable"  # an attribute: why a field is refused even if it is named
+FILLED_BY_EXTREMES = "glst_filled_by_extremes"  # an attribute of a mean air temperature that may have gaps
 _NEVER_NEGATIVE = ("wind_speed", "lwe_precipitation_rate", "surface_downwelling_shortwave_flux_in_air")
 
 
@@ -80,6 +88,11 @@ def fold(name: Any) -> str:
 
 def canonical_name(name: Any) -> str | None:
     return CANONICAL_NAME.get(fold(name))
+
+
+def quantity_of(name: str) -> Quantity | None:
+    """The units and limits of a canonical variable. None for a user's own variable."""
+    return QUANTITIES.get(AIR if name in (HIGHEST_AIR, LOWEST_AIR) else name)
 
 
 def by_spelling(spellings: dict[str, str]) -> dict[str, str]:

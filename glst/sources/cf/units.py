@@ -4,20 +4,25 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from math import prod
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glst.errors import GlstError, SourceKeyError
 from glst.kernels.samples import add_samples
 from glst.sources.cf.accumulation import kind_of_totals
 from glst.sources.cf.daily import Share
-from glst.sources.cf.quantities import QUANTITIES, Quantity
+from glst.sources.cf.likely_units import UNKNOWN_UNITS, is_usual_code, likely_units
+from glst.sources.cf.quantities import QUANTITIES, Quantity, quantity_of
 from glst.sources.cf.times import PAST_HOUR_STATED, TOTAL
 from glst.sources.cf.valid_range import UNLIMITED, packing_of, valid_range
 from glst.sources.cf.variables import Match
+from glst.sources.hints import Hints
 
+# A degree sign is often garbled by a change of encoding.
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
-_DEGREES = r"(deg(ree)?s?\.?|[°º˚o])?[ _]*"
+_DEGREES = r"(deg(ree)?s?\.?|Â?[°º˚o?\ufffd*]|\u030a)?[ _]*"
 _SPELLINGS = {
     _DEGREES + "(c|celsius|℃)": "degC",
     _DEGREES + "(f|fahrenheit)": "degF",
@@ -25,6 +30,10 @@ _SPELLINGS = {
     r"fraction|\(?0 ?- ?1\)?": "1",
     "mb|hpa": "hPa",
     "pa": "Pa",
+    "kpa": "kPa",
+    "kmh|kph|km/h(r|our)?": "km h-1",
+    "mp/h": "mph",
+    "kn|kts?": "knot",
     "m of water equivalent": "m",
     "m ?s-1": "m s-1",
     "w ?m-2|w/m2": "W m-2",
@@ -32,6 +41,7 @@ _SPELLINGS = {
 # UDUNITS, and so THREDDS, joins the factors of a product with dots, as in kg.m-2.s-1. pint does not.
 _PRODUCT_DOT = re.compile(r"(?<=[A-Za-z\d])\.(?=[A-Za-z])")
 _COMMON = {("K", "degC"): (1.0, -273.15), ("1", "%"): (100.0, 0.0)}  # these spare a reanalysis pint's import
+_WITH_FACTOR = re.compile(r"(tenths of|\d*\.\d+) (.+)")  # as in 0.1 degC
 _NETCDF_FILL = 9.969209968386869e36  # of what was never written
 _RESTATE = "State the true ones under `units`, as in K, degF, m s-1, W m-2, hPa, % or fraction."
 
@@ -77,7 +87,7 @@ class Converter:
         linear = scale * gain, shift * gain + offset
         culprit = add_samples(stored, *share[:3], linear, self._no_value(), limits, sums)
         if culprit[0] >= 0:
-            self._refuse_impossible(float(stored[culprit]) * scale + shift, limits)
+            self._refuse_impossible(float(stored[culprit]) * scale + shift, limits, stored)
         if self.quantity.units == "%" and gain == 1 and self.quantity != QUANTITIES["ice_concentration"]:
             self._refuse_fraction(sums, share.per_day if share.weights.min(initial=1) == 1 else 1)
         return sums
@@ -106,13 +116,18 @@ class Converter:
         invalid = np.column_stack([UNLIMITED, np.nextafter(self.valid, UNLIMITED)])[np.isfinite(self.valid)]
         return np.sort(np.vstack([np.outer([*self.fills, _NETCDF_FILL], [1, 1]), codes, invalid]))
 
-    def _refuse_impossible(self, value: float, limits: tuple[float, float]) -> None:
+    def _refuse_impossible(self, value: float, limits: tuple[float, float], stored: np.ndarray) -> None:
+        scale, shift = self.packing
+        cure: tuple[str, Any] = "missing", [value]
+        likely = likely_units(stored.ravel()[:: max(1, stored.size // 10_000)] * scale + shift, self.quantity)
+        if not is_usual_code(value) and likely not in (normalise(self.stated_units), UNKNOWN_UNITS):
+            cure = "units", {self.name_in_file: likely}
         raise SourceKeyError(
             f"{self.label} holds {value:.7g}, which is impossible in {self.stated_units}: "
             f"the limits are {limits[0]:g} to {limits[1]:g} {self.quantity.units}. "
             f"If the units are wrong, write `units: {{{self.name_in_file}: TRUE_UNITS}}`; "
             f"if it stands for no value, write `missing: [{value:.7g}]`.",
-            key="units",
+            *cure,
         )
 
     def _refuse_fraction(self, values: np.ndarray, per_day: int) -> None:
@@ -124,7 +139,8 @@ class Converter:
             raise SourceKeyError(
                 f"{self.label} never exceeds {most:g} % in a month, so it is a fraction. "
                 f"Write `units: {{{self.name_in_file}: fraction}}`.",
-                key="units",
+                "units",
+                {self.name_in_file: "fraction"},
             )
 
     def _refuse_running_totals(self, stored: np.ndarray, share: Share) -> None:
@@ -143,22 +159,33 @@ def _days(values: np.ndarray, per_day: int) -> float:
     return np.isfinite(values).reshape(len(values), -1).any(axis=1).sum() / per_day
 
 
+def _sample(match: Match) -> np.ndarray:
+    """Some of a table's numbers. A grid is not read for the sake of a suggestion."""
+    if match.field.dims != ("line",):
+        return np.empty(0)
+    cells = pd.Series(match.field.values[:: max(1, match.field.size // 10_000)]).astype(str)
+    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(float)
+
+
 def label_of(match: Match) -> str:
     return f"{match.origin}: {match.field.name}" + (
         f" ({match.name})" if match.field.name != match.name else ""
     )
 
 
-def converter_for(match: Match, missing: list[float], summed_seconds: float = np.nan) -> Converter:
+def converter_for(match: Match, hints: Hints, summed_seconds: float = np.nan) -> Converter:
     """`summed_seconds` is the time that each value was gathered over, should it be a total."""
     attrs, name_in_file, label = match.field.attrs, str(match.field.name), label_of(match)
     units = normalise(match.units)
-    quantity = QUANTITIES.get(match.name, Quantity(units))
+    quantity = quantity_of(match.name) or Quantity(units)
+    if units == UNKNOWN_UNITS and hints.is_trial:  # the user is still to fill them in, so any values pass
+        units, quantity = quantity.units, Quantity(quantity.units)
     if not units:
         raise SourceKeyError(
             f"{label} has no units. Write `units: {{{name_in_file}: TRUE_UNITS}}` or, in a table, "
             f"a heading such as `{name_in_file} ({quantity.units or 'm'})`.",
-            key="units",
+            "units",
+            {name_in_file: likely_units(_sample(match), quantity)},
         )
     if match.name == "depth" and str(attrs.get("positive")).lower() == "up":
         raise GlstError(f"{label} is a height (positive up). Give depth below the lake's own surface.")
@@ -166,7 +193,11 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
     try:
         gain, offset = conversion(units, quantity.units, summed_seconds if summed_seconds > 0 else None)
     except GlstError as error:
-        raise SourceKeyError(f"{label} is in {match.units!r}, {error}", key="units") from None
+        raise SourceKeyError(
+            f"{label} is in {match.units!r}, {error}",
+            "units",
+            {name_in_file: likely_units(_sample(match), quantity)},
+        ) from None
     scale, shift = packing_of(attrs)
     valid = valid_range(match.field, unsigned)
     lowest, highest = np.sort(match.sign * ((np.array(valid) * scale + shift) * gain + offset))
@@ -186,7 +217,7 @@ def converter_for(match: Match, missing: list[float], summed_seconds: float = np
         packing=(scale, shift),
         conversion=(match.sign * gain, match.sign * offset),
         fills=tuple(dict.fromkeys(fill.item() for fill in fills if not np.isnan(fill))),
-        missing=tuple(missing),
+        missing=tuple(hints.missing_numbers),
         valid=valid,
         total_of_hour=summed_seconds == 3600 and TOTAL in attrs and PAST_HOUR_STATED not in attrs,
         unsigned=unsigned,
@@ -202,6 +233,9 @@ def conversion(units: str, canonical: str, seconds: float | None = None) -> tupl
         return _COMMON[units, canonical]
     if seconds and (units, canonical) == ("J m-2", "W m-2"):
         return 1 / seconds, 0.0
+    if found := _WITH_FACTOR.fullmatch(units):
+        gain, offset = conversion(normalise(found[2]), canonical, seconds)
+        return gain * (0.1 if found[1] == "tenths of" else float(found[1])), offset
     from cf_xarray.units import units as registry  # slow to import, and often not needed
 
     try:

@@ -2,20 +2,28 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import xarray as xr
 
 from glst.errors import GlstError, SourceKeyError
+from glst.sources.cf.extremes import air_extreme, is_extreme
 from glst.sources.cf.quantities import (
+    AIR,
     CANONICAL_NAME,
+    DESCRIBES_OTHERS,
     DOWNWARD,
+    FILLED_BY_EXTREMES,
+    HIGHEST_AIR,
     LAND_MASK,
+    LEFT_OUT,
+    LOWEST_AIR,
     NAME_OF_ROLE,
     NEGATED,
     OWN_NAME,
     ROLE_OF,
+    UNUSABLE,
     Role,
     canonical_name,
     fold,
@@ -23,12 +31,14 @@ from glst.sources.cf.quantities import (
 from glst.sources.hints import Hints
 
 log = logging.getLogger(__name__)
-_STATISTIC_METHOD = re.compile(r"time: *(max|min|range|standard_deviation|variance)")
-_EXTREME_NAME = re.compile(r"max|(?<!\d)(?<!\d_)min($|[^a-z]|imum|temp)|^(t(mm)?[xn]|m[xn]2t\d*)$")
-_EXTREME_WORDS = (
-    re.compile(r"\b(max(imum)?|highest|greatest|gusts?)\b"),
-    re.compile(r"\bminimum\b|(?<!\d)(?<!\d[ -])\bmin\b"),  # not the minutes of "10 min mean"
-)
+_NAMES_SHOWN = 30
+# Words in a name that make a column the likeliest one to suggest.
+_SUGGESTIVE = {
+    "target": ("wat|wt|lswt|sst|lst", "temp|^t$"),
+    "depth": ("dep|bath", "^z"),
+    "ice": ("ice", "cover"),
+    "forcing": ("air|^ta$|^t2|tavg|tmean", "temp|^t$"),
+}
 
 
 class Match(NamedTuple):
@@ -44,58 +54,125 @@ class Match(NamedTuple):
 def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints) -> list[Match]:
     """The variables that serve `role` in each of the datasets, which are keyed by their origin."""
     fields = [field for dataset in datasets.values() for field in dataset.data_vars.values()]
-    present = list(dict.fromkeys(str(field.name) for field in fields))
     first = next(iter(datasets))
     if role == "any" and {*map(canonical_name, hints.variables or filter(None, map(recognise, fields)))} == {
         "depth"
     }:
         role = "depth"
     stated = _stated_for(role, hints)
-    recognised = [
-        str(each) for field in fields for each in (recognise(field), canonical_name(recognise(field)))
-    ]
-    _refuse_absent_names(stated, hints, present, recognised, first)
+    has_extremes = {HIGHEST_AIR, LOWEST_AIR} <= {*map(air_extreme, fields)}
+    _refuse_absent_names(stated, hints, fields, has_extremes, first)
     matches = [
         match for origin, each in datasets.items() for match in _match_one(each, origin, role, stated, hints)
     ]
+    if has_extremes and _serves(AIR, role) and (not stated or fold(stated.get(AIR)) == AIR):
+        matches += _extremes(datasets, matches, hints)
     if not matches:
-        wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover"}.get(role, "weather")
-        extremes = ", ".join(dict.fromkeys(str(field.name) for field in fields if is_extreme(field)))
-        problem = f"{first}: no {wanted} is recognised among its variables ({', '.join(present)})."
-        if extremes:
-            raise GlstError(
-                f"{problem} A maximum or minimum ({extremes}) is never taken for the mean. "
-                "Give the daily mean."
-            )
-        raise SourceKeyError(f"{problem} Say which is which, as in {_example(role)}.", key="variables")
+        raise _nothing_recognised(fields, role, first)
+    for match in matches:
+        if UNUSABLE in match.field.attrs:
+            raise GlstError(f"{match.origin}: {match.field.name} {match.field.attrs[UNUSABLE]}.")
     for own, name in {str(m.field.name): m.name for m in matches if is_extreme(m.field)}.items():
         if canonical_name(name):
             log.warning(
                 "%s: %s is a maximum or minimum, but `variables` makes it the mean %s.", first, own, name
             )
-    unrecognised = dict.fromkeys(str(field.name) for field in fields if _is_unused(field))
-    if unrecognised and not stated and role in ("forcing", "any"):
-        log.warning("%s: not recognised, so not used: %s", first, ", ".join(unrecognised))
+    if not stated and role in ("forcing", "any") and (unused := left_out(fields, matches)):
+        log.warning(
+            "%s: not recognised, so not used: %s", first, _listed(unused), extra={"lists_left_out": True}
+        )
     return matches
+
+
+def left_out(fields: list[xr.DataArray], matches: list[Match]) -> list[str]:
+    """The names of the fields that are neither used nor recognised, each with the reason if there is one."""
+    used = {match.field.name for match in matches}
+    return list(
+        dict.fromkeys(_with_reason(each) for each in fields if each.name not in used and _is_unused(each))
+    )
+
+
+def leave_out(field: xr.DataArray, reason: str) -> None:
+    """Stop a product's field from being recognised. The user can still name it under `variables`."""
+    field.attrs.pop("standard_name", None)
+    field.attrs[LEFT_OUT] = reason
 
 
 def is_land_mask(field: xr.DataArray) -> bool:
     return field.attrs.get("standard_name") in (LAND_MASK, "land_area_fraction")
 
 
-def is_extreme(field: xr.DataArray) -> bool:
-    """Whether its `cell_methods`, name or description says that it is a maximum, a minimum or a spread."""
-    if _STATISTIC_METHOD.search(str(field.attrs.get("cell_methods"))) or _EXTREME_NAME.search(
-        fold(field.name)
-    ):
-        return True
-    texts = (str(field.attrs.get(key)).lower().replace("_", " ") for key in ("long_name", "description"))
-    # A text with both words describes a mean, as in "average of the maximum and the minimum".
-    return any(sum(bool(words.search(text)) for words in _EXTREME_WORDS) == 1 for text in texts)
+def _extremes(datasets: Mapping[str, xr.Dataset], matches: list[Match], hints: Hints) -> list[Match]:
+    """The maxima and minima of the air, if there is no mean or if its product fills its gaps with them."""
+    if not all(FILLED_BY_EXTREMES in match.field.attrs for match in matches if match.name == AIR):
+        return []
+    found: dict[tuple[str, str], Match] = {}
+    for origin, dataset in datasets.items():
+        for field in dataset.data_vars.values():
+            if name := air_extreme(field):
+                found.setdefault(
+                    (origin, name), Match(name, field, origin, 1, _units_of(field, [name, AIR], hints))
+                )
+    return list(found.values())
+
+
+def _nothing_recognised(fields: list[xr.DataArray], role: Role, origin: str) -> GlstError:
+    wanted = {"target": "lake temperature", "depth": "depth", "ice": "ice cover", "forcing": "weather"}.get(
+        role, "weather or lake temperature"
+    )
+    fields = [field for field in fields if DESCRIBES_OTHERS not in field.attrs]
+    problem = (
+        f"{origin}: no {wanted} is recognised among its variables ({_listed(map(_with_reason, fields))})."
+    )
+    extremes = [field for field in fields if is_extreme(field)]
+    others = [field for field in fields if _is_unused(field) and not is_extreme(field)]
+    if extremes:
+        names = _listed(str(field.name) for field in extremes)
+        problem += f" A maximum or minimum ({names}) is never taken for the mean."
+    others = [field for field in others if LEFT_OUT not in field.attrs]
+    if role == "any":
+        role = (
+            "target"
+            if any(re.search(_SUGGESTIVE["target"][0], fold(each.name)) for each in others)
+            else "forcing"
+        )
+    likeliest = _likeliest(others, role)
+    if extremes and not likeliest:
+        pair = f" Or name both of the air's, as {HIGHEST_AIR} and {LOWEST_AIR} under `variables`."
+        return GlstError(f"{problem} Give the daily mean.{pair if _serves(AIR, role) else ''}")
+    suggestion = {NAME_OF_ROLE.get(role, AIR): likeliest} if likeliest else None
+    return SourceKeyError(f"{problem} Say which is which, as in {_example(role)}.", "variables", suggestion)
+
+
+def _likeliest(fields: list[xr.DataArray], role: Role) -> str | None:
+    names = list(dict.fromkeys(str(field.name) for field in fields if _has_numbers(field)))
+    for words in _SUGGESTIVE[role]:
+        if found := [name for name in names if re.search(words, fold(name))]:
+            return found[0]
+    return names[0] if len(names) == 1 else None
+
+
+def _has_numbers(field: xr.DataArray) -> bool:
+    if field.dims != ("line",):
+        return field.dtype.kind in "iuf"
+    return any(re.fullmatch(r"\W?\d+([.,]\d+)?", str(cell)) for cell in field.values[:1000])
+
+
+def _with_reason(field: xr.DataArray) -> str:
+    reason = field.attrs.get(LEFT_OUT)
+    return f"{field.name} [{reason}]" if reason else str(field.name)
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _NAMES_SHOWN} more" if len(distinct) > _NAMES_SHOWN else ""
+    return ", ".join(distinct[:_NAMES_SHOWN]) + more
 
 
 def _is_unused(field: xr.DataArray) -> bool:
-    describes_others = re.search("(^|_)(bnds|bounds|lat|lon|time|date|expver|hour)($|_)", fold(field.name))
+    describes_others = DESCRIBES_OTHERS in field.attrs or re.search(
+        "(^|_)(bnds|bounds|lat|lon|time|date|expver|hour|quality_?level)($|_)", fold(field.name)
+    )
     return bool(field.ndim) and not (recognise(field) or is_land_mask(field) or describes_others)
 
 
@@ -121,9 +198,10 @@ def _example(role: Role) -> str:
 
 
 def _refuse_absent_names(
-    stated: dict[str, str], hints: Hints, present: list[str], recognised: list[str], origin: str
+    stated: dict[str, str], hints: Hints, fields: list[xr.DataArray], has_extremes: bool, origin: str
 ) -> None:
-    known = {*map(fold, present), *recognised}
+    present, labels = list(dict.fromkeys(str(field.name) for field in fields)), list(map(recognise, fields))
+    known = {*map(fold, present), *labels, *map(canonical_name, labels), AIR if has_extremes else None}
     absent = [name for name in stated.values() if fold(name) not in known]
     known |= {*map(fold, hints.variables), *CANONICAL_NAME}
     absent += [name for name in hints.units if fold(name) not in known]
@@ -158,7 +236,8 @@ def _match_one(
                 raise SourceKeyError(
                     f"{origin}: both {matches[name].field.name!r} and {field.name!r} could be {name}. "
                     f"Choose with `variables: {{{name}: {field.name}}}`.",
-                    key="variables",
+                    "variables",
+                    {name: str(field.name)},
                 )
             downward = name in (DOWNWARD.get(fold(label)), DOWNWARD.get(fold(own_label)))
             sign = -1 if downward or (field.attrs.get(NEGATED) and name == own_label) else 1

@@ -14,6 +14,7 @@ from dask.base import tokenize
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box
 from glst.sources.formats.grib import open_grib
+from glst.sources.formats.kinds import refuse_other_formats, unknown_format
 from glst.sources.formats.unpacking import is_packed, unpacked
 from glst.sources.products.modis import open_tiles
 from glst.sources.products.registry import open_product_grid
@@ -24,7 +25,6 @@ _HDF4 = b"\x0e\x03\x13\x01"
 _SIDECARS = (".idx", ".inv", ".gbx9", ".ncx4", ".aux.xml", ".hdf.xml")  # that tools leave beside data
 _START_BYTES = 64  # enough to tell the format of a file
 _SMALL_BYTES = 2**20  # axes and bounds are read while the file is open
-_FORMATS = "Give netCDF, Zarr, GRIB, MODIS tiles, or a table named *.csv."
 
 
 def path_list(given: Any) -> list[str]:
@@ -53,6 +53,7 @@ def open_all(paths: list[Path], box: Box | None) -> dict[str, xr.Dataset]:
     """Gridded files by origin, with the members of those that are packed."""
     files: dict[str, Path] = {}
     for path in paths:
+        refuse_other_formats(path, str(path))
         files |= unpacked(path) if is_packed(path) else {str(path): path}
     tiles = {origin: path for origin, path in files.items() if _start(path).startswith(_HDF4)}
     # GRIB has no header that lists its records, so whole files are scanned: side by side, on any cluster.
@@ -120,4 +121,4 @@ def _open(path: Path, origin: str) -> xr.Dataset:
         return dataset
     if start.startswith(b"CDF\x05"):
         raise GlstError(f"{origin} is netCDF in the CDF-5 layout. Convert it with `nccopy -k netCDF-4`.")
-    raise GlstError(f"{origin} is in no format that glst reads; it may be a failed download. {_FORMATS}")
+    raise unknown_format(path, origin)

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources.cf.axes import Box, Space, space_of, within
-from glst.sources.cf.daily import plan_days, refuse_sparse_records
+from glst.sources.cf.axes import Box, Space, space_of, unplaced_cells, within
+from glst.sources.cf.daily import plan_days, refuse_sparse_records, samples_per_day
 from glst.sources.cf.quality import least_quality, levels_for
 from glst.sources.cf.quantities import LATENT, ROLE_OF, SENSIBLE
 from glst.sources.cf.times import (
@@ -27,10 +27,11 @@ from glst.sources.cf.times import (
 )
 from glst.sources.cf.units import converter_for, label_of
 from glst.sources.cf.variables import Match, is_land_mask
+from glst.sources.cf.zones import parse_zone, to_utc
 from glst.sources.formats.blocks import VERSIONS, FilePart, daily_array, time_chunks
 from glst.sources.formats.regrid import onto, over_water
+from glst.sources.formats.series import are_readings, daily_readings
 from glst.sources.hints import Hints
-from glst.sources.products.registry import with_true_attributes
 
 log = logging.getLogger(__name__)
 # GLSEA's south-east corner is in Maryland, on land, and in many files holds a false value.
@@ -49,15 +50,35 @@ def part_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, am
     stored = _with_only(field.variable, dims, label)
     if match.name == "depth" and not space.dims:
         raise GlstError(f"{label} has no grid. Give it coordinates of latitude and longitude.")
-    convert = converter_for(match, hints.missing, _summed_seconds(field, times))
+    convert = converter_for(match, hints, _summed_seconds(field, times))
     space = within(space, box)
-    piece = FilePart(match.origin, stored, space, times, convert, _false_cells(match.name, space))
+    piece = FilePart(
+        match.origin,
+        stored,
+        space,
+        times,
+        convert,
+        (*_false_cells(match.name, space), *unplaced_cells(field, dataset, space)),
+    )
     if (levels := levels_for(match, dataset, hints)) is None:
         return piece
     aligned = levels if levels.dims == field.dims else levels.transpose(*field.dims)
     return piece._replace(
         levels=_with_only(aligned.variable, dims, label), least_quality=least_quality(hints)
     )
+
+
+def in_stated_zone(parts: list[tuple[Match, FilePart]], hints: Hints) -> list[tuple[Match, FilePart]]:
+    """Move the times from the user's `time_zone` to UTC."""
+    if not hints.time_zone or (zone := parse_zone(hints.time_zone)) is None:
+        return parts
+    if samples_per_day(np.concatenate([part.times.stamps for _, part in parts])) == 1:
+        hints.refuse_unused(hints.stated - {"time_zone"}, parts[0][0].origin)
+    moved = []
+    for match, part in parts:
+        times = part.times._replace(stamps=to_utc(part.times.stamps, zone, match.origin))
+        moved.append((match, part._replace(times=times)))
+    return moved
 
 
 def by_grid(pieces: list[FilePart]) -> list[list[int]]:
@@ -99,7 +120,7 @@ def water_masks(datasets: dict[str, xr.Dataset], box: Box | None) -> list[tuple[
     """Each land mask among the datasets, as its grid and where that is water."""
     masks: list[tuple[Space, np.ndarray]] = []
     for origin, dataset in datasets.items():
-        for field in filter(is_land_mask, with_true_attributes(dataset).values()):
+        for field in filter(is_land_mask, dataset.values()):
             space = within(space_of(field, dataset, f"{origin}: {field.name}"), box)
             if len(space.dims) == 2 and not any(space.matches(known) for known, _ in masks):
                 masks.append((space, _water(field, space)))
@@ -194,10 +215,12 @@ def _join(
     stamps = {piece.origin: piece.times.stamps for piece in pieces}
     if name != "depth":
         refuse_sparse_records([piece.times for piece in pieces], name not in ROLE_OF, pieces[0].convert.label)
-    days = plan_days(stamps, name)
-    array = xr.DataArray(
-        daily_array(name, pieces, days), {"time": days.dates, **space.coords}, ["time", *space.dims]
-    )
+    if name != "depth" and are_readings(pieces):
+        dates, values = daily_readings(name, pieces)
+    else:
+        days = plan_days(stamps, name)
+        dates, values = days.dates, daily_array(name, pieces, days)
+    array = xr.DataArray(values, {"time": dates, **space.coords}, ["time", *space.dims])
     if name in (LATENT, SENSIBLE):
         for water in (water for grid, water in masks if grid.matches(space)):
             array = over_water(array, water)

@@ -12,8 +12,10 @@ from glst.errors import GlstError
 from glst.sources.cf.quantities import QUANTITIES
 from glst.sources.formats.tables.cells import TITLE_ROWS, Row, cells_under, find_header, text_rows
 from glst.sources.formats.tables.columns import name_columns
+from glst.sources.formats.tables.forms import ORDINARY
 from glst.sources.formats.tables.numbers import read_small_numbers
 from glst.sources.formats.tables.spreadsheet import is_spreadsheet
+from glst.sources.formats.tables.stamps import stamps_of
 from glst.sources.formats.tables.text import read_text
 from glst.sources.hints import Hints
 
@@ -33,11 +35,12 @@ def read_five_columns(path: Path) -> pd.DataFrame | None:
                 "temperature. Give all five, or a table that starts with its headings."
             )
     block = cells_under((rows[0][0], [*_DATE, *COLUMNS]), ((line, row[:5]) for line, row in rows), path)
-    columns, lines = name_columns(block, path, Hints()).dataset(Hints()), block.lines
+    named, lines = name_columns(block, path, Hints()), block.lines
+    columns = named.dataset()
     table = pd.DataFrame(
         {name: read_small_numbers(columns[name].values, lines, path, name) for name in COLUMNS}, lines
     )
-    days = pd.DatetimeIndex(columns["time"].values)
+    days = pd.DatetimeIndex(stamps_of(named, block, ORDINARY, Hints())[0])
     if not days.is_unique:
         at = days.duplicated().argmax()
         raise GlstError(f"{path}, line {lines[at]}: {days[at].date()} comes twice. Keep one row a day.")

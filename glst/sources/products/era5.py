@@ -1,7 +1,12 @@
-"""ERA5 and ERA5-Land, from ECMWF. `glst.sources.formats.totals` tells their totals apart."""
+"""ERA5 and ERA5-Land, from ECMWF. `glst.sources.formats.totals` tells the totals of their grids apart."""
 
+import logging
 import re
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
+import xarray as xr
 
 from glst.sources.cf.quantities import (
     LATENT,
@@ -12,9 +17,15 @@ from glst.sources.cf.quantities import (
     by_spelling,
 )
 from glst.sources.cf.times import PAST_HOUR, TOTAL
+from glst.sources.formats.tables.cells import Cells
+from glst.sources.formats.tables.columns import DECIMALS, numbers_in
+from glst.sources.formats.tables.forms import STEP_SECONDS, TableForm, matches
 from glst.sources.products.product import Product, StoredField
 from glst.sources.products.shared_names import GRIB_RATES, POSITIVE_UPWARD, centre_of
 
+log = logging.getLogger(__name__)
+_TABLE_TOTALS = "ssrd|strd|tp"
+_SECOND, _HOUR = pd.Timedelta(1, "s"), pd.Timedelta(1, "h")
 _ECMWF_TOTALS = by_spelling(
     {
         SHORTWAVE: "ssrd surface_solar_radiation_downwards",
@@ -66,4 +77,51 @@ def _ecmwf_total(standard: str, attrs: dict[Any, Any]) -> dict[str, Any]:
     return {"standard_name": standard, NEGATED: standard in POSITIVE_UPWARD, PAST_HOUR: True, TOTAL: True}
 
 
-PRODUCT = Product(true_attributes=_true_attributes)
+def _with_totals_of_hours(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
+    """A table made from ERA5-Land's grids keeps their running totals, which are taken apart here."""
+    names = [
+        name for name in table if matches(_TABLE_TOTALS, name) and table[name].attrs.get(STEP_SECONDS) == 3600
+    ]
+    for name in [name for name in table if matches(_TABLE_TOTALS, name) and name not in names]:
+        table[name].attrs.pop(STEP_SECONDS, None)  # at any other step they may be sums, means or samples
+    if not names:
+        return table
+    places = pd.factorize(table["station"].values)[0] if "station" in table.coords else 0
+    totals = pd.DataFrame({name: numbers_in(table[name], path) for name in names})
+    rows = totals.assign(place=places, time=table["time"].values).sort_values(["place", "time"])
+    day = (rows["time"] - _SECOND).dt.floor("D")
+    before = rows.groupby(["place", day])[[*names, "time"]].shift()
+    change = rows[names] - before[names]
+    # A running total never falls within a day, beyond its rounding. An hour's sunshine and rain do.
+    if (change < -1e-3 * rows[names].max()).any(axis=None) or not (change > 0).any(axis=None):
+        return table
+    log.info("%s has ERA5-Land's totals since 00 UTC. They are taken apart into hours.", path)
+    hourly = change.where(rows["time"] - before["time"] == _HOUR, axis=0).clip(lower=0)
+    hourly = hourly.mask(rows["time"] - day == _HOUR, rows[names], axis=0).sort_index()
+    for name in names:
+        attrs = {key: value for key, value in table[name].attrs.items() if key != DECIMALS}
+        table[name] = "line", hourly[name].to_numpy(), attrs
+    return table
+
+
+PRODUCT = Product(
+    table=TableForm(
+        known_by=r"^(valid_)?time\n(.*\n)*(?-i:t2m|d2m|ssrd|strd)$",
+        variables={
+            "t2m": ("air_temperature", "K"),
+            "d2m": ("dew_point_temperature", "K"),
+            "u10": ("eastward_wind", "m s-1"),
+            "v10": ("northward_wind", "m s-1"),
+            "sp": ("surface_air_pressure", "Pa"),
+            "tcc": ("cloud_area_fraction", "fraction"),
+            "ssrd": (SHORTWAVE, "J m-2"),
+            "strd": (LONGWAVE, "J m-2"),
+            "tp": ("lwe_precipitation_rate", "m"),
+        },
+        amounts=_TABLE_TOTALS,
+        of_past_step=_TABLE_TOTALS,
+        is_one_place=True,
+        finish=_with_totals_of_hours,
+    ),
+    true_attributes=_true_attributes,
+)

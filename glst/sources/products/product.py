@@ -1,12 +1,13 @@
 """What the module of a product can tell glst about that product's files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import xarray as xr
 
-from glst.sources.formats.tables.cells import Cells
+from glst.sources.formats.tables.cells import Cells, Row
+from glst.sources.formats.tables.forms import TableForm
 
 
 class StoredField(NamedTuple):
@@ -43,12 +44,14 @@ class ProductTable(NamedTuple):
 
 
 class Product(NamedTuple):
-    """The functions that make sense of one product's files. A product gives only those that it needs.
+    """What glst knows of one product's files. A product gives only the parts that it needs.
 
     Every function is called for files of every product. For another product's file it returns None or False.
 
     Attributes
     ----------
+    table : TableForm, optional
+        The names, units, codes and time zone of its tables. Most products need no more.
     true_attributes : callable, optional
         Takes a `StoredField`. Returns the attributes to add or correct, such as `standard_name` and `units`.
     identifies : callable, optional
@@ -58,11 +61,13 @@ class Product(NamedTuple):
     open_grid : callable, optional
         Takes the path and the first bytes of a file that is not netCDF, Zarr or GRIB. Returns a lazy dataset.
     split_text : callable, optional
-        Takes the text and the path of a table that has a layout of its own. Returns a `ProductTable`.
+        Takes the text and the path of a table that has a layout of its own. Returns a `ProductTable`, or
+        numbered rows of cells that start with headings, which are then read as any table is.
     """
 
+    table: TableForm | None = None
     true_attributes: Callable[[StoredField], dict[str, Any] | None] | None = None
     identifies: Callable[[StoredField], bool] | None = None
     rewrite: Callable[[xr.Dataset, str], xr.Dataset | None] | None = None
     open_grid: Callable[[Path, bytes], xr.Dataset | None] | None = None
-    split_text: Callable[[str, Path], ProductTable | None] | None = None
+    split_text: Callable[[str, Path], ProductTable | Iterator[Row] | None] | None = None

@@ -1,6 +1,7 @@
 """The list of known products, and the functions that ask each of them about a file."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,33 @@ from typing import Any
 import xarray as xr
 
 from glst.sources.cf.quantities import fold
+from glst.sources.formats.tables.cells import Row
+from glst.sources.formats.tables.forms import ORDINARY, TableForm
 from glst.sources.products.product import Product, ProductTable, StoredField
 from glst.sources.products.shared_names import shared_attributes
 
 # Each is a module of this package that defines PRODUCT. The first product that knows a file is used.
 PRODUCTS = [
     "glsea",
+    "wrf",
+    "ghrsst",
+    "daymet",
+    "nasa_power",
+    "earth_engine",
+    "open_meteo",
     "era5",
     "cfsr",
     "oisst",
     "modis",
     "ndbc",
     "glerl",
+    "eccc",
+    "ghcn",
+    "usgs",
+    "hobo",
+    "lake_analyzer",
+    "isimip_lakes",
+    "cmip",
 ]
 
 
@@ -53,9 +69,20 @@ def open_product_grid(path: Path, start: bytes) -> xr.Dataset | None:
     return _first_answer((product.open_grid for product in _products().values()), path, start)
 
 
-def split_product_text(text: str, path: Path) -> ProductTable | None:
-    """Split a table in a product's own layout. None for an ordinary table."""
-    return _first_answer((product.split_text for product in _products().values()), text, path)
+def split_product_text(text: str, path: Path) -> tuple[str, ProductTable | Iterator[Row]] | None:
+    """Return the product's name and the split text, if that is in a product's own layout."""
+    for name, product in _products().items():
+        if product.split_text and (split := product.split_text(text, path)) is not None:
+            return name, split
+    return None
+
+
+def form_of(top: str) -> tuple[str, TableForm]:
+    """Return the name and the form of the product that a table's title and headings show it to be."""
+    for name, product in _products().items():
+        if product.table and re.search(product.table.known_by, top, re.IGNORECASE | re.MULTILINE):
+            return name, product.table
+    return "", ORDINARY
 
 
 def _products() -> dict[str, Product]:

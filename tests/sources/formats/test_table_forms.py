@@ -87,7 +87,7 @@ def test_other_layouts_and_what_settles_them(tmp_path, lines, hints, value):
         (["date,lst (degC)", "13/01/2024,1", "01/14/2024,1"], "line 3: '01/14/2024' is no day-first date"),
         (["date,lst (degC)", "13/01/24,1"], "line 2: '13/01/24' has a year of two digits"),
         (["date,lst (degC)", "45323,1"], "line 2: '45323'.*`dates: excel`"),
-        (["date,lst (degC)", "2024-02-01 06:00 EST,1"], "line 2: '06:00 EST' is no time"),
+        (["date,lst (degC)", "2024-02-01 06:00 IST,1"], "line 2: '06:00 IST' is no time"),
         (["year,month,day,lst (degC)", "2023,2,29,1"], "line 2: year 2023, month 2, day 29"),
         (
             ["date;lst (degC)", "2024-02-01;1,5", "2024-02-02;1.234"],

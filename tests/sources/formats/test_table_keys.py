@@ -128,7 +128,7 @@ def test_rows_of_poor_quality_are_left_out(tmp_path, caplog):
 def test_a_false_reading_is_not_averaged_into_its_day(step, caplog):
     water = pd.Series(18.0, pd.date_range("2021-06-02", "2021-06-04T23:59", freq=step), name="lst (degC)")
     water["2021-06-03T09":"2021-06-03T10"] = 0
-    np.testing.assert_allclose(open_target(water.sample(frac=1, random_state=0)).lst, [18, np.nan, 18], 1e-5)
+    np.testing.assert_allclose(open_target(water.sample(frac=1, random_state=0)).lst, [18, 18, 18], 1e-5)
     assert "0 degC at 2021-06-03 09:00" in caplog.text
 
 

@@ -80,7 +80,7 @@ def test_depth_of_each_lake(tmp_path):
         ([HEADER, "2024-02-01,erie,-999"], r"missing: \[-999\]"),
         (["date,lst", "2024-02-01,1"], r"no units.*lst \(degC\)"),
         (["date,lst (K),LST (degC)", "2024-02-01,280,1"], "two columns"),
-        (["time (EST),lst (degC)", "2024-02-01 01:00,1"], "in UTC"),
+        (["time (local),lst (degC)", "2024-02-01 01:00,1"], "in UTC.*`time_zone"),
         (["step,lst (degC)", "1,1"], "no column of dates"),
         ([HEADER], "no data"),
     ],

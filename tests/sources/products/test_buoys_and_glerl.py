@@ -52,7 +52,8 @@ def test_water_is_the_mean_of_its_readings_but_air_needs_the_whole_day(tmp_path)
     path = buoy(tmp_path, NEW, *first, *(reading(f"2020 06 02 {h} 00", air=air) for h, air in airs.items()))
     assert open_target(path).lst.values.ravel().tolist() == [11, 6]
     weather = open_forcing(path).isel(station=0)
-    np.testing.assert_equal(weather.air_temperature.values, [np.nan, 5])
+    # Each reading counts for the hours that are nearest to it: 1, 3.5, 6, 8 and 5.5.
+    np.testing.assert_equal(weather.air_temperature.values, [np.nan, 127.5 / 24])
     day = weather.isel(time=1).compute()
     # From 99 degrees, a little south of east; 999 hPa at sea level is 977 at Superior's 183 m.
     np.testing.assert_allclose([day.eastward_wind, day.northward_wind], [-4.938, 0.782], atol=1e-3)

@@ -22,7 +22,7 @@ from pyhdf.SD import SD
 from glst.errors import GlstError
 from glst.mesh.sampling import observations_on_nodes
 from glst.sources import open_forcing, open_ice, open_target
-from glst.sources.canonical import read_parts
+from glst.sources.canonical import as_their_products, read_parts
 from glst.sources.formats import grib, unpacking
 from glst.sources.formats.files import open_all
 from glst.sources.hints import Hints
@@ -45,7 +45,7 @@ def decoded(path, role="forcing", **hints):
     """Each variable's records in canonical units, with their times: for files too sparse to be made daily."""
     return {
         match.name: (piece.convert(piece.stored.values[piece.times.records], 24), piece.times)
-        for match, piece in read_parts(open_all([path], None), role, Hints(**hints))
+        for match, piece in read_parts(as_their_products(open_all([path], None)), role, Hints(**hints))
     }
 
 
@@ -338,7 +338,8 @@ def test_real_grib(real_data):
         xr.load_dataset(flux, filter_by_keys={"typeOfLevel": "surface"}, **options),
         decoded(flux),
     )
-    assert list(records) == ["lwe_precipitation_rate", "surface_air_pressure"]
+    extremes = ["daily_maximum_air_temperature", "daily_minimum_air_temperature"]
+    assert list(records) == [*extremes, "lwe_precipitation_rate", "surface_air_pressure"]
     np.testing.assert_allclose(records["lwe_precipitation_rate"][0][0], 86_400 * plain.prate, rtol=1e-5)
     np.testing.assert_allclose(records["surface_air_pressure"][0][0], plain.sp)
     with pytest.raises(GlstError, match="only 12 h of each day"):

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glst.errors import GlstError, SourceKeyError
+from glst.errors import GlstError, RowError, SourceKeyError
 from glst.sources.formats.tables.headings import read_heading
 from glst.sources.hints import Hints
 
@@ -31,6 +31,37 @@ class Cells(NamedTuple):
     header: Row
     lines: np.ndarray
     body: np.ndarray  # (line, column) of stripped text
+
+    @property
+    def title_text(self) -> str:
+        return _as_text(self.title)
+
+    def column(self, heading: str) -> np.ndarray | None:
+        """The cells under the first heading that this pattern matches, in any letter case."""
+        at = [at for at, text in enumerate(self.header[1]) if re.fullmatch(heading, text, re.I)]
+        return self.body[:, at[0]] if at else None
+
+    def with_columns(self, columns: dict[str, np.ndarray | str]) -> "Cells":
+        added = [np.full(len(self.lines), cells, object) for cells in columns.values()]
+        header = self.header[0], [*self.header[1], *columns]
+        return self._replace(header=header, body=np.column_stack([self.body, *added]))
+
+
+class Top(NamedTuple):
+    """The start of a table, which says what kind of table it is; and the rows that are still to be read."""
+
+    title: list[list[str]]
+    header: Row
+    rest: Iterator[Row]
+
+    @property
+    def text(self) -> str:
+        """The title, and then each heading on a line of its own."""
+        return "\n".join([_as_text(self.title), *self.header[1]])
+
+
+def _as_text(rows: list[list[str]]) -> str:
+    return "\n".join(", ".join(filter(None, map(str.strip, cells))) for cells in rows)
 
 
 def text_rows(text: str, path: Path, hints: Hints) -> Iterator[Row]:
@@ -86,19 +117,52 @@ def _usual_width(rows: list[Row]) -> int:
     return int(np.bincount([0, *(len(cells) for _, cells in rows * 2)]).argmax())
 
 
-def gather_cells(rows: Iterator[Row], path: Path, hints: Hints) -> Cells:
+def read_top(rows: Iterator[Row], path: Path, hints: Hints) -> Top:
     """Find the headings among the first rows. The rows above them are the title."""
+    if skipped := hints.skipped_lines(str(path)):
+        rows = (row for row in rows if row[0] not in skipped)
     top = list(islice((row for row in rows if "".join(row[1]).strip()), TITLE_ROWS))
     if not top:
         raise _no_data(path)
     if (index := find_header(top, hints)) is None:
         width = _usual_width(top)
         index = int(np.argmax([len(cells) == width and any(cells[1:]) for _, cells in top]))
-    line, headings = top[index][0], [cell.strip() for cell in top[index][1]]
+    return Top([cells for _, cells in top[:index]], _header(top[index]), chain(top[index + 1 :], rows))
+
+
+def _header(row: Row) -> Row:
+    headings = [cell.strip() for cell in row[1]]
     while not headings[-1]:
         headings.pop()
-    body = _evened(chain(top[index + 1 :], rows), (line, headings), path)
-    return cells_under((line, headings), body, path)._replace(title=[cells for _, cells in top[:index]])
+    return row[0], headings
+
+
+def gather_cells(top: Top, path: Path, has_short_rows: bool = False) -> Cells:
+    """Read the rest of a table. With `has_short_rows`, a row may leave out its last cells."""
+    rows, width = top.rest, len(top.header[1])
+    if has_short_rows:
+        rows = ((line, cells + [""] * (width - len(cells))) for line, cells in rows if _is_data(cells))
+    return cells_under(top.header, _evened(rows, top.header, path), path)._replace(title=top.title)
+
+
+def split_sections(top: Top) -> Iterator[Top]:
+    """Split a file of several tables. Each begins with headings like the first's, after any comments."""
+    title, header, rows, comments = top.title, top.header, list[Row](), list[list[str]]()
+    for line, cells in top.rest:
+        first = cells[0].strip() if cells else ""
+        if first.startswith("#"):
+            comments.append(cells)
+        elif first and top.header[1][0].endswith(first) and len(first) > 3:
+            yield Top(title, header, iter(rows))
+            title, header, rows, comments = comments or top.title, _header((line, cells)), [], []
+        else:
+            rows.append((line, cells))
+    yield Top(title, header, iter(rows))
+
+
+def _is_data(cells: list[str]) -> bool:
+    text = "".join(cells).strip()
+    return bool(text) and not re.match(r"```|#(?!N/A)", text)
 
 
 def cells_under(header: Row, rows: Iterable[Row], path: Path) -> Cells:
@@ -120,8 +184,12 @@ def require_width(row: Row, width: int, path: Path) -> Row:
     return row
 
 
+class NoDataError(GlstError):
+    """A table has no rows."""
+
+
 def _no_data(path: Path) -> GlstError:
-    return GlstError(f"{path} has no data. A table needs a line of headings, then rows.")
+    return NoDataError(f"{path} has no data. A table needs a line of headings, then rows.")
 
 
 def _blocks(rows: Iterator[Row], headings: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -148,11 +216,12 @@ def _evened(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
             yield line, (even := cells)
         elif len(cells) > width and not "".join(cells[width:]).strip() and not _splits_a_number(cells, even):
             yield line, cells[:width]
-        elif (text := "".join(cells).strip()) and not re.match(r"```|#(?!N/A)", text):
-            raise GlstError(
+        elif _is_data(cells):
+            raise RowError(
                 f"{path}, line {line}: {len(cells)} cells, but the headings on line {header[0]} are {width}. "
                 "Keep rows as long as the headings, and notes above them. "
-                "If commas part the cells, use decimal points."
+                "If commas part the cells, use decimal points.",
+                (str(path), line),
             )
 
 
@@ -165,13 +234,22 @@ def _splits_a_number(cells: list[str], even_row: list[str]) -> bool:
 
 
 def refuse_cells(
-    text: pd.Series, bad: pd.Series | np.ndarray, origin: Path | str, complaint: str, key: str | None = None
+    text: pd.Series,
+    bad: pd.Series | np.ndarray,
+    origin: Path | str,
+    complaint: str,
+    key: str = "",
+    value: Any = None,
 ) -> None:
-    """Refuse the first bad cell of `text`, which is indexed by line. `key` is the key that would cure it."""
+    """Refuse the first bad cell of `text`, which is indexed by line. `key: value` would cure it."""
     if bad.any():
         first = int(np.argmax(bad))
         message = f"{origin}, line {text.index[first]}: {text.iloc[first][:60]!r} {complaint}."
-        raise SourceKeyError(message, key) if key else GlstError(message)
+        raise (
+            SourceKeyError(message, key, value)
+            if key
+            else RowError(message, (str(origin), text.index[first]))
+        )
 
 
 def distinct(cells: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, pd.Series]:

@@ -1,8 +1,9 @@
-"""A block of cells as columns along `line`, dated and placed."""
+"""A block of cells as named columns: those that date or place a row, and those that hold values."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import canonical_name, fold
 from glst.sources.cf.units import normalise
 from glst.sources.formats.tables.cells import Cells
-from glst.sources.formats.tables.dates import dates_from_parts, read_clocks, read_stamps
+from glst.sources.formats.tables.forms import ORDINARY, TableForm, described
 from glst.sources.formats.tables.headings import Heading, compact, read_heading, spell_units
 from glst.sources.formats.tables.numbers import (
     NO_VALUE,
@@ -26,8 +27,12 @@ from glst.sources.lakes import great_lake
 
 DECIMALS = "decimals"  # an attribute of each column of text
 DEPTHS = "depths"  # another, in a table with a column of depths
-BUOY_READINGS = "buoy_readings"  # another: the daily means follow the rule for buoys
+NO_VALUE_CODES = "no_value_codes"  # another: the numbers and texts that stand for no value
+LIKELY_DATES = "likely_dates"  # another: a value of `columns` that names a column which looks like dates
+BUOY_READINGS = "buoy_readings"  # another: each row is an instant, and a time may come twice
 _VALUES_SHOWN = 20
+_LIKE_A_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}|(19|20)\d{6}$")
+_WHOLE_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d")
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,13 @@ class Columns:
     keys: dict[str, tuple[Heading, np.ndarray]]
     values: dict[Heading, np.ndarray]
     decimals: Decimals
+    missing: tuple[float | str, ...]
 
     @property
     def date_column(self) -> str | None:
         """The key of the column that holds whole dates; None if they come in parts, or not at all."""
+        if "time" in self.keys and _WHOLE_STAMP.match(self.keys["time"][1][0]):
+            return "datetime" if "datetime" in self.keys else "time"
         candidates = ("datetime", "date", *(() if self.has_date_parts else ("time", "day")))
         return next((key for key in candidates if key in self.keys), None)
 
@@ -52,21 +60,26 @@ class Columns:
         heading, cells = self.keys[key]
         return read_small_numbers(cells, self.lines, self.path, heading.name)
 
-    def dataset(self, hints: Hints) -> xr.Dataset:
-        """The values as text, with `time` if the table has dates."""
-        exact = {canonical_name(heading.name) for heading in self.values}
+    def dataset(self) -> xr.Dataset:
+        """The values as text, along `line`."""
+        exact = {canonical_name(heading.name) for heading in self.values} - {None}
         table = xr.Dataset(coords={"line": self.lines})
-        shared = {DECIMALS: self.decimals, **_depths(self.values, self.lines)}
+        shared: dict[str, Any] = {
+            DECIMALS: self.decimals,
+            NO_VALUE_CODES: self.missing,
+            **_depths(self.values, self.lines),
+        }
+        if dates := [heading.name for heading, cells in self.values.items() if _LIKE_A_DATE.match(cells[0])]:
+            shared[LIKELY_DATES] = {"date": dates[0]}
         for heading, cells in self.values.items():
             attrs = {"units": heading.units, **shared}
             if heading.meaning and canonical_name(heading.meaning) not in exact:
                 attrs["standard_name"] = heading.meaning
             table[heading.name] = ("line", cells, attrs)
-        stamps = _stamps(self, hints)
-        return table if stamps is None else table.assign_coords(time=("line", stamps))
+        return table
 
 
-def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
+def name_columns(cells: Cells, path: Path, hints: Hints, form: TableForm = ORDINARY) -> Columns:
     headings = [read_heading(text, hints) for text in cells.header[1]]
     lines, body = cells.lines, cells.body
     if len(body) > 1 and _is_units_row(body[0], headings):
@@ -74,6 +87,7 @@ def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
         headings = [_with_units(*pair, where) for pair in zip(headings, body[0], strict=True)]
         kept = (body != body[0]).any(axis=1)
         lines, body = lines[kept], body[kept]
+    headings = _with_one_clock(described(headings, cells.title_text, form, hints))
     if not headings[0].name and not any(each.key for each in headings) and body[0, 0]:
         headings[0] = Heading("date", "", "date", None)  # as pandas writes an index
     if not any(each.key for each in headings) and headings[0].name[:1].isdigit():
@@ -94,7 +108,14 @@ def name_columns(cells: Cells, path: Path, hints: Hints) -> Columns:
     used = [column for heading, column in values.items() if _is_used(heading, hints)]
     # Where the numbers that are read have no points, any column may show that commas are decimal marks.
     evidence = used if any("." in "".join(column) for column in used) else values.values()
-    return Columns(path, lines, keys, values, find_decimals(evidence, hints.decimal))
+    return Columns(
+        path,
+        lines,
+        keys,
+        values,
+        find_decimals(evidence, hints.decimal or form.decimal),
+        (*form.missing, *hints.missing),
+    )
 
 
 def numbers_in(column: xr.DataArray, origin: Path | str, percent: bool = False) -> np.ndarray:
@@ -102,7 +123,34 @@ def numbers_in(column: xr.DataArray, origin: Path | str, percent: bool = False) 
     if DECIMALS not in column.attrs:  # a product has read them already
         return column.values
     lines, decimals = column["line"].values, column.attrs[DECIMALS]
-    return read_numbers(column.values, lines, decimals, origin, str(column.name), percent)
+    return read_numbers(
+        column.values,
+        lines,
+        decimals,
+        origin,
+        str(column.name),
+        percent,
+        column.attrs.get(NO_VALUE_CODES, ()),
+    )
+
+
+def is_empty(column: xr.DataArray) -> bool:
+    """Whether a column of text holds nothing but the marks for no value."""
+    codes = {*NO_VALUE, *map(_comparable, map(str, column.attrs[NO_VALUE_CODES]))}
+    return all(_comparable(text) in codes for text in pd.unique(column.values))
+
+
+def _with_one_clock(headings: list[Heading]) -> list[Heading]:
+    """Of columns that give the same times on two clocks, as `time_utc` and `time_local` do, keep one."""
+    for key in ("datetime", "date", "time"):
+        twins = [each for each in headings if each.key == key]
+        if len({each.units for each in twins}) == len(twins) > 1:
+            best = min(twins, key=lambda each: (each.units.upper() not in ("UTC", "GMT"), bool(each.units)))
+            headings = [
+                each._replace(name="", key=None) if each in twins and each != best else each
+                for each in headings
+            ]
+    return headings
 
 
 def _is_used(heading: Heading, hints: Hints) -> bool:
@@ -179,56 +227,3 @@ def _depths(values: dict[Heading, np.ndarray], lines: np.ndarray) -> dict[str, p
 
 def _comparable(text: str) -> float | str:
     return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d*)?", text) else fold(text)
-
-
-def _stamps(columns: Columns, hints: Hints) -> np.ndarray | None:
-    keys, lines, path = columns.keys, columns.lines, columns.path
-    if columns.date_column:
-        heading, cells = keys[columns.date_column]
-        stamps = read_stamps(cells, lines, hints.dates or _stated_order(heading.units), path)
-    elif columns.has_date_parts:
-        parts = {"year": "year", "month": "month", "day": "day"}
-        if not parts.keys() <= keys.keys():
-            parts = {"year": "year", "day_of_year": "day_of_year" if "day_of_year" in keys else "day"}
-        stamps = dates_from_parts(
-            pd.DataFrame({to: columns.numbers(key) for to, key in parts.items()}, lines), path
-        )
-    else:
-        return None
-    if _are_dates(stamps) and columns.date_column != "time":
-        stamps = stamps + _time_of_day(columns)
-    for heading, _ in (keys[key] for key in ("datetime", "date", "time", "hour") if key in keys):
-        if not _are_dates(stamps) and not _is_utc(heading.units):
-            raise GlstError(
-                f"{path}: its times are headed {heading.units!r}. Give them in UTC, or each with its offset."
-            )
-    return stamps
-
-
-def _time_of_day(columns: Columns) -> np.ndarray | np.timedelta64:
-    if "time" in columns.keys:
-        return read_clocks(columns.keys["time"][1], columns.lines, columns.path)
-    if "hour" not in columns.keys:
-        return np.timedelta64(0, "ns")
-    clock = {key: columns.numbers(key) for key in ("hour", "minute") if key in columns.keys}
-    on_one_day = dates_from_parts(pd.DataFrame(clock, columns.lines), columns.path)
-    return on_one_day - np.datetime64(0, "ns")
-
-
-def _are_dates(stamps: np.ndarray) -> bool:
-    return bool((stamps == stamps.astype("datetime64[D]")).all())
-
-
-def _is_utc(units: str) -> bool:
-    """Whether what follows a heading names no other zone: it may be a pattern, such as hh:mm."""
-    words = re.findall(r"[a-z]+|\d+", units.lower().replace("ddthh", " "))
-    return all(
-        re.fullmatch(r"utc|gmt|z|date|time|hours?|hr|0+|y+|m+|d+|h+|s+|(yy|mm|dd|hh|ss)+", each)
-        for each in words
-    )
-
-
-def _stated_order(units: str) -> str | None:
-    """As in the heading `date (dd/mm/yyyy)`."""
-    found = re.match(r"(d+\W*m+|m+\W*d+)\W*y", units.lower())
-    return found and ("day-first" if found[1][0] == "d" else "month-first")

@@ -15,8 +15,8 @@ def compact(text: str) -> str:
 
 _KEYS = by_spelling(
     {
-        "datetime": "datetime timestamp validtime datetimeutc timeutc",
-        "date": "date datum dateutc",
+        "datetime": "datetime timestamp validtime timestampstart timestampend systemtimestart unixtime",
+        "date": "date datum",
         "time": "time",
         "year": "year yyyy yr",
         "month": "month mo",
@@ -24,6 +24,7 @@ _KEYS = by_spelling(
         "day_of_year": "dayofyear doy yday",
         "hour": "hour hh hr",
         "minute": "minute",
+        "zone": "timezone tz tzcd",
         "lake": "lake lakename",
         "station": "station stationid",
         "lat": "lat latitude",
@@ -47,6 +48,10 @@ _MEANINGS = {compact(name): name for name in CANONICAL_NAME} | by_spelling(
         "wind_speed": "tenmeterelevationwindspeed",
     }
 )
+_CLOCK_NAME = "(?P<name>datetime|timestamp|date|time)"
+_ZONE_NAME = "(?P<zone>utc|gmt|local|lst|(?:[aecmp]|ak|nz|ae)[sd]t|[cew]es?t)"
+_NAMES_WITH_ZONE = re.compile(_CLOCK_NAME + _ZONE_NAME), re.compile(_ZONE_NAME + _CLOCK_NAME)
+_OFFSET_AS_SUFFIX = re.compile(r"(date.?time|date|time)\W+((?:utc|gmt) ?[-+] ?[\d:]+)", re.I)
 _WITH_UNITS = re.compile(r"(.*?) ?(?:[(\[](.*)[)\]]|, ?(.*))?")
 _UNITS_AS_SUFFIX = re.compile(
     r"(.+)_(celsius|kelvin|fahrenheit|deg[cf]|percent|pascal|meter|(?:meter|millimeter|watt)per[a-z]+)", re.I
@@ -66,17 +71,30 @@ def read_heading(text: str, hints: Hints) -> Heading:
     stem, suffix = found.groups() if (found := _UNITS_AS_SUFFIX.fullmatch(name)) else (name, "")
     stated: dict[str, str] = {compact(heading): key for key, heading in hints.columns.items()}
     key = stated.get(compact(name)) or stated.get(compact(text))
-    if not key and _KEYS.get(compact(name)) not in hints.columns:
-        key = _KEYS.get(compact(name))
+    plain, zone = _without_zone(name)
+    usual = _KEYS.get(plain)
+    if not key and usual not in hints.columns and not (usual == "datetime" and "date" in hints.columns):
+        key = usual
     # Words after a comma may name a statistic, as in "air temperature, max": they must pass as units.
     meaning = _MEANINGS.get(compact(name)) or _MEANINGS.get(compact(stem))
-    return Heading(name, spell_units(bracketed or after_comma or suffix), key, meaning)
+    return Heading(name, spell_units(bracketed or after_comma or suffix or zone), key, meaning)
+
+
+def _without_zone(name: str) -> tuple[str, str]:
+    """Split a heading such as `datetime_utc` or `Date Time - GMT -04:00` into a compact name and a zone."""
+    if found := _OFFSET_AS_SUFFIX.fullmatch(name):
+        return compact(found[1]), found[2]
+    for form in _NAMES_WITH_ZONE:
+        if found := form.fullmatch(compact(name)):
+            return found["name"], found["zone"].upper()
+    return compact(name), ""
 
 
 def spell_units(text: str) -> str:
     """`MetersPerSecond` and `[m/s]` as pint reads them."""
     text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("\N{MINUS SIGN}", "-").strip()
     text = found[1] if (found := re.fullmatch(r"[(\[]([^()]*)[)\]]", text)) else text
+    text = text.strip()
     if re.fullmatch(r"([mck]?m|ft|in)([ /](s|h|d|day)(-1)?)?", text, re.I):
         return text.lower()
     if re.fullmatch(r"[A-Za-z]{5,}", text) and not text.lower().startswith("deg"):

@@ -7,11 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import GlstError, SourceKeyError
-from glst.sources.cf.daily import daily_means, labels_months, plan_days, samples_per_day
+from glst.sources.cf.daily import labels_months, samples_per_day
 from glst.sources.cf.quantities import ROLE_OF
+from glst.sources.cf.readings import daily_values
 from glst.sources.cf.units import Converter
 from glst.sources.cf.variables import Match
-from glst.sources.formats.tables.columns import BUOY_READINGS, DEPTHS, numbers_in
+from glst.sources.cf.zones import zone_that_repeats
+from glst.sources.formats.tables.columns import BUOY_READINGS, DEPTHS, LIKELY_DATES, numbers_in
+from glst.sources.formats.tables.forms import OF_PAST_STEP
 from glst.sources.formats.tables.spikes import without_spikes
 from glst.sources.lakes import lake_key
 
@@ -27,6 +30,7 @@ def join_columns(columns: dict[str, list[tuple[Match, Converter]]]) -> dict[str,
     place = _place_dimension(matches)
     spelling = _lake_spellings(matches) if place == "lake" else {}
     tables = {name: _join(name, each, place, spelling) for name, each in columns.items()}
+    _refuse_uncovered(tables, matches)
     labels = {label for table in tables.values() for label in table}
     places = pd.Index(sorted(labels, key=lake_key if spelling else None), dtype=object)
     arrays = {name: _array(table.reindex(columns=places), place or "lake") for name, table in tables.items()}
@@ -45,7 +49,8 @@ def _place_dimension(matches: list[Match]) -> str | None:
             raise SourceKeyError(
                 f"{match.origin} has no column of dates. Head one `date`, "
                 f"or write `columns: {{date: NAME}}`.",
-                key="columns",
+                "columns",
+                match.field.attrs.get(LIKELY_DATES),
             )
         needed = "lake" if match.name == "depth" else place
         if needed and needed not in match.field.coords:
@@ -111,18 +116,19 @@ def _join(
     days = {}
     for key, own in rows.groupby("place"):
         label, is_buoy = f"{name} {key}".strip(), own["file"].isin(buoys).all()
-        own = own if is_buoy else _without_repeats(own, name, origins)
-        own = without_spikes(own, name, f"{origins[own['file'].iloc[0]]}: {label}")
-        days[key] = (
-            _buoy_days(own.set_index("time")["value"], name) if is_buoy else _daily(own, label, origins)
-        )
+        if not is_buoy:
+            own = _without_repeats(own, name, origins)
+            _refuse_overlaps(own, label, origins)
+        label = f"{origins[own['file'].iloc[0]]}: {label}"
+        own = without_spikes(own, name, label)
+        days[key] = daily_values(own["time"].to_numpy(), own["value"].to_numpy(), name, label, is_buoy)
     return pd.concat(days, axis=1, sort=True)
 
 
 def _frame(match: Match, convert: Converter, place: str | None) -> pd.DataFrame:
     coords, percent = match.field.coords, match.units.lower() in ("%", "percent")
     time = np.zeros(match.field.size, "datetime64[ns]") if match.name == "depth" else coords["time"].values
-    return pd.DataFrame(
+    rows = pd.DataFrame(
         {
             "time": time,
             "place": pd.Series(coords[place].values, dtype=object) if place else "",
@@ -130,6 +136,11 @@ def _frame(match: Match, convert: Converter, place: str | None) -> pd.DataFrame:
             "line": coords["line"].values,
         }
     )
+    if seconds := match.field.attrs.get(OF_PAST_STEP):
+        # The middle of its step puts a row in the right day. The first may fall before the file's days.
+        rows["time"] -= pd.Timedelta(seconds / 2, "s")
+        return rows[rows["time"] >= time.min().astype("datetime64[D]")]
+    return rows
 
 
 def _refuse_profiles(rows: pd.DataFrame, depths: pd.Series, origin: str) -> None:
@@ -141,7 +152,8 @@ def _refuse_profiles(rows: pd.DataFrame, depths: pd.Series, origin: str) -> None
         raise SourceKeyError(
             f"{origin} has lst at depths from {least:g} to {most:g} on {day:%Y-%m-%d}. Keep the rows nearest "
             f"the surface, as with `where: {{{depths.name}: {min(least, most, key=abs):g}}}` beside `path`.",
-            key="where",
+            "where",
+            {depths.name: float(min(least, most, key=abs))},
         )
 
 
@@ -156,28 +168,47 @@ def _without_repeats(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Da
         one, other = clashes.iloc[0], clashes.iloc[1]
         when = "" if name == "depth" else str(one.time).removesuffix(" 00:00:00")
         elsewhere = "" if one.file == other.file else f"{origins[other.file]}, "
-        raise SourceKeyError(
+        problem = (
             f"{name} has {f'{one.place} {when}'.strip()} twice, with different values: {origins[one.file]}, "
-            f"line {one.line}, and {elsewhere}line {other.line}. Keep one of the two, "
-            "or choose rows with `where: {COLUMN: VALUE}`.",
-            key="where",
+            f"line {one.line}, and {elsewhere}line {other.line}."
+        )
+        if zone := zone_that_repeats(one.time):
+            raise SourceKeyError(
+                f"{problem} Clocks repeat that hour when summer time ends. "
+                f"State the file's zone, as in `time_zone: {zone}`.",
+                "time_zone",
+                zone,
+            )
+        raise SourceKeyError(
+            f"{problem} Keep one of the two, or choose rows with `where: {{COLUMN: VALUE}}`.", "where"
         )
     return pd.concat([valid, rows]).drop_duplicates("time")
 
 
-def _daily(rows: pd.DataFrame, name: str, origins: list[str]) -> pd.Series:
-    files = {origins[index]: each for index, each in rows.groupby("file")}
-    days = plan_days({origin: each["time"].to_numpy() for origin, each in files.items()}, name)
-    values = np.concatenate([each["value"] for each in files.values()])[days.order]
-    if len(values) > len(days.dates):
-        values = daily_means(values, days.starts, days.weights)
-    else:
-        values = values * days.weights
-    return pd.Series(values, days.dates)
+def _refuse_overlaps(rows: pd.DataFrame, label: str, origins: list[str]) -> None:
+    """A daily mean must not be averaged with another file's values of that day, as if it were a reading."""
+    if rows["file"].nunique() == 1:
+        return
+    valid = rows.dropna(subset="value").assign(day=lambda each: each["time"].dt.floor("D"))
+    shared = valid[valid.groupby("day")["file"].transform("nunique") > 1]
+    for index in shared["file"].unique():
+        own = valid[valid["file"] == index]
+        clocks = (own["time"] - own["day"]).unique()
+        if len(clocks) == 1 and (len(own) > 1 or clocks[0] == pd.Timedelta(0)):
+            day = shared.loc[shared["file"] == index, "day"].iloc[0]
+            where = " and ".join(origins[each] for each in shared.loc[shared["day"] == day, "file"].unique())
+            raise GlstError(f"{label} has {day:%Y-%m-%d} twice, in {where}. Keep one of the two.")
 
 
-def _buoy_days(readings: pd.Series, name: str) -> pd.Series:
-    """The mean of each day's four quarters. Weather needs all four. Water varies little, and needs one."""
-    quarters = readings.groupby(pd.DatetimeIndex(readings.index).floor("6h")).mean()
-    days = quarters.groupby(pd.DatetimeIndex(quarters.index).floor("D"))
-    return days.mean().where(days.count() >= (1 if name == "lst" else 4))
+def _refuse_uncovered(tables: dict[str, pd.DataFrame], matches: list[Match]) -> None:
+    if any(table.count().any() for table in tables.values()):
+        return
+    match = matches[0]
+    if match.name == "depth" or BUOY_READINGS in match.field.attrs:
+        return
+    has_readings = np.isfinite(numbers_in(match.field, match.origin, percent=True)).any()
+    if has_readings and samples_per_day(match.field["time"].values) > 1:
+        raise GlstError(
+            f"{match.origin}: {match.name} has several samples a day, but no day is evenly covered by "
+            "them. Give readings all through the day, or daily means."
+        )

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import pandas as pd
 from glst.sources.formats.tables.cells import distinct, refuse_cells
 
 NO_VALUE = ("", "na", "nan", "n/a", "#n/a", "null", "none", "-", "--")
+_MOST_CODES = 10  # a column with more kinds of text is no column of numbers
 _OTHER = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
@@ -37,9 +38,15 @@ def find_decimals(columns: Iterable[np.ndarray], stated: str | None) -> Decimals
 
 
 def read_numbers(
-    cells: np.ndarray, lines: np.ndarray, decimals: Decimals, origin: Path | str, name: str, percent: bool
+    cells: np.ndarray,
+    lines: np.ndarray,
+    decimals: Decimals,
+    origin: Path | str,
+    name: str,
+    percent: bool,
+    missing: Collection[float | str] = (),
 ) -> np.ndarray:
-    """NaN where there is no value. With `percent`, a number may end in %."""
+    """NaN where there is no value, or a code of `missing`. With `percent`, a number may end in %."""
     codes, text = distinct(cells, lines)
     if "," in (decimals.stated, *decimals.seen):
         values = np.full(len(text), np.nan)
@@ -56,15 +63,16 @@ def read_numbers(
         origin,
         f"in column {name} may have a decimal mark or a thousands mark. "
         'Say which is the decimal one: `decimal: "."` or `decimal: ","`',
-        key="decimal",
+        "decimal",
+        min(decimals.seen, default=","),
     )
     values[unread] = [_number(each, decimals) for each in tidy]
-    refuse_cells(
-        text,
-        np.isnan(values[unread]) & np.array([each.lower() not in NO_VALUE for each in tidy], bool),
-        origin,
-        f"in column {name} is not a number. Correct it, or leave the cell empty if there is no value",
-    )
+    no_value = {*NO_VALUE, *(_tidy(code).strip().lower() for code in missing if isinstance(code, str))}
+    bad = np.isnan(values[unread]) & np.array([each.lower() not in no_value for each in tidy], bool)
+    complaint = "is not a number. Correct it or, if it stands for no value, list it under `missing`"
+    codes_seen = text[bad].tolist() if bad.sum() <= _MOST_CODES else None
+    refuse_cells(text, bad, origin, f"in column {name} {complaint}", "missing", codes_seen)
+    values[np.isin(values, [code for code in missing if not isinstance(code, str)])] = np.nan
     return values[codes]
 
 

@@ -13,8 +13,9 @@ import xarray as xr
 from glst.errors import GlstError, SourceKeyError
 from glst.sources.cf.quantities import ROLE_OF, Role, fold
 from glst.sources.cf.units import normalise
-from glst.sources.formats.tables.cells import distinct, refuse_cells
-from glst.sources.formats.tables.columns import DECIMALS, Columns
+from glst.sources.formats.tables.cells import Cells, distinct, refuse_cells
+from glst.sources.formats.tables.columns import DECIMALS, NO_VALUE_CODES, Columns
+from glst.sources.formats.tables.forms import TableForm
 from glst.sources.formats.tables.headings import compact
 from glst.sources.formats.tables.numbers import NO_VALUE
 from glst.sources.hints import Hints
@@ -23,11 +24,17 @@ from glst.sources.lakes import GREAT_LAKES, great_lake, lake_name, lake_names
 log = logging.getLogger(__name__)
 
 _SUMMARIES = ("total", "sum", "mean", "average")
+_IS_ONE_PLACE = "is_one_place"  # an attribute of a table: its station matters only beside other stations
+type _Place = tuple[np.ndarray | str, np.ndarray | float, np.ndarray | float]  # station, lat and lon
 
 
-def placed_table(columns: Columns, title: list[list[str]], role: Role, hints: Hints) -> xr.Dataset:
-    """The columns with `station`, `lat` and `lon`, or with `lake`, or as one series."""
-    table, keys = columns.dataset(hints), columns.keys
+def placed_table(
+    table: xr.Dataset, columns: Columns, cells: Cells, form: TableForm, role: Role, hints: Hints
+) -> xr.Dataset:
+    """The table with `station`, `lat` and `lon`, or with `lake`, or as one series."""
+    keys = columns.keys
+    if form.is_one_place and "lake" not in keys and (place := _place_of_product(columns, cells, form)):
+        return at_stations(table, *place, hints).assign_attrs({_IS_ONE_PLACE: True})
     if "station" in keys and ({"lat", "lon"} <= keys.keys() or hints.positions or "lake" not in keys):
         stations = _names(columns, "station", partial(unicodedata.normalize, "NFKC"))
         lat, lon = _degrees(columns, "lat", 90), _degrees(columns, "lon", 360)
@@ -37,7 +44,7 @@ def placed_table(columns: Columns, title: list[list[str]], role: Role, hints: Hi
         return table.assign_coords(lake=("line", _names(columns, "lake", lake_name)))
     if lakes := _lake_columns(columns, hints):
         return _stacked(table, lakes, _wide_variable(columns, role, hints), str(columns.path))
-    if station := _station_in_title(title):
+    if station := _station_in_title(cells.title):
         return at_stations(table, *station, hints)
     return table
 
@@ -58,6 +65,32 @@ def at_stations(
         degrees = np.array([stated.get(name.lower(), {}).get(key, np.nan) for name in names])[codes]
         places[key] = np.where(np.isnan(degrees), places[key], degrees)
     return table.assign_coords({key: ("line", each) for key, each in places.items()})
+
+
+def without_lone_place(tables: dict[str, xr.Dataset], hints: Hints) -> dict[str, xr.Dataset]:
+    """Make a plain series of a product's files that all describe one place, so that it serves any lake."""
+    placed = [table for table in tables.values() if "station" in table.coords]
+    if hints.positions or not placed or not all(_IS_ONE_PLACE in table.attrs for table in placed):
+        return tables
+    if len({name for table in placed for name in pd.unique(table["station"].values)}) > 1:
+        return tables
+    station, lat, lon = (placed[0][key].values[0] for key in ("station", "lat", "lon"))
+    where = f"the station {station}" if np.isnan(lat) else f"latitude {lat:g} and longitude {lon:g}"
+    log.info("%s is one series, from %s.", next(iter(tables)), where)
+    return {name: each.drop_vars(["station", "lat", "lon"], errors="ignore") for name, each in tables.items()}
+
+
+def _place_of_product(columns: Columns, cells: Cells, form: TableForm) -> _Place | None:
+    """A place that has no id is named after its position."""
+    lat, lon = _degrees(columns, "lat", 90), _degrees(columns, "lon", 360)
+    if form.position and (found := re.search(form.position, cells.title_text, re.I | re.S)):
+        lat, lon = float(found["lat"]), float(found["lon"])
+    if "station" in columns.keys:
+        return _names(columns, "station", str), lat, lon
+    if np.isnan(lat).any() or np.isnan(lon).any():
+        return None
+    codes, points = pd.factorize(np.broadcast_to(lat + 1j * lon, len(columns.lines)))
+    return np.array([f"{at.real:.5f},{at.imag:.5f}" for at in points], object)[codes], lat, lon
 
 
 def _names(columns: Columns, key: str, spell: Callable[[str], str]) -> np.ndarray:
@@ -133,7 +166,8 @@ def _stacked(table: xr.Dataset, lakes: dict[str, str], name: str, origin: str) -
             f"{origin}: the lakes' columns differ in units ({', '.join(map(repr, units))}). Give one."
         )
     cells = np.column_stack([table[column].values for column in lakes]).ravel()
-    attrs = {"units": units[0], DECIMALS: table[next(iter(lakes))].attrs[DECIMALS]}
+    first = table[next(iter(lakes))].attrs
+    attrs = {key: first[key] for key in ("units", DECIMALS, NO_VALUE_CODES)}
     coords = {key: ("line", each.values.repeat(len(lakes))) for key, each in table.coords.items()}
     coords["lake"] = ("line", np.tile(np.array(list(lakes.values()), object), table.sizes["line"]))
     return xr.Dataset({name: ("line", cells, attrs)}, coords)

@@ -18,6 +18,8 @@ def without_spikes(rows: pd.DataFrame, name: str, label: str) -> pd.DataFrame:
     if name not in _LARGEST_DEPARTURE:
         return rows
     readings = rows.sort_values("time", kind="stable")
+    if not (readings["time"].diff() < pd.Timedelta(_WINDOW)).any():
+        return rows
     median = readings.rolling(_WINDOW, _LEAST_READINGS, center=True, on="time")["value"].median()
     spikes = readings[(readings["value"] - median).abs() > _LARGEST_DEPARTURE[name]]
     if spikes.empty:

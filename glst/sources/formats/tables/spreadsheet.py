@@ -5,14 +5,14 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from glst.errors import GlstError, SourceKeyError
-from glst.sources.formats.tables.cells import TITLE_ROWS, Cells, Row, find_header, gather_cells
+from glst.sources.formats.tables.cells import TITLE_ROWS, Row, find_header
 from glst.sources.formats.tables.text import refuse_size
 from glst.sources.hints import Hints
 
@@ -25,7 +25,8 @@ def is_spreadsheet(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def read_sheet(path: Path, hints: Hints) -> Cells:
+def read_sheet[T](path: Path, hints: Hints, gather: Callable[[Iterator[Row]], T]) -> T:
+    """Return what `gather` makes of the rows of the sheet that holds the table."""
     import openpyxl  # slow to import, and seldom needed
 
     try:
@@ -33,7 +34,7 @@ def read_sheet(path: Path, hints: Hints) -> Cells:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of styles that it drops
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
             with closing(book):
-                return gather_cells(_rows(_sheet(book.worksheets, path, hints), path, hints), path, hints)
+                return gather(_rows(_sheet(book.worksheets, path, hints), path, hints))
     except GlstError:
         raise
     except _DAMAGE as error:
@@ -62,7 +63,11 @@ def _sheet(sheets: list[Any], path: Path, hints: Hints) -> Any:
         ]
     if len(chosen) != 1:
         titles = ", ".join(sheet.title for sheet in sheets)
-        raise SourceKeyError(f"{path} has the sheets {titles}. Choose one with `sheet: NAME`.", key="sheet")
+        raise SourceKeyError(
+            f"{path} has the sheets {titles}. Choose one with `sheet: NAME`.",
+            "sheet",
+            (chosen or sheets)[0].title,
+        )
     return chosen[0]
 
 

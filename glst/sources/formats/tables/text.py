@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 from glst.errors import GlstError
+from glst.io.text import decode
 
 MAX_BYTES = 2**30
 _MAX_RATIO = 100  # tables shrink 3 to 30 times
@@ -18,9 +19,7 @@ def read_text(path: Path) -> str:
             if packed:
                 data = gzip.GzipFile(fileobj=file).read(_most_bytes(path) + 1)
             refuse_size(path, len(data) if packed else path.stat().st_size)
-            text = (data if packed else file.read()).decode("utf-8-sig")
-    except UnicodeError as error:
-        raise GlstError(f"{path} cannot be read ({error}). Save it as CSV in UTF-8.") from None
+            text = decode(data if packed else file.read(), path)
     except (OSError, EOFError, zlib.error) as error:
         raise GlstError(
             f"{path} cannot be read ({error}). Check the path; if it is cut off, copy it again."
