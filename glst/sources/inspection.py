@@ -91,15 +91,23 @@ def inspect(
         raise GlstError(f"A source cannot serve as {role!r}. Choose from {', '.join(_ROLES)}.")
     with _notes() as notes:
         dataset = open_source(source, role or "any", hints)
-        sample = dataset
-        if (most := max(field.size for field in dataset.values())) > _MOST_VALUES and "time" in dataset.dims:
-            sample = dataset.isel(time=slice(max(1, dataset.sizes["time"] * _MOST_VALUES // most)))
-            notes.append(f"The source is large, so only its first {sample.sizes['time']} days were read.")
-        rows = {str(name): _summary(field) for name, field in sample.items()}
+        rows = _summaries(dataset, notes)
     for name, row in rows.items():
         row["read_from"] = " and ".join(dataset.encoding.get(READ_FROM, {}).get(name, []))
     left_out = dataset.encoding.get(NOT_READ, [])
     return Inspection(dataset, pd.DataFrame.from_dict(rows, "index"), left_out, list(dict.fromkeys(notes)))
+
+
+def _summaries(dataset: xr.Dataset, notes: list[str]) -> dict[str, dict]:
+    """Summarise each variable, or as much of it as can be read quickly. `notes` says what is not read."""
+    if (most := max(field.size for field in dataset.values())) > _MOST_VALUES:
+        days = dataset.sizes.get("time", 1) * _MOST_VALUES // most
+        if not days:
+            notes.append("The grid is large, so its values were not read. A run reads only round its lakes.")
+            return {str(name): {"units": field.attrs["units"]} for name, field in dataset.items()}
+        notes.append(f"The source is large, so only its first {days} days were read.")
+        dataset = dataset.isel(time=slice(days))
+    return {str(name): _summary(field) for name, field in dataset.items()}
 
 
 def _summary(field: xr.DataArray) -> dict:
@@ -130,6 +138,8 @@ def _summary(field: xr.DataArray) -> dict:
 def _described(row: pd.Series) -> Iterator[str]:
     if row["read_from"]:
         yield f"read from {row['read_from']}"
+    if "days" not in row:
+        return
     if pd.isna(row.get("mean")):
         yield "has no values"
         return

@@ -1,6 +1,9 @@
 """One message lists every problem of a source, and `glst inspect` shows what is made of one that opens."""
 
+import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 import yaml
 from table_files import table
 from typer.testing import CliRunner
@@ -76,3 +79,12 @@ def test_inspect(tmp_path):
     ]:
         assert " ".join(expected.split()) in " ".join(result.output.split())
     assert glst.inspect(path, "target", dates="day-first").variables.index.tolist() == ["lst"]
+
+
+def test_inspect_does_not_read_a_grid_whose_one_day_is_too_large(monkeypatch):
+    monkeypatch.setattr("glst.sources.inspection._MOST_VALUES", 5)
+    coords = {"time": pd.date_range("2021-06-02", periods=3), "lat": [44.0, 45], "lon": [8.0, 9]}
+    grid = xr.DataArray(np.ones((3, 2, 2)), coords, name="lst", attrs={"units": "degC"})
+    assert glst.inspect(grid).variables.loc["lst", "days"] == 1
+    monkeypatch.setattr("glst.sources.inspection._MOST_VALUES", 3)
+    assert "its values were not read" in repr(glst.inspect(grid + 99))

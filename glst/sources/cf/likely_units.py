@@ -7,7 +7,7 @@ from glst.sources.cf.quantities import Quantity
 UNKNOWN_UNITS = "TRUE_UNITS"
 # For each canonical unit: other units, and the range in which the larger of a record's values then lie.
 _USUAL_PEAKS: dict[str, dict[str, tuple[float, float]]] = {
-    "degC": {"degC": (-60, 42), "degF": (42, 125), "K": (220, 330)},
+    "degC": {"degC": (-60, 42), "degF": (42, 125), "K": (220, 330), "0.02 K": (11_000, 16_500)},
     "Pa": {"kPa": (50, 110), "hPa": (500, 1100), "Pa": (5e4, 1.1e5)},
     "%": {"fraction": (0, 1.01), "%": (1.01, 120)},
     "W m-2": {"MJ m-2 day-1": (0, 40), "W m-2": (40, 1600)},

@@ -20,9 +20,9 @@ from glst.sources.cf.valid_range import UNLIMITED, packing_of, valid_range
 from glst.sources.cf.variables import Match
 from glst.sources.hints import Hints
 
-# A degree sign is often garbled by a change of encoding.
+# A degree sign is often garbled: those of Excel's CSV files for the Mac and for MS-DOS come as ¡ and ø.
+_DEGREES = r"(deg(ree)?s?\.?|[°º˚o?\ufffd*¡ø]|\u030a)?[ _]*"
 # Spellings that pint does not know, or takes for something else (farad, millibarn, per millisecond).
-_DEGREES = r"(deg(ree)?s?\.?|Â?[°º˚o?\ufffd*]|\u030a)?[ _]*"
 _SPELLINGS = {
     _DEGREES + "(c|celsius|℃)": "degC",
     _DEGREES + "(f|fahrenheit)": "degF",
@@ -164,7 +164,8 @@ def _sample(match: Match) -> np.ndarray:
     if match.field.dims != ("line",):
         return np.empty(0)
     cells = pd.Series(match.field.values[:: max(1, match.field.size // 10_000)]).astype(str)
-    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(float)
+    plain = cells.str.replace(r",(?=.*\.)", "", regex=True).str.replace(",", ".")
+    return pd.to_numeric(plain, errors="coerce").to_numpy(float)
 
 
 def label_of(match: Match) -> str:

@@ -155,7 +155,7 @@ def _likeliest(fields: list[xr.DataArray], role: Role) -> str | None:
 def _has_numbers(field: xr.DataArray) -> bool:
     if field.dims != ("line",):
         return field.dtype.kind in "iuf"
-    return any(re.fullmatch(r"\W?\d+([.,]\d+)?", str(cell)) for cell in field.values[:1000])
+    return any(re.fullmatch(r"\W?\d+([.,]\d+)*", str(cell)) for cell in field.values[:1000])
 
 
 def _with_reason(field: xr.DataArray) -> str:

@@ -38,6 +38,7 @@ class FilePart(NamedTuple):
     false_cells: tuple[int, ...] = ()  # numbered in the canonical grid
     levels: xr.Variable | None = None  # of quality, with the dimensions of `stored`
     least_quality: int = 0
+    is_of_satellite: bool = False
 
     @property
     def is_costly(self) -> bool:

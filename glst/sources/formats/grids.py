@@ -11,7 +11,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box, Space, space_of, unplaced_cells, within
 from glst.sources.cf.daily import plan_days, refuse_sparse_records, samples_per_day
-from glst.sources.cf.quality import least_quality, levels_for
+from glst.sources.cf.quality import least_quality, levels_for, quality_levels
 from glst.sources.cf.quantities import LATENT, ROLE_OF, SENSIBLE
 from glst.sources.cf.times import (
     CLOSING,
@@ -30,7 +30,7 @@ from glst.sources.cf.variables import Match, is_land_mask
 from glst.sources.cf.zones import parse_zone, to_utc
 from glst.sources.formats.blocks import VERSIONS, FilePart, daily_array, time_chunks
 from glst.sources.formats.regrid import onto, over_water
-from glst.sources.formats.series import are_readings, daily_readings
+from glst.sources.formats.series import are_passes, are_readings, daily_passes, daily_readings
 from glst.sources.hints import Hints
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,7 @@ def part_of(match: Match, dataset: xr.Dataset, hints: Hints, box: Box | None, am
         times,
         convert,
         (*_false_cells(match.name, space), *unplaced_cells(field, dataset, space)),
+        is_of_satellite=match.name == "lst" and quality_levels(dataset) is not None,
     )
     if (levels := levels_for(match, dataset, hints)) is None:
         return piece
@@ -217,6 +218,8 @@ def _join(
         refuse_sparse_records([piece.times for piece in pieces], name not in ROLE_OF, pieces[0].convert.label)
     if name != "depth" and are_readings(pieces):
         dates, values = daily_readings(name, pieces)
+    elif are_passes(pieces):
+        dates, values = daily_passes(name, pieces)
     else:
         days = plan_days(stamps, name)
         dates, values = days.dates, daily_array(name, pieces, days)

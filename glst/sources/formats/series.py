@@ -1,4 +1,4 @@
-"""Sub-daily series and stations in netCDF files or xarray objects, made daily by the rule for tables."""
+"""Sub-daily measurements in netCDF files or xarray objects: those of stations, and satellites' passes."""
 
 import dask.array as da
 import numpy as np
@@ -22,8 +22,35 @@ def are_readings(parts: list[FilePart]) -> bool:
     return all(in_each) and samples_per_day(stamps) > 1
 
 
-def daily_readings(name: str, parts: list[FilePart]) -> tuple[np.ndarray, da.Array]:
-    """Return the dates, and the lazy daily values."""
+def are_passes(parts: list[FilePart]) -> bool:
+    """Whether a satellite's maps come more than once on some day. Each has the gaps of its own clouds."""
+    days = np.concatenate([part.times.stamps for part in parts]).astype("datetime64[D]")
+    return all(part.is_of_satellite for part in parts) and len(np.unique(days)) < len(days)
+
+
+def daily_passes(name: str, parts: list[FilePart]) -> tuple[np.ndarray, da.Array]:
+    """Return the dates, and for each cell the mean of the passes of that day which saw it."""
+    stamps, passes = _in_order(name, parts)
+    dates, starts = np.unique(stamps.astype("datetime64[D]"), return_index=True)
+    ends = np.append(starts[1:], len(stamps))
+    # Each chunk is stretched to the end of the day in which it ends.
+    last_days = np.unique(np.searchsorted(ends, np.cumsum(passes.chunks[0])))
+    passes = passes.rechunk({0: tuple(np.diff(ends[last_days], prepend=0).tolist())})
+    days = stamps.astype("datetime64[D]").reshape(-1, *[1] * (passes.ndim - 1))
+    chunks = (tuple(np.diff(last_days, prepend=-1).tolist()), *passes.chunks[1:])
+    by_chunk = da.from_array(days, (passes.chunks[0], *days.shape[1:]))
+    means = da.map_blocks(_mean_of_seen, passes, by_chunk, chunks=chunks, meta=passes)
+    return dates.astype("datetime64[ns]"), means
+
+
+def _mean_of_seen(block: np.ndarray, days: np.ndarray) -> np.ndarray:
+    starts, seen = np.unique(days.ravel(), return_index=True)[1], np.isfinite(block)
+    with np.errstate(invalid="ignore"):
+        return np.add.reduceat(np.where(seen, block, 0), starts) / np.add.reduceat(seen, starts, dtype="f4")
+
+
+def _in_order(name: str, parts: list[FilePart]) -> tuple[np.ndarray, da.Array]:
+    """Return the times in order, and the lazy values of each in canonical units."""
     stamps = np.concatenate([part.times.stamps for part in parts])
     order = np.argsort(stamps, kind="stable")
     stamps = stamps[order]
@@ -36,7 +63,12 @@ def daily_readings(name: str, parts: list[FilePart]) -> tuple[np.ndarray, da.Arr
     each = Days(
         stamps, order, np.arange(len(stamps)), np.ones(len(stamps)), [samples_per_day(stamps)] * len(parts)
     )
-    readings = daily_array(name, parts, each)
+    return stamps, daily_array(name, parts, each)
+
+
+def daily_readings(name: str, parts: list[FilePart]) -> tuple[np.ndarray, da.Array]:
+    """Return the dates, and the lazy daily values."""
+    stamps, readings = _in_order(name, parts)
     readings = readings.rechunk((-1, *["auto"] * (readings.ndim - 1)))
     dates = np.unique(stamps.astype("datetime64[D]")).astype("datetime64[ns]")
     chunks = ((len(dates),), *readings.chunks[1:])

@@ -20,6 +20,7 @@ from glst.sources.cf.variables import leave_out
 from glst.sources.formats.tables.cells import Cells
 from glst.sources.formats.tables.columns import numbers_in
 from glst.sources.formats.tables.forms import TableForm, matches
+from glst.sources.products.earth_engine import with_dates_of_images
 from glst.sources.products.product import Product, StoredField
 
 _DAY_LENGTH, _RADIATION = "dayl(_s)?", "srad(_w_m_2)?"  # R's read.csv runs the units into the names
@@ -81,7 +82,8 @@ def _true_attributes(field: StoredField) -> dict[str, Any] | None:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"daymet software|^dayl\b|^yday\n(.*\n)*(srad \(W/m\^2\)|tmax \(deg c\))",
+        known_by=r"daymet software|^dayl\b|^yday\n(.*\n)*(srad \(W/m\^2\)|tmax \(deg c\))|"
+        r"^system:\w+\n(.*\n)*srad\n(.*\n)*tmax$",
         variables={
             "tmax(_deg_c)?": (HIGHEST_AIR, "degC"),
             "tmin(_deg_c)?": (LOWEST_AIR, "degC"),
@@ -91,6 +93,7 @@ PRODUCT = Product(
         missing=(-9999,),
         position=r"latitude:\W*?(?P<lat>-?[\d.]+)\W+longitude:\W*?(?P<lon>-?[\d.]+)",
         is_one_place=True,
+        prepare=with_dates_of_images,
         finish=_with_whole_days,
     ),
     true_attributes=_true_attributes,

@@ -27,7 +27,7 @@ def _split_text(text: str, path: Path) -> Iterator[Row] | None:
     return text_rows(_GEOMETRY.sub("", text), path, Hints())
 
 
-def _with_dates(cells: Cells, path: Path) -> Cells:
+def with_dates_of_images(cells: Cells, path: Path) -> Cells:
     """A table with no dates has them in the ids of its images, such as `LC08_024030_20210602`."""
     ids = cells.column("system:index")
     if ids is None or find_header([cells.header], Hints()) is not None:
@@ -41,6 +41,8 @@ PRODUCT = Product(
     table=TableForm(
         known_by=r"^(system:(index|time_start)|\.geo)$",
         variables={
+            "lst_day_1km|st_b(6|10)": ("lst", ""),
+            "lst_night_1km": ("lst", ""),
             "temperature_2m|mean_2m_air_temperature": (AIR, "K"),
             "temperature_2m_max|maximum_2m_air_temperature": (HIGHEST_AIR, "K"),
             "temperature_2m_min|minimum_2m_air_temperature": (LOWEST_AIR, "K"),
@@ -57,7 +59,7 @@ PRODUCT = Product(
         },
         of_past_step=".*_hourly",
         decimal=".",
-        prepare=_with_dates,
+        prepare=with_dates_of_images,
     ),
     split_text=_split_text,
 )

@@ -9,6 +9,7 @@ from glst.sources.formats.tables.cells import Cells
 from glst.sources.formats.tables.forms import Flags, TableForm
 from glst.sources.products.product import Product
 
+_AMOUNTS = "total_precip(itation)?|precip_amount|précip_tot"
 _POSITION = r"^latitude\W+?(?P<lat>-?[\d.]+)\W+longitude\W+?(?P<lon>-?[\d.]+)"
 
 
@@ -18,14 +19,10 @@ def _zone(cells: Cells, path: Path) -> StatedZone | None:
         return None
     lat, lon = cells.column(r"latitude.*|y"), cells.column(r"longitude.*|x")
     titled = re.search(_POSITION, cells.title_text, re.IGNORECASE | re.MULTILINE)
+    texts = titled.groups() if titled else ("", "")
+    if lat is not None and lon is not None:
+        texts = lat[0], lon[0]
     try:
-        texts = (
-            (lat[0], lon[0])
-            if lat is not None and lon is not None
-            else titled.groups()
-            if titled
-            else ("", "")
-        )
         zone = fixed_zone(_standard_offset(*(float(text.replace(",", ".")) for text in texts)))
     except ValueError:
         zone = None
@@ -48,21 +45,21 @@ def _standard_offset(lat: float, lon: float) -> float:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"^climate[ _]id(entifier)?\b|^(mean |dew point )?temp flag$",
+        known_by=r"^climate[ _]id(entifier)?\b|^(mean |dew point )?temp flag$|^ID climatologique$",
         variables={
-            "mean_temp(erature)?|temp": (AIR, "degC"),
-            "max_temp(erature)?": (HIGHEST_AIR, "degC"),
-            "min_temp(erature)?": (LOWEST_AIR, "degC"),
+            "mean_temp(erature)?|temp(_moy)?": (AIR, "degC"),
+            "max_temp(erature)?|temp_max": (HIGHEST_AIR, "degC"),
+            "min_temp(erature)?|temp_min": (LOWEST_AIR, "degC"),
             "dew_point_temp": ("dew_point_temperature", "degC"),
             "rel_hum|relative_humidity": ("relative_humidity", "%"),
             "wind_spd|wind_speed": ("wind_speed", "km h-1"),
             "stn_press|station_pressure": ("surface_air_pressure", "kPa"),
-            "total_precip(itation)?|precip_amount": (PRECIPITATION, "mm"),
+            _AMOUNTS: (PRECIPITATION, "mm"),
         },
-        keys={"climate_id(entifier)?": "station", "x": "lon", "y": "lat"},
+        keys={"climate_id(entifier)?|id_climatologique": "station", "x": "lon", "y": "lat"},
         # Missing, gathered over several days, uncertain, or from an incomplete day. Estimates are kept.
-        flags=Flags("_flag", r"^[MNYAFCL^]$"),
-        amounts="total_precip(itation)?|precip_amount",
+        flags=Flags("_(flag|indicateur)", r"^[MNYAFCL^]$"),
+        amounts=_AMOUNTS,
         of_past_step="precip_amount",
         zone=_zone,
         position="(?m)" + _POSITION,

@@ -30,6 +30,8 @@ _SYSTEMS = {
     "standard": ("degF", "inch day-1", "mph"),
 }
 _MISSING = -9999
+_USUAL_SPAN = 35  # TMAX - TMIN is seldom over this in degF, and seldom under it in tenths of degC
+_LOWEST_FAHRENHEIT = -90
 _DLY_ROW = re.compile(r"[A-Z]{2}[\w-]{9}\d{6}[A-Z]\w{3}[ \d-]{5}")
 _LONG_ROW = re.compile(r"(ID,DATE,ELEMENT,.*\s+)?[A-Z]{2}[\w-]{9},\d{4}-?\d\d-?\d\d,[A-Z]\w{3},")
 _RAW_TITLE = "GHCN-Daily in tenths"
@@ -73,6 +75,17 @@ def _side_by_side(values: Iterator[_Value]) -> Iterator[Row]:
         yield lines[day], [*day, *(cell for name in _ELEMENTS for cell in own.get(name, ["", ""]))]
 
 
+def _with_attributes(cells: Cells, path: Path) -> Cells:
+    """Older orders follow each element with columns of flags, under headings that do not name it."""
+    headings = cells.header[1]
+    flags = {
+        f"{name}_ATTRIBUTES": "," + cells.body[:, at + 2]
+        for at, name in enumerate(headings[:-2])
+        if name in _ELEMENTS and headings[at + 2] == "Quality Flag"
+    }
+    return cells.with_columns(flags) if flags else cells
+
+
 def _with_units(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
     columns = {str(name).upper(): column for name, column in table.items() if str(name).upper() in _ELEMENTS}
     if "TAVG" in columns:  # few stations have it for all of their record
@@ -112,9 +125,12 @@ def _system(numbers: dict[str, np.ndarray], cells: Cells) -> str | None:
     if any("." in "".join(column) for column in written if column is not None):
         return None
     order = [heading.upper() for heading in cells.header[1]]
+    spans = np.asarray(numbers.get("TMAX", np.nan) - numbers.get("TMIN", np.nan))
+    spans = spans[np.isfinite(spans)]
     if order[:6] == ["STATION", "DATE", "LATITUDE", "LONGITUDE", "ELEVATION", "NAME"]:
-        return "tenths"
-    return "standard" if order[:2] == ["STATION", "NAME"] else None
+        is_wide = spans.size and np.median(spans) > _USUAL_SPAN
+        return "tenths" if is_wide or degrees.min() < _LOWEST_FAHRENHEIT else None
+    return "standard" if order[:2] == ["STATION", "NAME"] and not (spans > 2 * _USUAL_SPAN).any() else None
 
 
 def _are_multiples(values: np.ndarray, step: float) -> bool:
@@ -134,6 +150,7 @@ PRODUCT = Product(
         missing=(_MISSING,),
         flags=Flags("_attributes", r"^[^,]*,\s*[^,\s]"),  # the second of them names a check that failed
         amounts="prcp",
+        prepare=_with_attributes,
         finish=_with_units,
     ),
     split_text=_split_text,

@@ -24,7 +24,7 @@ def _zone(cells: Cells, path: Path) -> StatedZone:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"NASA/POWER|^YEAR\n(MO\nDY|DOY)\n(.*\n)*(T2M|ALLSKY_SFC|PRECTOT)",
+        known_by=r"NASA/POWER|^YEAR\n(MO\nDY|(MM\nDD\n)?DOY)\n(.*\n)*(T2M|ALLSKY_SFC|PRECTOT)",
         variables={
             "t2m": (AIR, "degC"),
             "t2m_max": (HIGHEST_AIR, "degC"),

@@ -52,14 +52,13 @@ def _with_top_sensor(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
 
 def _depth(description: str) -> float | None:
     """The depth in m that a series' description gives, or implies. None if it says nothing of depth."""
-    text = description.lower()
-    if re.search(r"\b(top|near.surface|at surface|upper)\b|^\W*surface", text.rpartition("celsius")[2]):
-        return 0.0
-    if re.search(r"\b(bottom|bed|lower)\b", text):
-        return float("inf")
-    if (found := _DEPTH.search(text)) and not re.search("elev|above|bank|shore|stream", text):
+    text = re.split(r"(?:celsius|fahrenheit)(?: \(mean\))?", description.lower())[-1]
+    is_other_distance = re.search(r"elev|above|bank|shore|stream|\b(bottom|bed)\b", text)
+    if (found := _DEPTH.search(text)) and not is_other_distance:
         return float(found[1]) * (1 if found[2].startswith("m") else _FOOT)
-    return float("inf") if re.search(r"\b(mid|middle|deep)\b", text) else None
+    if re.search(r"\b(top|near.surface|at surface|upper)\b|^\W*surface", text):
+        return 0.0
+    return float("inf") if re.search(r"\b(bottom|bed|lower|mid|middle|deep)\b", text) else None
 
 
 PRODUCT = Product(

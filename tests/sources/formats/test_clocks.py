@@ -145,3 +145,15 @@ def test_excels_encodings_and_spellings_of_celsius(tmp_path, encoding, units):
     assert open_forcing(tmp_path / "a.txt").air_temperature.sel(lake="Vänern").values.tolist() == [11.5, 12.5]
     (tmp_path / "run.yaml").write_bytes("lakes: [Vänern]\r\n".encode(encoding))
     assert read_yaml(tmp_path / "run.yaml") == {"lakes": ["Vänern"]}
+
+
+def test_a_day_of_the_month_is_not_taken_for_a_day_of_the_year(tmp_path):
+    opened = open_target(table(tmp_path, "YYYY,MM,DD,lst (degC)", "2021,06,02,15"))
+    assert opened.time.to_index().tolist() == [pd.Timestamp("2021-06-02")]
+    with pytest.raises(GlstError, match="no column headed `month`"):
+        open_target(table(tmp_path, "year,maand,day,lst (degC)", "2021,06,02,15"))
+
+
+def test_months_are_refused_once(tmp_path):
+    with pytest.raises(GlstError, match=r"^\S+, line 2: '2021-06' is a month. Give daily values.$"):
+        open_target(table(tmp_path, "date,lst (degC)", "2021-06,15", "2021-07,18"))

@@ -124,3 +124,20 @@ def test_a_swath_with_ragged_edges_keeps_each_value_in_its_place(tmp_path):
     opened = open_target(saved(data, tmp_path / "a.nc"))
     np.testing.assert_allclose(opened.lst[0], np.where(outside, np.nan, 10 + column)[:4], atol=1e-4)
     np.testing.assert_allclose([opened.lat, opened.lon], [lat[:4], lon[:4]], atol=1e-4)
+
+
+@pytest.mark.parametrize("chunk", [None, 1, 2])
+def test_each_cell_is_the_mean_of_the_passes_that_saw_it(tmp_path, chunk):
+    times = pd.to_datetime(["2021-06-02 07:10", "2021-06-02 08:50", "2021-06-02 18:40", "2021-06-04 07:00"])
+    water = np.broadcast_to(np.array([10.0, 11, 15, 20])[:, None, None], (4, 2, 2))
+    levels = np.full((4, 2, 2), 5)
+    levels[0, 0, 0] = levels[:3, 1, 1] = 2
+    dims = ("time", "lat", "lon")
+    passes = xr.Dataset(
+        {"sst": (dims, water, {"units": "degC"}), "quality_level": (dims, levels)},
+        {"time": times, "lat": LAT[:, 0], "lon": LON[0]},
+    )
+    files = [saved(passes.isel(time=[at]), tmp_path / f"{9 - at}.nc") for at in range(4)]
+    opened = open_target(passes.chunk(time=chunk) if chunk else files).lst
+    assert opened.time.dt.day.values.tolist() == [2, 4]
+    np.testing.assert_allclose(opened, [[[13, 12], [12, np.nan]], [[20, 20], [20, 20]]])

@@ -1,6 +1,7 @@
 """The tables of known products open with no keys. Layouts follow real downloads; values are made up."""
 
 import gzip
+from itertools import pairwise
 
 import numpy as np
 import openpyxl
@@ -371,3 +372,95 @@ def test_ghcn_archives_with_a_failed_check_and_a_mean_on_some_days(tmp_path, nam
     assert list(opened) == [AIR]
     check(opened[AIR], [14, 15, np.nan])
     assert "on 1 days" in caplog.text and "differs from the mean by +1.00 K" in caplog.text
+
+
+def test_ghcn_in_fahrenheit_is_not_taken_for_tenths_by_its_layout(tmp_path):
+    path = table(tmp_path, f"{NCEI},TMAX,TMIN", "USC00000001,2021-06-02,44,-88,230,ALDER,68,50")
+    with pytest.raises(GlstError, match=r"units: \{TMAX: degF, TMIN: degF\}"):
+        open_forcing(path)
+
+
+def test_ghcn_with_flags_in_columns_of_their_own(tmp_path):
+    flags = "Measurement Flag,Quality Flag,Source Flag"
+    rows = ["GHCND:US1,ALDER,20210602,200, , ,0,100, , ,0", "GHCND:US1,ALDER,20210603,450, ,I,0,100, , ,0"]
+    path = table(tmp_path, f"STATION,STATION_NAME,DATE,TMAX,{flags},TMIN,{flags}", *rows)
+    check(open_forcing(path)[AIR], [15, np.nan])
+
+
+def test_environment_canada_in_french(tmp_path):
+    headings = ["Longitude (x)", "Latitude (y)", "ID climatologique", "Date/Heure", "Temp moy.(°C)"]
+    headings += ["Précip. tot. (mm)", "Précip. tot. Indicateur"]
+    rows = [quoted("-75,6", "45,3", 1, f"2021-06-0{day}", "15,5", "2,0", flag) for day, flag in ("2T", "3A")]
+    opened = open_forcing(table(tmp_path, quoted(*headings), *rows))
+    check(opened.to_dataarray(), [[15.5, 15.5], [2, np.nan]])
+
+
+def test_isimip_profiles_by_the_hour(tmp_path):
+    hours = pd.date_range("2021-06-02", periods=25, freq="h").strftime("%Y%m%d%H%M")
+    rows = [f"XX,{start},{end},{depth},{20 - depth}" for start, end in pairwise(hours) for depth in (1, 5)]
+    path = table(tmp_path, "SITE_ID,TIMESTAMP_START,TIMESTAMP_END,DEPTH,WTEMP", *rows)
+    assert open_target(path).lst.to_series().to_dict() == {pd.Timestamp("2021-06-02"): 19}
+
+
+def test_a_usgs_sensor_that_is_called_upper_may_still_be_deep(tmp_path):
+    comments = ["#  7  00010  00003  Temperature, water, degrees Celsius (Mean), [Upper sensor at 20 ft]"]
+    with pytest.raises(GlstError, match=r"6\.1 m deep"):
+        open_target(table(tmp_path, *rdb("001", ["7_00010_00003"], [["2021-06-02", "8"]], comments)))
+
+
+def test_modis_and_daymet_from_earth_engine(tmp_path):
+    path = table(tmp_path, "system:time_start,LST_Day_1km", '"Jun 2, 2021","14,407.5"')
+    with pytest.raises(GlstError, match=r"units: \{LST_Day_1km: 0.02 K\}"):
+        open_target(path)
+    check(open_target(path, units={"lst": "0.02 K"}).lst, 15)
+    path = table(tmp_path, "system:index,dayl,srad,tmax,tmin,.geo", "20210602,43200,400,20,10,")
+    check(open_forcing(path).to_dataarray(), [15, 200])
+    with pytest.raises(GlstError, match="mean over daylight alone"):
+        path = table(tmp_path, "system:index,srad,tmax,tmin", "20210602,400,20,10")
+        open_forcing(path, variables={SHORTWAVE: "srad"})
+
+
+HOBO = '#,Date-Time (MDT),"Temperature , °C"'
+HOBO_ROWS = [f"1,{when},{value}" for when, value in READINGS.items()]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [
+            HOBO,
+            *HOBO_ROWS,
+            ",,9",
+            "#,Date-Time (MDT),Host Connected",
+            "1,2021-06-02 13:22:00,Logged",
+            "Details,,,",
+        ],
+        [HOBO, HOBO_ROWS[0] + ",,Details,Series", *HOBO_ROWS[1:], ",,,,Product,MX2201"],
+        [HOBO, *HOBO_ROWS[:5], "Plot Title: pier", HOBO, *HOBO_ROWS[5:]],
+        [
+            '"Anz.";"Datum Zeit, GMT-06:00";"Temp., °C (LGR S/N: 1)"',
+            *(f"1;{when:%d.%m.%y %T};{value:.0f},000" for when, value in READINGS.items()),
+        ],
+    ],
+    ids=["events below", "details beside", "two downloads", "German"],
+)
+def test_hobo_files_with_more_than_readings(tmp_path, lines):
+    check(open_target(table(tmp_path, *lines)).lst, [7, 11, 15], JUNE)
+
+
+def test_hobo_downloads_on_two_clocks_are_not_read_as_one(tmp_path):
+    lines = [HOBO, *HOBO_ROWS[:5], HOBO.replace("MDT", "MST"), *HOBO_ROWS[5:]]
+    with pytest.raises(GlstError, match="line 7: another download begins here"):
+        open_target(table(tmp_path, *lines))
+
+
+def test_hobo_as_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["#", "Date-Time (MDT)", "Temperature , °C"])
+    for when, value in READINGS.items():
+        book.active.append([1, when.to_pydatetime(), value])
+    events = book.create_sheet("Events")
+    events.append(["#", "Date-Time (MDT)", "Host Connected"])
+    events.append([1, "2021-06-02 13:22:00", "Logged"])
+    book.save(tmp_path / "a.xlsx")
+    check(open_target(tmp_path / "a.xlsx").lst, [7, 11, 15], JUNE)

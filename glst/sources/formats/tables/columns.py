@@ -87,7 +87,7 @@ def name_columns(cells: Cells, path: Path, hints: Hints, form: TableForm = ORDIN
         headings = [_with_units(*pair, where) for pair in zip(headings, body[0], strict=True)]
         kept = (body != body[0]).any(axis=1)
         lines, body = lines[kept], body[kept]
-    headings = _with_one_clock(described(headings, cells.title_text, form, hints))
+    headings = _with_one_clock(_with_month(described(headings, cells.title_text, form, hints)))
     if not headings[0].name and not any(each.key for each in headings) and body[0, 0]:
         headings[0] = Heading("date", "", "date", None)  # as pandas writes an index
     if not any(each.key for each in headings) and headings[0].name[:1].isdigit():
@@ -140,8 +140,23 @@ def is_empty(column: xr.DataArray) -> bool:
     return all(_comparable(text) in codes for text in pd.unique(column.values))
 
 
+def _with_month(headings: list[Heading]) -> list[Heading]:
+    """`MM` may also head minutes or millimetres. Between the year and the day it is the month."""
+    headings = list(headings)
+    if not any(each.key == "month" for each in headings):
+        for at in range(1, len(headings) - 1):
+            is_between = {headings[at - 1].key, headings[at + 1].key} == {"year", "day"}
+            if is_between and compact(headings[at].name) in ("mm", "m", "mon", "mn", "mth"):
+                headings[at] = headings[at]._replace(key="month")
+    return headings
+
+
 def _with_one_clock(headings: list[Heading]) -> list[Heading]:
-    """Of columns that give the same times on two clocks, as `time_utc` and `time_local` do, keep one."""
+    """Keep one of the columns that give the same times, as `time_utc` and `time_local` do."""
+    if "timestampstart" in (compact(each.name) for each in headings if each.key):
+        headings = [
+            each._replace(key=None) if compact(each.name) == "timestampend" else each for each in headings
+        ]
     for key in ("datetime", "date", "time"):
         twins = [each for each in headings if each.key == key]
         if len({each.units for each in twins}) == len(twins) > 1:

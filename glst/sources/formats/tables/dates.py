@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from glst.errors import RowError, SourceKeyError
+from glst.errors import GlstError, RowError, SourceKeyError
 from glst.sources.cf.zones import parse_zone
 from glst.sources.formats.tables.cells import distinct, refuse_cells
 
@@ -112,6 +112,8 @@ def _in_stated_form(text: pd.Series, form: str) -> pd.Series:
 
 def _days(text: pd.Series, order: str | None, path: Path, is_unbroken: bool) -> np.ndarray:
     dashed = text.map(_dashed)
+    if dashed.str.fullmatch(r"\d{4}-\d\d?").all():
+        raise GlstError(f"{path}, line {text.index[0]}: {text.iloc[0]!r} is a month. Give daily values.")
     days = pd.Series(pd.NaT, text.index, "datetime64[us]")
     short_year = dashed.str.fullmatch(r"\d\d?-\w+-\d\d?|[a-zA-Z]+-\d\d?-\d\d").to_numpy(bool)
     for form in _PLAIN_FORMS:

@@ -11,7 +11,7 @@ import xarray as xr
 from glst.sources.cf.quality import is_poor, least_quality, levels_for, quality_levels
 from glst.sources.cf.quantities import DESCRIBES_OTHERS
 from glst.sources.cf.variables import Match
-from glst.sources.formats.tables.forms import Flags, slug
+from glst.sources.formats.tables.forms import Flags, matches, slug
 from glst.sources.formats.tables.numbers import read_small_numbers
 from glst.sources.hints import Hints
 
@@ -22,9 +22,8 @@ _FLAG_NAME = re.compile(r"(^|_)(flags?|qc|qa|qaqc|quality|qualifiers?)($|_)")
 
 def with_flags(table: xr.Dataset, flags: Flags) -> xr.Dataset:
     """The table, with each column tied to the column of its flags."""
-    names = {slug(name): name for name in table.data_vars}
-    for own, name in names.items():
-        if other := names.get(own + flags.suffix):
+    for name, own in {name: slug(name) for name in table}.items():
+        if other := next((each for each in table if matches(own + flags.suffix, each)), None):
             table.variables[name].attrs[FLAGGED_BY] = other, flags.bad
             table.variables[other].attrs[DESCRIBES_OTHERS] = True
     return table

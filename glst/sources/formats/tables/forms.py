@@ -1,7 +1,7 @@
 """A product's tables, described as data: what its columns mean, and what its title and flags say."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import xarray as xr
 
 from glst.sources.cf.units import normalise
 from glst.sources.cf.zones import StatedZone
-from glst.sources.formats.tables.cells import Cells
+from glst.sources.formats.tables.cells import Cells, Row, Top
 from glst.sources.formats.tables.headings import Heading, spell_units
 from glst.sources.hints import Hints
 
@@ -22,7 +22,7 @@ _NOTHING: Mapping = MappingProxyType({})
 class Flags(NamedTuple):
     """How a product marks the values that must not be used."""
 
-    suffix: str  # a column's flags are in the column that has its name and then this, as a `slug`
+    suffix: str  # a column's flags are in the column whose `slug` is its own and then this pattern
     bad: str  # a pattern that is found in the flags of such values
 
 
@@ -35,8 +35,7 @@ class TableForm(NamedTuple):
     Attributes
     ----------
     known_by : str
-        A pattern that is found in the file's name, the title or the headings, each
-        of which is on a line of its own.
+        A pattern that is found in the file's name, the title or the headings. Each has a line of its own.
     variables : mapping
         From a column's pattern to its canonical name, and the units that it has if the file states none.
         If two patterns give the same variable, the first that the table has is used.
@@ -67,6 +66,8 @@ class TableForm(NamedTuple):
         Whether a file may hold several tables, each under its own headings.
     decimal : str
         The decimal mark, if commas in numbers are always thousands marks.
+    data_rows : callable
+        Takes the `Top` of a table and the path, and returns the rows that hold readings.
     prepare : callable
         Takes the cells and the path, and returns other cells.
     finish : callable
@@ -89,6 +90,7 @@ class TableForm(NamedTuple):
     has_short_rows: bool = False
     has_sections: bool = False
     decimal: str | None = None
+    data_rows: Callable[[Top, Path], Iterator[Row]] | None = None
     prepare: Callable[[Cells, Path], Cells] | None = None
     finish: Callable[[xr.Dataset, Cells, Path], xr.Dataset] | None = None
 

@@ -15,8 +15,9 @@ def compact(text: str) -> str:
 
 _KEYS = by_spelling(
     {
-        "datetime": "datetime timestamp validtime timestampstart timestampend systemtimestart unixtime",
-        "date": "date datum",
+        "datetime": "datetime timestamp validtime timestampstart timestampend systemtimestart unixtime "
+        "dateheure datumzeit fechatiempo fechahora datahora dataora",
+        "date": "date datum fecha",
         "time": "time",
         "year": "year yyyy yr",
         "month": "month mo",
@@ -92,7 +93,8 @@ def _without_zone(name: str) -> tuple[str, str]:
 
 def spell_units(text: str) -> str:
     """`MetersPerSecond` and `[m/s]` as pint reads them."""
-    text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("\N{MINUS SIGN}", "-").strip()
+    text = text.replace("º", "°").replace("Â", "")  # Excel puts Â before ° and ² when it misreads UTF-8
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip()
     text = found[1] if (found := re.fullmatch(r"[(\[]([^()]*)[)\]]", text)) else text
     text = text.strip()
     if re.fullmatch(r"([mck]?m|ft|in)([ /](s|h|d|day)(-1)?)?", text, re.I):

@@ -20,6 +20,7 @@ from glst.sources.formats.tables.cells import (
     Cells,
     NoDataError,
     Row,
+    Top,
     gather_cells,
     read_top,
     split_sections,
@@ -109,14 +110,19 @@ def _sections(rows: Iterator[Row], path: Path, hints: Hints) -> tuple[list[Cells
     """Return the cells of each table, longest first, with the name and the form of their product."""
     top = read_top(rows, path, hints)
     product, form = form_of(f"{path.name}\n{top.text}")
+
+    def cells_of(table: Top) -> Cells:
+        if form.data_rows:
+            table = table._replace(rest=form.data_rows(table, path))
+        cells = gather_cells(table, path, form.has_short_rows)
+        return form.prepare(cells, path) if form.prepare else cells
+
     if not form.has_sections:
-        cells = gather_cells(top, path, form.has_short_rows)
-        return [form.prepare(cells, path) if form.prepare else cells], product, form
+        return [cells_of(top)], product, form
     sections = []
     for section in split_sections(top):
         with suppress(NoDataError):  # as for a station that has no record in the period
-            cells = gather_cells(section, path, form.has_short_rows)
-            sections.append(form.prepare(cells, path) if form.prepare else cells)
+            sections.append(cells_of(section))
     if not sections:
         raise NoDataError(f"{path} has headings but no data. Check the period that was asked for.")
     return sorted(sections, key=lambda cells: -len(cells.lines)), product, form

@@ -7,12 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 from glst.errors import GlstError, SourceKeyError
 from glst.sources.formats.tables.cells import TITLE_ROWS, Row, find_header
+from glst.sources.formats.tables.headings import read_heading
 from glst.sources.formats.tables.text import refuse_size
 from glst.sources.hints import Hints
 
@@ -58,9 +59,8 @@ def _sheet(sheets: list[Any], path: Path, hints: Hints) -> Any:
     else:
         tops = [list(islice(_rows(sheet, path, hints), TITLE_ROWS)) for sheet in sheets]
         headed = [find_header(top, hints) is not None for top in tops]
-        chosen = [
-            sheet for sheet, is_table in zip(sheets, headed, strict=True) if is_table or not any(headed)
-        ]
+        measured = [is_table and _has_values(top, hints) for top, is_table in zip(tops, headed, strict=True)]
+        chosen = list(compress(sheets, measured)) or list(compress(sheets, headed)) or sheets
     if len(chosen) != 1:
         titles = ", ".join(sheet.title for sheet in sheets)
         raise SourceKeyError(
@@ -69,6 +69,15 @@ def _sheet(sheets: list[Any], path: Path, hints: Hints) -> Any:
             (chosen or sheets)[0].title,
         )
     return chosen[0]
+
+
+def _has_values(rows: list[Row], hints: Hints) -> bool:
+    """Whether a column holds numbers that neither date nor count the rows. A logger's events have none."""
+    start = find_header(rows, hints) or 0
+    columns = [
+        at for at, text in enumerate(rows[start][1]) if text != "#" and not read_heading(text, hints).key
+    ]
+    return any(re.match(r"\W?\d", cells[at]) for _, cells in rows[start + 1 :] for at in columns)
 
 
 def _rows(sheet: Any, path: Path, hints: Hints) -> Iterator[Row]:

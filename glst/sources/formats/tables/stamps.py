@@ -40,10 +40,20 @@ def _dates(columns: Columns, form: TableForm, hints: Hints) -> Clocks | None:
     if columns.has_date_parts:
         parts = {"year": "year", "month": "month", "day": "day"}
         if not parts.keys() <= keys.keys():
+            _refuse_days_of_unknown_month(columns)
             parts = {"year": "year", "day_of_year": "day_of_year" if "day_of_year" in keys else "day"}
         numbers = pd.DataFrame({to: columns.numbers(key) for to, key in parts.items()}, lines)
         return Clocks(dates_from_parts(numbers, path))
     return None
+
+
+def _refuse_days_of_unknown_month(columns: Columns) -> None:
+    """With no month, `day` is the day of the year. But a month under an unknown heading is as likely."""
+    if "day_of_year" not in columns.keys and not (columns.numbers("day") > 31).any():
+        raise GlstError(
+            f"{columns.path} has a year and a day, but no column headed `month`. Head one so or, if the "
+            "days are counted from 1 January, head theirs `doy`."
+        )
 
 
 def _with_time_of_day(dates: Clocks, columns: Columns) -> Clocks:
