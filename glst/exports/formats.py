@@ -17,6 +17,7 @@ from glst.errors import GlstError
 from glst.exports import netcdf, tables
 from glst.exports.grid_store import refuse_other_than_grid, write_store
 from glst.exports.locks import sole_writer
+from glst.exports.points import Points
 from glst.exports.raster import Raster, plan_raster
 from glst.exports.selection import as_cube, provenance, within_period
 from glst.exports.wps import write_wps
@@ -43,7 +44,7 @@ def export(
     lakes: Sequence[str] | None = None,
     grid: Any = None,
     format: str | None = None,
-    points: tables.Points | None = None,
+    points: Points | None = None,
     interval_hours: int | None = None,
     prefix: str | None = None,
     ice: SourceLike | None = None,
@@ -114,7 +115,7 @@ def export(
 
 
 def _write_file(
-    cube: xr.Dataset, out: Path, format: str, raster: Raster | None, points: tables.Points | None
+    cube: xr.Dataset, out: Path, format: str, raster: Raster | None, points: Points | None
 ) -> None:
     with sole_writer(out):
         if raster is not None:

@@ -1,8 +1,6 @@
 """Daily series as CSV: lakes' means, or the temperature at named places."""
 
 import math
-from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +10,15 @@ import xarray as xr
 from glst.climate.means import lake_means
 from glst.cube.variables import VARIABLES, variables_in
 from glst.errors import GlstError
+from glst.exports.points import BUOYS, Points, read_points
 from glst.exports.selection import slabs
 from glst.io.csv_files import write_csv
 from glst.io.folders import replacing
 from glst.mesh.locate import heaviest_nodes, located_weights
 from glst.mesh.sampling import interpolate_cells
-from glst.sources.cf.quantities import fold
 from glst.sources.products.ndbc import POSITIONS
 
-type Points = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
-BUOYS = "buoys"
 MOST_ROWS = 5_000_000
-_HEADINGS = {"station": "name", "id": "name", "longitude": "lon", "latitude": "lat"}
 
 
 def write_means(cube: xr.Dataset, path: Path) -> None:
@@ -33,7 +28,7 @@ def write_means(cube: xr.Dataset, path: Path) -> None:
 
 def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
     all_buoys = isinstance(points, str) and points == BUOYS
-    places = _places(
+    places = read_points(
         {name: {"lat": lat, "lon": lon} for name, (lat, lon) in POSITIONS.items()} if all_buoys else points
     )
     if len(places) * cube.sizes["time"] > MOST_ROWS:
@@ -58,29 +53,6 @@ def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
         for _, slab in slabs(cube, "Exporting")
     ]
     _write(cube, xr.concat(parts, "time"), places, path)
-
-
-def _places(points: Points) -> pd.DataFrame:
-    if isinstance(points, Mapping):
-        points = pd.DataFrame([{"name": name, **place} for name, place in points.items()])
-    advice = "Give a table with the columns name, lon and lat, in degrees"
-    try:
-        if not isinstance(points, pd.DataFrame):
-            points = pd.read_csv(points, dtype=str, keep_default_na=False, skipinitialspace=True)
-        table = points.rename(columns=fold)
-        table = table.rename(columns={old: new for old, new in _HEADINGS.items() if new not in table})
-        places = table[["name", "lon", "lat"]].astype({"name": str, "lon": float, "lat": float})
-    except (KeyError, ValueError, OSError) as error:
-        raise GlstError(f"Cannot read the points ({error}). {advice}, or `{BUOYS}`.") from None
-    if (
-        places.shape[1] != 3
-        or places.empty
-        or not (places.lat.between(-90, 90) & places.lon.between(-360, 360)).all()
-    ):
-        raise GlstError(f"The points lack positions, or have impossible ones. {advice}.")
-    if (twice := places.name[places.name.duplicated()]).size:
-        raise GlstError(f"Two points are named {twice.iloc[0]!r}. Rename one.")
-    return places.reset_index(drop=True)
 
 
 def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Path) -> None:

@@ -227,7 +227,7 @@ def test_points(tmp_path):
     for points, message in [
         ({"isle": {"lon": -84.15, "lat": 45.1}, "wet": {"lon": -84.21, "lat": 45.03}}, "1 of .* land.* isle"),
         ("buoys", "9 of the points"),
-        ({"nowhere": {"lon": 0, "lat": 100}}, "impossible"),
+        ({"nowhere": {"lon": 0, "lat": 100}}, "'100' in column lat is not in degrees"),
         (pd.DataFrame({"x": [1]}), "name, lon and lat"),
     ]:
         with pytest.raises(GlstError, match=message):
