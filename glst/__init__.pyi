@@ -31,7 +31,7 @@ from .mesh import lake_means_mesh as lake_means_mesh
 from .mesh import mesh_from_outlines as mesh_from_outlines
 from .mesh import named_lakes_mesh as named_lakes_mesh
 from .mesh import read_mesh as read_mesh
-from .mesh.sampling import with_depth as with_depth
+from .mesh.depth import with_depth as with_depth
 from .models.model import Model as Model
 from .models.saving import load_model as load_model
 from .models.saving import save_model as save_model

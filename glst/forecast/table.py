@@ -120,8 +120,8 @@ def _opened(opener: Callable[..., xr.Dataset], origin: Origin, **hints: Any) -> 
 def _outline(settings: Data) -> Outline | None:
     if settings.outline is None:
         return None
-    outlines = read_outlines(settings.outline)
-    return outlines[_the_lake(list(outlines), settings.lake, str(settings.outline))]
+    outlines = read_outlines(settings.outline, None if settings.lake is None else [settings.lake])
+    return outlines[_the_lake(list(outlines), None, str(settings.outline))]
 
 
 def _the_lake(known: list[str], lake: str | None, label: str) -> str:
@@ -140,7 +140,7 @@ def _one_series(field: xr.DataArray, outline: Outline | None, lake: str | None) 
     if field.size == field.sizes["time"]:
         return field.squeeze(places, drop=True).compute(scheduler="synchronous").to_series().astype(float)
     if outline is None:
-        raise GlstError(f"{field.name} is a map. Give the lake's `outline`, as GeoJSON.")
+        raise GlstError(f"{field.name} is a map. Give the lake's `outline`, as a GIS file.")
     if SEES_LAND in field.attrs:
         # A satellite sees the top of the ice, under which the water is at its freezing point.
         field = field.clip(min=0, keep_attrs=True)

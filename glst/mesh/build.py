@@ -4,13 +4,15 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
 from glst.mesh.hilbert import hilbert_order
-from glst.mesh.outlines import Outline, OutlineSource, read_outlines, select_lakes
+from glst.mesh.outlines import Outline, OutlineSource, outlines_and_water, read_outlines, select_lakes
+from glst.mesh.picking import Choice, ChoiceKeywords
 from glst.mesh.plane import PlanarLake
 from glst.mesh.points import lattice, shoreline
 from glst.mesh.spacing import ROW_HEIGHT, EdgeLengths, choose_spacing
@@ -60,18 +62,24 @@ def mesh_from_outlines(
     *,
     coast_km: float | None = None,
     offshore_km: float | None = None,
+    **choice: Unpack[ChoiceKeywords],
 ) -> xr.Dataset:
     """Build a triangular mesh over any lakes.
 
     Parameters
     ----------
     outlines : path or mapping
-        A GeoJSON file, or a mapping from lakes' names to shapely polygons, in longitude and latitude.
+        A shapefile, zipped or not, a GeoPackage or a GeoJSON file, in any CRS. Or a mapping from lakes'
+        names to shapely polygons, in longitude and latitude.
     lakes : sequence of str, optional
         The lakes to include. The default is all.
     coast_km, offshore_km : float, optional
         The length of the triangles' edges at the coast and in open water, in km. By default they suit each
         lake's size. If you give only one, offshore edges are 2.5 times as long as coastal ones.
+    **choice
+        For a file. `at=(lat, lon)` picks the lake that holds a point, and `where={"Hylak_id": 9086}` picks
+        lakes by any property. `name` makes one lake of that name of all that is picked. `layer` chooses
+        among several layers, and `crs` states the coordinate system, such as "EPSG:32616".
 
     Returns
     -------
@@ -85,7 +93,7 @@ def mesh_from_outlines(
     >>> print(mesh.lake.values[0], f"{float(mesh.area.sum()):.0f} km2")
     pond 87 km2
     """
-    planes = _planar_lakes(read_outlines(outlines), lakes)
+    planes = _planar_lakes(outlines, lakes, choice)
     spacings = {name: choose_spacing(lake.water, coast_km, offshore_km) for name, lake in planes.items()}
     count = sum(spacings[name].node_count(lake.water) for name, lake in planes.items())
     if count > MOST_NODES:
@@ -96,7 +104,11 @@ def mesh_from_outlines(
     return _joined({name: _mesh_one_lake(name, lake, spacings[name]) for name, lake in planes.items()})
 
 
-def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource | None = None) -> xr.Dataset:
+def lake_means_mesh(
+    lakes: Sequence[str] | None = None,
+    outlines: OutlineSource | None = None,
+    **choice: Unpack[ChoiceKeywords],
+) -> xr.Dataset:
     """A mesh with one node for each lake, and a footprint of points over which a field is averaged.
 
     Parameters
@@ -105,6 +117,8 @@ def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource 
         The lakes to include. The default is all.
     outlines : path or mapping, optional
         As for `mesh_from_outlines`. The default is the Great Lakes.
+    **choice
+        `at`, `where`, `name`, `layer` and `crs`, as for `mesh_from_outlines`.
 
     Returns
     -------
@@ -118,9 +132,11 @@ def lake_means_mesh(lakes: Sequence[str] | None = None, outlines: OutlineSource 
     ['superior', 'michigan', 'huron', 'erie', 'ontario']
     """
     if outlines is None:
+        if choice:
+            raise GlstError(f"`{min(choice)}` applies to a file of outlines. Give `outlines` as well.")
         footprints = {name: Points(*columns) for name, columns in _stored("footprint", lakes).items()}
     else:
-        planes = _planar_lakes(read_outlines(outlines), lakes)
+        planes = _planar_lakes(outlines, lakes, choice)
         footprints = {name: _footprint(lake) for name, lake in planes.items()}
     return footprint_dataset({name: _one_node(points) for name, points in footprints.items()}, footprints)
 
@@ -162,9 +178,11 @@ def _stored(part: str, lakes: Sequence[str] | None) -> dict[str, np.ndarray]:
         return {name: arrays[f"{name}_{part}"] for name in select_lakes(list(MEAN_DEPTH_M), lakes)}
 
 
-def _planar_lakes(outlines: Mapping[str, Outline], lakes: Sequence[str] | None) -> dict[str, PlanarLake]:
-    names = select_lakes(list(outlines), lakes)
-    return {name: PlanarLake(outlines[name], outlines.values()) for name in names}
+def _planar_lakes(
+    source: OutlineSource, lakes: Sequence[str] | None, choice: ChoiceKeywords
+) -> dict[str, PlanarLake]:
+    outlines, water = outlines_and_water(source, lakes, Choice.parse(choice))
+    return {name: PlanarLake(outline, water) for name, outline in outlines.items()}
 
 
 def _joined(lakes: Mapping[str, tuple[Points, np.ndarray]]) -> xr.Dataset:

@@ -15,9 +15,10 @@ import xarray as xr
 
 from glst.errors import GlstError
 from glst.mesh.build import great_lake_outlines
+from glst.mesh.crs import STATE_CRS, WIDEST_LAKE_DEGREES, check_crs, parse_crs, to_degrees
 from glst.mesh.hilbert import hilbert_order
 from glst.mesh.naming import lakes_by_place
-from glst.mesh.outlines import WIDEST_LAKE_DEGREES, select_lakes
+from glst.mesh.outlines import select_lakes
 from glst.mesh.plane import PlanarLake, equal_area_map, nearest_edges
 from glst.mesh.stored import StoredMesh
 from glst.mesh.surface import Surface, surface_of
@@ -31,7 +32,6 @@ log = logging.getLogger(__name__)
 
 _OPEN_WATER_KM = 3.0  # an edge of the mesh this far out in a Great Lake is not a shore
 _MOST_DRY = 0.2  # the largest share of the nodes that may lie above the water
-_STATE_CRS = "as in `mesh: {path: ..., crs: EPSG:32617}` (`crs=` in Python)"
 
 
 def read_mesh(
@@ -63,7 +63,7 @@ def read_mesh(
     """
     path = Path(path).expanduser()
     stored = _read(path)
-    crs = _crs(stored.crs if crs is None else crs)
+    crs = parse_crs(stored.crs if crs is None else crs)
     surface = surface_of(*_degrees(stored, crs, path), stored.ids, stored.faces, path)
     if unused := (surface.area == 0).sum():
         log.warning("%s: %d nodes are corners of no element, and are left out.", path, unused)
@@ -92,33 +92,12 @@ def _read(path: Path) -> StoredMesh:
     return read_ugrid(path)
 
 
-def _crs(given: Any) -> pyproj.CRS | None:
-    try:
-        return None if given is None else pyproj.CRS(given)
-    except pyproj.exceptions.CRSError:
-        raise GlstError(f"{given!r} is no known CRS. Give an EPSG code or PROJ text, {_STATE_CRS}.") from None
-
-
 def _degrees(stored: StoredMesh, crs: pyproj.CRS | None, path: Path) -> tuple[np.ndarray, np.ndarray]:
     x, y = stored.x, stored.y
     if (bad := ~np.isfinite(x + y)).any():
         raise GlstError(f"{path}: node {stored.ids[bad][0]} has no position. Correct it.")
-    may_be_degrees = not stored.projected and np.abs(x).max() <= 360 and np.abs(y).max() <= 90
-    if not may_be_degrees and (crs is None or crs.is_geographic):
-        raise GlstError(
-            f"{path} is not in longitude and latitude: its first node is at ({x[0]:.8g}, {y[0]:.8g}). "
-            f"State its projection, {_STATE_CRS}."
-        )
-    if crs is not None:
-        in_metres = crs.is_projected and crs.axis_info[0].unit_conversion_factor < 100
-        if may_be_degrees and in_metres and np.ptp(y) < WIDEST_LAKE_DEGREES:
-            raise GlstError(f"{path} seems to be in degrees, and not in {crs.name}. Leave out `crs`.")
-        try:
-            x, y = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(
-                x, y, errcheck=True
-            )
-        except pyproj.exceptions.ProjError as error:
-            raise GlstError(f"{path} cannot be placed with the CRS {crs.name} ({error}). Check it.") from None
+    check_crs(x, y, crs, path, stored.projected)
+    x, y = to_degrees(x, y, crs, path)
     return np.select([x > 180, x < -180], [x - 360, x + 360], x), y
 
 
@@ -151,7 +130,7 @@ def _ordered_nodes(
     east = (lon - lon[0] + 180) % 360 - 180
     if (span := max(np.ptp(east), np.ptp(lat))) > WIDEST_LAKE_DEGREES:
         raise GlstError(
-            f"{path} spans {span:.0f} degrees, more than any lake. State its projection, {_STATE_CRS}."
+            f"{path} spans {span:.0f} degrees, more than any lake. State its projection, {STATE_CRS}."
         )
     if stored.shore_distance is None:
         projection = equal_area_map(lon[0] + east.mean(), lat.mean())

@@ -1,10 +1,7 @@
 """Read canonical sources at a mesh's nodes, lazily."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
-from numbers import Real
-from typing import Any
 
 import dask
 import dask.array as da
@@ -14,14 +11,10 @@ import xarray as xr
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
-from glst.mesh.weights import nearest_among, node_weights, observation_weights, select
+from glst.mesh.weights import observation_weights, select
 from glst.screening.maps import coded_cells
-from glst.sources import open_depth
 from glst.sources.cf.cells import is_grid
 from glst.sources.cf.quantities import SEES_LAND
-
-_LEAST_DEPTH_COVER = 0.8
-_NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
 
 
 def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
@@ -122,46 +115,3 @@ def _interpolate_field(
     measured = interpolate_cells(weights, np.where(is_code, np.nan, cells))
     code = interpolate_cells(weights._replace(least_share=0.0), np.where(is_code, cells, np.nan))
     return np.where(np.isnan(measured), code, measured)
-
-
-def with_depth(mesh: xr.Dataset, source: Any) -> xr.Dataset:
-    """Add the water's depth to a mesh.
-
-    Parameters
-    ----------
-    mesh : xarray.Dataset
-        Any mesh.
-    source : path, dict, xarray.Dataset or float
-        A bathymetry grid, a table of depth by lake, or the mean depth in m if the mesh has only one lake.
-        It must cover 80% of each lake's nodes. The other nodes take the depth of the nearest covered one.
-
-    Returns
-    -------
-    xarray.Dataset
-        A copy of the mesh with the coordinate `depth`, in m.
-
-    Examples
-    --------
-    >>> import glst
-    >>> glst.with_depth(glst.named_lakes_mesh(["Mendota"]), 12.5).depth.values.tolist()
-    [12.5]
-    """
-    if isinstance(source, Real) or (isinstance(source, str) and _NUMBER.fullmatch(source)):
-        source = _mean_depth(float(source), list(lake_nodes(mesh)))
-    grid = open_depth(source)
-    depth = interpolate_cells(node_weights(grid, mesh), grid.depth.values.reshape(-1))
-    for lake, nodes in lake_nodes(mesh).items():
-        known = np.isfinite(depth[nodes])
-        if known.mean() < _LEAST_DEPTH_COVER:
-            raise GlstError(
-                f"The depth source covers only {known.mean():.0%} of the nodes of {lake}. "
-                "Give one that covers the lake, or leave out `depth`."
-            )
-        depth[nodes] = depth[nodes][nearest_among(mesh.isel(node=nodes), known)]
-    return mesh.assign_coords(depth=("node", depth, {"long_name": "water depth", "units": "m"}))
-
-
-def _mean_depth(metres: float, lakes: list[str]) -> xr.Dataset:
-    if len(lakes) > 1:
-        raise GlstError("One depth cannot serve several lakes. Give bathymetry, or a table `lake,depth (m)`.")
-    return xr.Dataset({"depth": ("lake", [float(metres)], {"units": "m"})}, {"lake": lakes})

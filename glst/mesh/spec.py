@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import xarray as xr
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from glst.errors import GlstError
 from glst.mesh.build import (
-    great_lake_outlines,
+    MEAN_DEPTH_M,
     great_lakes_mesh,
     lake_means_mesh,
     mesh_from_outlines,
     named_lakes_mesh,
 )
+from glst.mesh.gis_files import is_gis_file
+from glst.mesh.picking import Choice
 from glst.mesh.reading import read_mesh
 from glst.sources import Source, open_target
 from glst.sources.formats.files import find_files, path_list
@@ -24,14 +26,10 @@ from glst.sources.lakes import find_lakes, lake_key, lake_name, lake_names
 BUILT_IN_MESHES = ("great-lakes", "lake-means")
 
 
-class MeshSpec(BaseModel):
-    """Which mesh to use: a built-in one, GeoJSON outlines, or a model's mesh file."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+class MeshSpec(Choice):
+    """Which mesh to use: a built-in one, outlines from a GIS file, or a model's mesh file."""
 
     path: str  # or the name of a built-in mesh
-    crs: str | None = None
-    name: str | None = None
     coast_km: float | None = None
     offshore_km: float | None = None
     means: bool = False
@@ -48,19 +46,15 @@ class MeshSpec(BaseModel):
     def _refuse_what_would_be_ignored(self) -> Self:
         if self.path in BUILT_IN_MESHES:
             kind, allowed = self.path, set()
-        elif not self._is_outlines:
+        elif not is_gis_file(self.path):
             kind, allowed = "a mesh file", {"crs", "name"}
         elif self.means:
-            kind, allowed = "lake means", {"means"}
+            kind, allowed = "lake means", {"means", *Choice.model_fields}
         else:
-            kind, allowed = "GeoJSON outlines", {"coast_km", "offshore_km"}
+            kind, allowed = "outlines", {"coast_km", "offshore_km", *Choice.model_fields}
         if extra := self.model_dump(exclude_defaults=True).keys() - {"path", *allowed}:
             raise ValueError(f"`{min(extra)}` does not apply to {kind}. Leave it out")
         return self
-
-    @property
-    def _is_outlines(self) -> bool:
-        return self.path.lower().endswith("json")
 
     def relative_to(self, folder: Path) -> Self:
         """Take a relative path to start in `folder`."""
@@ -77,18 +71,21 @@ class MeshSpec(BaseModel):
         if not Path(self.path).exists():
             raise GlstError(
                 f"There is no mesh {self.path}. "
-                f"Give a mesh file, GeoJSON outlines, {' or '.join(BUILT_IN_MESHES)}."
+                f"Give a mesh file, a GIS file of outlines, {' or '.join(BUILT_IN_MESHES)}."
             )
-        if not self._is_outlines:
+        if not is_gis_file(self.path):
             return read_mesh(self.path, self.crs, lakes, name=self.name)
+        choice = {key: getattr(self, key) for key in Choice.model_fields}
         if self.means:
-            return lake_means_mesh(lakes, self.path)
-        return mesh_from_outlines(self.path, lakes, coast_km=self.coast_km, offshore_km=self.offshore_km)
+            return lake_means_mesh(lakes, self.path, **choice)
+        return mesh_from_outlines(
+            self.path, lakes, coast_km=self.coast_km, offshore_km=self.offshore_km, **choice
+        )
 
 
 def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
     """One node for each lake. If the target is a table, the lakes need not be Great Lakes."""
-    great = great_lake_outlines().keys()
+    great = MEAN_DEPTH_M.keys()
     names = None if lakes is None else lake_names(lakes, "`lakes`")
     if (names is not None and {*names} <= great) or not (tables := _tables(target)):
         return lake_means_mesh(lakes)

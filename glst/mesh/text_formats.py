@@ -37,7 +37,7 @@ def read_text_mesh(path: Path) -> StoredMesh:
             raise GlstError(f"{path} is damaged or cut off ({error}). Export or copy it again.") from None
     raise GlstError(
         f"{path} is no mesh that glst reads. Give FVCOM's _grd.dat with its `Node Number =` line, "
-        "fort.14, .2dm, UGRID netCDF or Zarr, or outlines named *.geojson."
+        "fort.14, .2dm, UGRID netCDF or Zarr, or outlines named *.geojson, *.shp, *.gpkg or *.zip."
     )
 
 

@@ -193,7 +193,7 @@ def _within_lakes(source: xr.Dataset, mesh: xr.Dataset) -> sparse.csr_array:
     owner = mesh.footprint_node.values
     shape = owner.max() + 1, len(distance)
     return sparse_shares(1.0 * in_lake, owner[nearest], np.arange(len(distance)), shape)[
-        _footprint_owners(mesh)
+        footprint_owners(mesh)
     ]
 
 
@@ -202,10 +202,10 @@ def _over_footprint(points: sparse.csr_array, mesh: xr.Dataset, used: np.ndarray
     owner, area = mesh.footprint_node.values, mesh.footprint_area.values * used
     shares = area / np.maximum(np.bincount(owner, area)[owner], 1e-30)
     means = sparse_shares(shares, owner, np.arange(len(owner)), (owner.max() + 1, len(owner)))
-    return means[_footprint_owners(mesh)] @ points
+    return means[footprint_owners(mesh)] @ points
 
 
-def _footprint_owners(mesh: xr.Dataset) -> np.ndarray:
+def footprint_owners(mesh: xr.Dataset) -> np.ndarray:
     """The footprint of each node. It is found by position, so the nodes may have been reordered."""
     places = KDTree(on_sphere(mesh.footprint_lon.values, mesh.footprint_lat.values))
     return mesh.footprint_node.values[places.query(on_sphere(mesh.lon.values, mesh.lat.values))[1]]

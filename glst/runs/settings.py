@@ -22,7 +22,7 @@ from glst.cluster.spec import ClusterSpec
 from glst.exports.grids import spacing_of
 from glst.forcing.gaps import SHORT_GAP, check_longest_gap
 from glst.io.settings_files import PeriodSetting, read_settings
-from glst.mesh.sampling import with_depth
+from glst.mesh.depth import depth_source, with_depth
 from glst.mesh.spec import MeshSpec
 from glst.models.method import Engine, Method
 from glst.models.registry import choose_method
@@ -41,7 +41,7 @@ def _read_grid(given: Any) -> str | Source | None:
 def _read_depth(given: Any) -> float | Source | None:
     if isinstance(given, str) and re.fullmatch(r"\s*\d+\.?\d*\s*", given):
         return float(given)
-    return given if given is None or type(given) in (int, float) else Source.parse(given)
+    return given if given is None or type(given) in (int, float) else depth_source(given)
 
 
 class RunFile(BaseModel):

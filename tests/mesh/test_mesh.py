@@ -346,7 +346,7 @@ def test_awkward_outlines(outline, share):
         (collection(feature(POND), feature(POND, name="a")), "1 of the 2 features"),
         (feature(shapely.Polygon([(0, 0), (0.1, 0.3), (0.3, 0.9)])), "encloses no water"),
         (feature(shapely.Polygon([(0, 0), (1, 1), (2, 2)])), "encloses no water"),
-        ({"type": "Polygon", "coordinates": [[[0, 0], [1, 1]]]}, "not valid GeoJSON"),
+        ({"type": "Polygon", "coordinates": [[[0, 0], [1, 1]]]}, "encloses no water. Check its rings"),
         ({"type": "Topology"}, "not valid GeoJSON"),
         ([1, 2], "not valid GeoJSON"),
     ],
@@ -360,7 +360,7 @@ def test_unreadable_files(tmp_path):
     with pytest.raises(GlstError, match="Cannot read"):
         mesh_from_outlines(tmp_path / "lake.shp")
     (tmp_path / "lake.shp").write_bytes(b"\x00\x00\x27\x0a\xff\xfe")
-    with pytest.raises(GlstError, match="not JSON"):
+    with pytest.raises(GlstError, match="If it is cut off"):
         mesh_from_outlines(tmp_path / "lake.shp")
 
 
