@@ -129,7 +129,7 @@ def _sample(path: Path, points: xr.Dataset, source: GeoTiff) -> tuple[np.ndarray
         raise GlstError(
             f"{path} cannot be read as a GeoTIFF ({error}). If it is cut off, copy or download it again."
         ) from None
-    for code in source.missing:
+    for code in source.missing_numbers:
         shares[np.isclose(stored, code, 1e-6, 0) | np.isclose(values, code, 1e-6, 0)] = 0
     used = shares > 0
     _refuse_codes(stored[used], values[used] * (metres or 1) - (source.surface or 0), path)

@@ -23,6 +23,12 @@ def test_points_as_people_save_them(tmp_path, text):
     assert read_points(tmp_path / "points.csv").values.tolist() == POINTS
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_points_in_excels_encodings(tmp_path, encoding):
+    (tmp_path / "points.txt").write_text("name\tlon (°)\tlat (°)\nBouée\t-77.4\t43.62\n", encoding)
+    assert read_points(tmp_path / "points.txt").values.tolist() == [["Bouée", -77.4, 43.62]]
+
+
 def test_points_in_a_workbook_and_in_pandas(tmp_path):
     TABLE.to_excel(tmp_path / "points.xlsx", index=False)
     for points in (tmp_path / "points.xlsx", TABLE, TABLE.set_index("name")):
