@@ -88,3 +88,17 @@ def test_inspect_does_not_read_a_grid_whose_one_day_is_too_large(monkeypatch):
     assert glst.inspect(grid).variables.loc["lst", "days"] == 1
     monkeypatch.setattr("glst.sources.inspection._MOST_VALUES", 3)
     assert "its values were not read" in repr(glst.inspect(grid + 99))
+
+
+def test_a_mistyped_number_is_not_offered_as_a_code_for_no_value(tmp_path):
+    path = table(
+        tmp_path,
+        "date,lst (degC)",
+        "2021-06-02,3.5-",
+        "2021-06-03,n.d.",
+        "2021-06-04,#DIV/0!",
+        "2021-06-05,4",
+    )
+    message = refusal(open_target, path)
+    assert "line 2: '3.5-'" in message
+    assert message.endswith("missing: [n.d., '#DIV/0!']")

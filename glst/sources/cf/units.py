@@ -27,7 +27,7 @@ _SPELLINGS = {
     _DEGREES + "(c|celsius|℃)": "degC",
     _DEGREES + "(f|fahrenheit)": "degF",
     _DEGREES + "(k|kelvins?)": "K",
-    r"fraction|\(?0 ?- ?1\)?": "1",
+    r"fraction( \(between 0 and 1\))?|\(?0 ?- ?1\)?": "1",
     "mb|hpa": "hPa",
     "pa": "Pa",
     "kpa": "kPa",

@@ -74,7 +74,8 @@ def parse_zone(text: str) -> tzinfo | None:
         return UTC
     if found := _OFFSET.fullmatch(name):
         hours = float(found[2]) + int(found[3] or 0) / 60
-        return fixed_zone(-hours if found[1] == "-" else hours) if hours <= 14 else None
+        is_clear = found[1] or not hours  # an offset with no sign may have lost a minus
+        return fixed_zone(-hours if found[1] == "-" else hours) if is_clear and hours <= 14 else None
     if _NORTH_AMERICAN.fullmatch(name):
         name = "".join(word[0] for word in name.split())
     if name in _ABBREVIATIONS:

@@ -17,7 +17,7 @@ from glst.errors import GlstError
 from glst.sources.cf.quantities import AIR, FILLED_BY_EXTREMES, HIGHEST_AIR, LOWEST_AIR, PRECIPITATION
 from glst.sources.formats.tables.cells import Cells, Row
 from glst.sources.formats.tables.columns import numbers_in
-from glst.sources.formats.tables.forms import Flags, TableForm
+from glst.sources.formats.tables.forms import Flags, TableForm, with_headings
 from glst.sources.products.product import Product
 
 log = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ def _are_multiples(values: np.ndarray, step: float) -> bool:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"^STATION\n(.*\n)*DATE\n(.*\n)*(TAVG|TMAX|TMIN)$",
+        known_by=with_headings("(?-i:STATION)", "(?-i:DATE)", "(?-i:TAVG|TMAX|TMIN)"),
         variables={
             "tavg": (AIR, ""),
             "tmax": (HIGHEST_AIR, ""),

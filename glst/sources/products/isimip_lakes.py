@@ -10,7 +10,7 @@ import xarray as xr
 from glst.errors import GlstError
 from glst.sources.formats.tables.cells import Cells
 from glst.sources.formats.tables.columns import DEPTHS, numbers_in
-from glst.sources.formats.tables.forms import TableForm
+from glst.sources.formats.tables.forms import TableForm, with_headings
 from glst.sources.formats.tables.sensors import DEEPEST_SURFACE
 from glst.sources.products.product import Product
 
@@ -44,7 +44,7 @@ def _with_top_rows(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"^TIMESTAMP(_END)?\nDEPTH\nWTEMP$",
+        known_by=with_headings("TIMESTAMP(_START|_END)?", "DEPTH", "WTEMP", "SITE_ID"),
         variables={"wtemp": ("lst", "degC")},
         keys={"site_id": "station"},
         missing=(-9999, -999),

@@ -43,7 +43,7 @@ PRODUCT = Product(
             "prectot": (PRECIPITATION, ""),
         },
         missing=(-999, -99),
-        units_in_title=r"^{name}\b.*\((.+)\)\W*$",
+        units_in_title=r"^{name}\b.*\((.+)\)[^()\n]*$",
         spellings={"kW-hr/m2/day": "kWh m-2 day-1", "MJ/hr": "MJ m-2 h-1", "Wh/m2": "Wh m-2"},
         amounts="allsky_.*|prectot.*",
         zone=_zone,

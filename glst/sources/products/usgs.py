@@ -11,7 +11,7 @@ import xarray as xr
 from glst.sources.cf.quantities import AIR, HIGHEST_AIR, LOWEST_AIR, PRECIPITATION, SHORTWAVE
 from glst.sources.cf.variables import leave_out
 from glst.sources.formats.tables.cells import Cells, NoDataError
-from glst.sources.formats.tables.forms import Flags, TableForm, matches
+from glst.sources.formats.tables.forms import Flags, TableForm, matches, slug, with_headings
 from glst.sources.formats.tables.sensors import keep_shallowest
 from glst.sources.products.product import Product
 
@@ -26,7 +26,7 @@ _FOOT = 0.3048
 
 def _without_formats(cells: Cells, path: Path) -> Cells:
     """The row below the headings gives each column's width and type, as in `5s 15s 20d`."""
-    start = 1 if re.fullmatch(r"\d*[sdn]", cells.body[0, 0]) else 0
+    start = 1 if all(re.fullmatch(r"(\d*[sdn])?", cell) for cell in cells.body[0]) else 0
     if len(cells.lines) == start:
         raise NoDataError(f"{path} has headings but no data.")
     return cells._replace(lines=cells.lines[start:], body=cells.body[start:])
@@ -40,7 +40,7 @@ def _with_top_sensor(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
             if matches(rf"{_SERIES}0001[01]_{code}", name):
                 leave_out(column, f"{statistic} of the water")
         if column.attrs.get("standard_name") == "lst":
-            series = re.escape(str(name).partition("_")[0])
+            series = re.escape(slug(name).partition("_")[0])
             found = re.search(rf"^#\W*{series}\W+0001[01]\b(.*)", cells.title_text, re.MULTILINE)
             depths[str(name)] = _depth(found[1] if found else "")
     known = {name: depth for name, depth in depths.items() if depth is not None}
@@ -63,7 +63,7 @@ def _depth(description: str) -> float | None:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=r"^agency_cd\nsite_no$",
+        known_by=with_headings("agency.cd", "site.no"),
         variables={
             f"{_SERIES}00010{_MEAN}|wtemp(_inst)?": ("lst", "degC"),
             f"{_SERIES}00011{_MEAN}": ("lst", "degF"),

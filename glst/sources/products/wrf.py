@@ -28,7 +28,7 @@ def _rewrite(dataset: xr.Dataset, origin: str) -> xr.Dataset | None:
             result[name] = result[name].assign_attrs(standard_name=standard)
     # Without this attribute, U10 and V10 would pass for ERA5's eastward and northward winds.
     result = result.assign_attrs(MAP_PROJ=dataset.attrs.get("MAP_PROJ", 0))
-    return result.assign(_without_start(result) | _winds(result))
+    return result.assign(_without_start(result) | _winds(result) | _water(result))
 
 
 def _fixed(coordinate: xr.Variable, origin: str) -> np.ndarray:
@@ -93,6 +93,15 @@ def _winds(dataset: xr.Dataset) -> dict[str, xr.Variable]:
         winds |= {"eastward_wind": along, "northward_wind": across}
     units = {"units": dataset["U10"].attrs.get("units", "m s-1")}
     return {name: xr.Variable(wind.dims, wind.data, units) for name, wind in winds.items()}
+
+
+def _water(dataset: xr.Dataset) -> dict[str, xr.Variable]:
+    """Over land `SST` is 0 K, or whatever the input had there."""
+    if "SST" not in dataset:
+        return {}
+    sst = _lazy(dataset, "SST")
+    is_water = (sst > 0) & (_lazy(dataset, "LANDMASK") == 0 if "LANDMASK" in dataset else True)
+    return {"SST": xr.Variable(sst.dims, sst.where(is_water).data, dataset["SST"].attrs)}
 
 
 def _is_wrf(field: StoredField) -> bool:

@@ -30,6 +30,9 @@ def second_of_june(folder, top, row="{:%F %R}", **hints):
         (["date,time (GMT-0600)"], "{0:%F},{0:%R}", {}),
         (["# Time zone: CST (UTC-06:00)", "time"], "{:%F %R}", {}),
         (["Times are in Mountain Daylight Time.", "time (local)"], "{:%F %R}", {}),
+        (["# All times are MDT", "time"], "{:%F %R}", {}),
+        (["Time: UTC-6", "time"], "{:%F %R}", {}),
+        (["time,utc_offset"], "{:%F %R},-06:00", {}),
         (["time"], "{:%F %R} MDT", {}),
         (["time"], "{:%F %I:%M %p} -0600", {}),
         (["time,timezone"], "{:%F %R},America/Denver", {}),
@@ -53,6 +56,7 @@ def test_of_two_clocks_utc_is_taken_and_an_abbreviation_of_two_zones_can_be_sett
     ("top", "hints", "message"),
     [
         (["time (local time)"], {}, "`time_zone: America/Detroit`"),
+        (["time (GMT 06:00)"], {}, "does not settle"),
         (["Timezone: ship's time", "time"], {}, "ship's time"),
         (["time (GMT-06:00)"], {"time_zone": "America/Chicago"}, "GMT-06:00, but `time_zone` says"),
         (["time"], {"time_zone": "Detroit"}, "no known time zone"),

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from glst.errors import GlstError
-from glst.sources import open_forcing, open_target
+from glst.sources import open_forcing, open_ice, open_target
 from glst.sources.cf.quantities import AIR, LONGWAVE, PRECIPITATION, SHORTWAVE
 
 LAT, LON = np.meshgrid([44.0, 44.1], [-88.0, -87.9], indexing="ij")
@@ -141,3 +141,16 @@ def test_each_cell_is_the_mean_of_the_passes_that_saw_it(tmp_path, chunk):
     opened = open_target(passes.chunk(time=chunk) if chunk else files).lst
     assert opened.time.dt.day.values.tolist() == [2, 4]
     np.testing.assert_allclose(opened, [[[13, 12], [12, np.nan]], [[20, 20], [20, 20]]])
+
+
+def test_wrfs_water_leaves_out_the_land(tmp_path):
+    fields = {"SST": ([[0, 300], [288.15, 288.15]], "K"), "LANDMASK": ([[1, 1], [0, 0]], "")}
+    run = wrfout(pd.date_range("2021-06-02", periods=4, freq="6h"), **fields)
+    water = open_target(saved(run, tmp_path / "wrfout_d01")).lst
+    np.testing.assert_allclose(water, [[[np.nan, np.nan], [15, 15]]], atol=1e-4)
+
+
+def test_the_ice_of_a_ghrsst_analysis_is_a_fraction():
+    attrs = {"standard_name": "sea ice area fraction", "units": "fraction (between 0 and 1)"}
+    ice = xr.Dataset({"sea_ice_fraction": ("time", [0.25, 0.5], attrs)}, {"time": DAYS})
+    assert open_ice(ice).ice_concentration.values.tolist() == [25, 50]

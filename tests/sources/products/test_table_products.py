@@ -352,6 +352,8 @@ def test_ghcn_of_doubtful_units_asks_for_them(tmp_path):
     with pytest.raises(GlstError, match=r"TMAX .*has no units"):
         open_forcing(path)
     check(open_forcing(path, units={AIR: "0.1 degC"})[AIR], 4)
+    with pytest.raises(GlstError, match=r"tmax .*has no units"):  # a user's own table, and not GHCN's
+        open_forcing(table(tmp_path, "station,date,tmax,tmin", "pier,2021-06-02,40.5,30.1"))
 
 
 @pytest.mark.parametrize("name", ["a.dly", "a.csv.gz"])
@@ -464,3 +466,14 @@ def test_hobo_as_a_workbook(tmp_path):
     events.append([1, "2021-06-02 13:22:00", "Logged"])
     book.save(tmp_path / "a.xlsx")
     check(open_target(tmp_path / "a.xlsx").lst, [7, 11, 15], JUNE)
+
+
+def test_a_product_is_known_whatever_the_order_of_its_columns(tmp_path):
+    lines = [line.split("\t")[::-1] for line in rdb("001", ["2_00010_00003"], [["2021-06-02", "14"]])]
+    check(open_target(table(tmp_path, *map("\t".join, lines))).lst, 14)
+    check(open_forcing(table(tmp_path, "TMIN,TMAX,DATE,STATION", "10.5,19.5,2021-06-02,US1"))[AIR], 15)
+
+
+def test_a_row_that_begins_with_a_spreadsheets_error_is_not_taken_for_a_comment(tmp_path):
+    lines = ["Station Name,Climate ID,Date/Time,Mean Temp (°C)", "#REF!,1,2021-06-02,10", "A,1,2021-06-03,12"]
+    check(open_forcing(table(tmp_path, *lines))[AIR], [10, 12])

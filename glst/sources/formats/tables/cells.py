@@ -161,8 +161,9 @@ def split_sections(top: Top) -> Iterator[Top]:
 
 
 def _is_data(cells: list[str]) -> bool:
+    """Whether a row is neither blank nor a comment. A spreadsheet's error, such as #REF!, is data."""
     text = "".join(cells).strip()
-    return bool(text) and not re.match(r"```|#(?!N/A)", text)
+    return bool(text) and not re.match(r"```|#(?!N/A|[A-Z/0]+[!?])", text)
 
 
 def cells_under(header: Row, rows: Iterable[Row], path: Path) -> Cells:

@@ -31,6 +31,9 @@ _PATTERN_WORDS = re.compile(
 _IN_TITLE = re.compile(
     r"\b(?:time[ _]?zone\b[ \t:=,]*|times (?:are )?(?:given |specified )?in )(?P<zone>[^,;\n]+)", re.I
 )
+_AFTER_TIMES = re.compile(
+    r"\b[Tt]ime(?:s|stamps?)?\b[a-z ]{0,30}?[:=,( ]+(?P<zone>[A-Z]{3,4}(?: ?[-+][\d:]+)?)(?!\w)"
+)
 
 
 def zone_in_heading(text: str) -> StatedZone | None:
@@ -43,7 +46,8 @@ def zone_in_heading(text: str) -> StatedZone | None:
 def zone_in_title(title: str) -> StatedZone | None:
     """Return the zone of a line such as `Time zone: EST` or `Times are in local time (UTC-5).`"""
     if not (found := _IN_TITLE.search(title)):
-        return None
+        named = (each["zone"] for each in _AFTER_TIMES.finditer(title))  # as in "All times are EST"
+        return next((stated_zone(name) for name in named if parse_zone(name)), None)
     words = found["zone"].strip(" .")
     parts = [words, *(part.strip(" .") for part in re.split(r"[()]|\. ", words))]
     # An offset is the most exact, as in "CST (UTC+8)".

@@ -98,6 +98,11 @@ class TableForm(NamedTuple):
 ORDINARY = TableForm("")
 
 
+def with_headings(*patterns: str) -> str:
+    """Return a pattern for `known_by` that needs all of these headings, in any order."""
+    return r"\A" + "".join(rf"(?=(?s:.*)^(?:{pattern})$)" for pattern in patterns)
+
+
 def slug(name: object) -> str:
     """A heading in lower case, with one underscore in place of each run of blanks and punctuation."""
     return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")

@@ -25,7 +25,7 @@ _KEYS = by_spelling(
         "day_of_year": "dayofyear doy yday",
         "hour": "hour hh hr",
         "minute": "minute",
-        "zone": "timezone tz tzcd",
+        "zone": "timezone tz tzcd utcoffset gmtoffset",
         "lake": "lake lakename",
         "station": "station stationid",
         "lat": "lat latitude",

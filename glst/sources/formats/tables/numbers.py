@@ -70,8 +70,11 @@ def read_numbers(
     no_value = {*NO_VALUE, *(_tidy(code).strip().lower() for code in missing if isinstance(code, str))}
     bad = np.isnan(values[unread]) & np.array([each.lower() not in no_value for each in tidy], bool)
     complaint = "is not a number. Correct it or, if it stands for no value, list it under `missing`"
-    codes_seen = text[bad].tolist() if bad.sum() <= _MOST_CODES else None
-    refuse_cells(text, bad, origin, f"in column {name} {complaint}", "missing", codes_seen)
+    # A cell such as `3.5-` is a value that must be corrected, so it is not offered as a code.
+    is_code = bad & ~text.str.match(r"(?!#).*\d").to_numpy(bool)
+    codes_seen = text[is_code].tolist() if is_code.sum() <= _MOST_CODES else None
+    refuse_cells(text, is_code, origin, f"in column {name} {complaint}", "missing", codes_seen)
+    refuse_cells(text, bad, origin, f"in column {name} {complaint}")
     values[np.isin(values, [code for code in missing if not isinstance(code, str)])] = np.nan
     return values[codes]
 
