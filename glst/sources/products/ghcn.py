@@ -32,6 +32,7 @@ _SYSTEMS = {
 _MISSING = -9999
 _USUAL_SPAN = 35  # TMAX - TMIN is seldom over this in degF, and seldom under it in tenths of degC
 _LOWEST_FAHRENHEIT = -90
+_STATION_ID = re.compile(r"(GHCND:)?[A-Z]{2}[\w-]{9}")
 _DLY_ROW = re.compile(r"[A-Z]{2}[\w-]{9}\d{6}[A-Z]\w{3}[ \d-]{5}")
 _LONG_ROW = re.compile(r"(ID,DATE,ELEMENT,.*\s+)?[A-Z]{2}[\w-]{9},\d{4}-?\d\d-?\d\d,[A-Z]\w{3},")
 _RAW_TITLE = "GHCN-Daily in tenths"
@@ -90,7 +91,10 @@ def _with_units(table: xr.Dataset, cells: Cells, path: Path) -> xr.Dataset:
     columns = {str(name).upper(): column for name, column in table.items() if str(name).upper() in _ELEMENTS}
     if "TAVG" in columns:  # few stations have it for all of their record
         columns["TAVG"].attrs[FILLED_BY_EXTREMES] = True
-    if all(column.attrs["units"] for column in columns.values()):
+    ids = cells.column("station")
+    # A user's own table may have these headings too, but then neither in capitals nor over GHCN's ids.
+    is_ghcn = "STATION" in cells.header[1] or (ids is not None and _STATION_ID.fullmatch(ids[0]))
+    if not is_ghcn or all(column.attrs["units"] for column in columns.values()):
         return table
     if system := _system({name: numbers_in(column, path) for name, column in columns.items()}, cells):
         temperature, rain, wind = _SYSTEMS[system]
@@ -139,7 +143,7 @@ def _are_multiples(values: np.ndarray, step: float) -> bool:
 
 PRODUCT = Product(
     table=TableForm(
-        known_by=with_headings("(?-i:STATION)", "(?-i:DATE)", "(?-i:TAVG|TMAX|TMIN)"),
+        known_by=with_headings("STATION", "DATE", "TAVG|TMAX|TMIN"),
         variables={
             "tavg": (AIR, ""),
             "tmax": (HIGHEST_AIR, ""),

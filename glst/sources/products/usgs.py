@@ -26,7 +26,7 @@ _FOOT = 0.3048
 
 def _without_formats(cells: Cells, path: Path) -> Cells:
     """The row below the headings gives each column's width and type, as in `5s 15s 20d`."""
-    start = 1 if all(re.fullmatch(r"(\d*[sdn])?", cell) for cell in cells.body[0]) else 0
+    start = 1 if any(re.fullmatch(r"\d+d", cell) for cell in cells.body[0]) else 0
     if len(cells.lines) == start:
         raise NoDataError(f"{path} has headings but no data.")
     return cells._replace(lines=cells.lines[start:], body=cells.body[start:])

@@ -354,6 +354,7 @@ def test_ghcn_of_doubtful_units_asks_for_them(tmp_path):
     check(open_forcing(path, units={AIR: "0.1 degC"})[AIR], 4)
     with pytest.raises(GlstError, match=r"tmax .*has no units"):  # a user's own table, and not GHCN's
         open_forcing(table(tmp_path, "station,date,tmax,tmin", "pier,2021-06-02,40.5,30.1"))
+    check(open_forcing(table(tmp_path, "station,date,tmax,tmin", "USC00000001,2021-06-02,20.5,9.5"))[AIR], 15)
 
 
 @pytest.mark.parametrize("name", ["a.dly", "a.csv.gz"])
