@@ -29,6 +29,12 @@ def test_points_in_excels_encodings(tmp_path, encoding):
     assert read_points(tmp_path / "points.txt").values.tolist() == [["Bouée", -77.4, 43.62]]
 
 
+def test_the_first_point_is_taken_for_neither_units_nor_headings(tmp_path):
+    for text in ("name,lon,lat\na,8.5,7.5\nb,8.6,7.6", "name,lon,lat,type\na,10,45,Lake\nb,11,45,Lake"):
+        (tmp_path / "points.csv").write_text(text)
+        assert read_points(tmp_path / "points.csv").name.tolist() == ["a", "b"]
+
+
 def test_points_in_a_workbook_and_in_pandas(tmp_path):
     TABLE.to_excel(tmp_path / "points.xlsx", index=False)
     for points in (tmp_path / "points.xlsx", TABLE, TABLE.set_index("name")):

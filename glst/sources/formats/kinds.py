@@ -24,6 +24,7 @@ _OTHER_FORMATS = {
     rb'\s*(\[\s*)?\{\s*"': ("JSON", "Download the data as CSV. Most services take `format=csv`."),
     rb"\xd0\xcf\x11\xe0": ("a workbook in Excel's old format", "Save it as .xlsx or as CSV."),
     rb"PK\x03\x04.{26}mimetypeapplication/vnd.oasis": ("an OpenDocument file", "Save it as .xlsx or as CSV."),
+    rb"II[*+]\x00|MM\x00[*+]": ("a TIFF file", "Only `depth` and `with_depth` take one, named *.tif."),
     rb"PAR1": ("Parquet", "Read it with pandas and pass the DataFrame, or export it as CSV."),
     rb"MATLAB \d": ("a MATLAB file", _AS_CSV),
     rb"%PDF": ("a PDF document", "Give the data as a table, such as CSV."),

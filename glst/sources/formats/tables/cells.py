@@ -99,8 +99,8 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
 
 
 def find_header(rows: list[Row], hints: Hints) -> int | None:
-    """The first row that heads a column of dates or, failing that, of lakes."""
-    for keys in (_DATE_KEYS, {"lake"}, {"day"}):
+    """The first row that heads a column of dates or, failing that, of lakes or latitudes."""
+    for keys in (_DATE_KEYS, {"lake", "lat"}, {"day"}):
         for index, (_, cells) in enumerate(rows):
             filled = [cell.strip() for cell in cells if cell.strip()]
             # A title may hold pairs such as `Date,2024-05-01` and `Time:,UTC`.

@@ -187,7 +187,7 @@ def _is_units_row(row: np.ndarray, headings: list[Heading]) -> bool:
         return False
     numbers = [cell for cell in values if cell != "1" and re.fullmatch(r"\W*\d[\d\W]*(e\W?\d+)?", cell)]
     dated = any(re.search(r"\d\d", cell) for cell in keys.values())
-    return not numbers and not dated
+    return not numbers and not dated and not re.search(r"\d", keys.get("lat", ""))
 
 
 def _with_units(heading: Heading, cell: str, where: str) -> Heading:
