@@ -19,6 +19,7 @@ settings.load_profile("quick")
 
 # Two processes share the suite, each with a cluster. Only one of those need import TensorFlow and compile.
 WITH_NETWORKS = (
+    "assimilation/",
     "cube/",
     "forecast/",
     "kernels/",

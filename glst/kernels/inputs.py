@@ -46,3 +46,29 @@ def assemble(
             series[node, day, count + 4] = over_water * (1 / 5)
             series[node, day, count + 5] = over_local * 2
     return series
+
+
+@kernel()
+def fill_windows(
+    batches: np.ndarray,
+    rows: np.ndarray,
+    windows: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    noise: tuple[np.ndarray, np.ndarray],
+    seen: np.ndarray,
+) -> None:
+    """Fill these `rows` of `batches` (row, day, input) with constants, then daily inputs times `seen`.
+
+    `windows` is a lake's inputs from `assemble`, then each window's constants, node and first day.
+    The `noise` for the weather is by row, day and variable, and by row and variable.
+    """
+    (series, constants, nodes, starts), (daily_noise, window_noise) = windows, noise
+    fixed, variables = constants.shape[1], window_noise.shape[1]
+    for index, row in enumerate(rows):
+        for day in range(batches.shape[1]):
+            given, result = series[nodes[index], starts[index] + day], batches[row, day]
+            for k in range(fixed):
+                result[k] = constants[index, k]
+            for k in range(variables):
+                result[fixed + k] = given[k] + daily_noise[row, day, k] + window_noise[row, k]
+            for k in range(variables, len(given)):
+                result[fixed + k] = given[k] * seen[fixed + k]

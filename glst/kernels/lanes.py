@@ -10,13 +10,21 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import extending, njit, types
+from numba import config, extending, njit, types
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # whose type hints count the typing context as an argument
 
-# Two registers per vector: four gates then give the eight independent sums that fill the multiply-add units.
-LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512. A cluster of mixed nodes may tell it not to."""
+    stated = config.CPU_FEATURES
+    return "+avx512f" in (binding.get_host_cpu_features().flatten() if stated is None else stated)
+
+
+# The kernels keep eight sums in half of the registers. AVX-512 has 32 of 16 lanes, and AVX2 16 of 8.
+LANES = 32 if _has_avx512() else 8
 _IR_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -79,6 +87,36 @@ def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
     return types.none(rows, types.intp, value), generate
 
 
+@intrinsic
+def prefetch(_: Any, rows: Any, index: Any) -> Any:
+    """Ask for row `index` to be brought into the second-level cache. The row need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte, integer = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, integer, integer, integer])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = builder.bitcast(_row_pointer(context, builder, signature, arguments), byte)
+        for offset in range(0, 4 * LANES, 64):
+            builder.call(function, [builder.gep(start, [integer(offset)]), *map(integer, (0, 2, 1))])
+
+    return types.none(rows, types.intp), generate
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """The sum over a vector's lanes, taken by halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, width = arguments[0], LANES
+        while width := width // 2:
+            lanes = (list(range(first, first + width)) for first in (0, width))
+            masks = (ir.Constant(ir.VectorType(ir.IntType(32), width), each) for each in lanes)
+            total = builder.fadd(*[builder.shuffle_vector(total, total, mask) for mask in masks])
+        return builder.extract_element(total, ir.IntType(32)(0))
+
+    return types.float32(vector), generate
+
+
 def _lanewise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     """A two-argument operation on vectors; a number stands for itself in every lane."""
 
@@ -108,6 +146,7 @@ def _define_operator(python_operator: Any, name: str) -> None:
 for _operator, _name in [
     (operator.add, "fadd"),
     (operator.iadd, "fadd"),
+    (operator.sub, "fsub"),
     (operator.mul, "fmul"),
     (operator.truediv, "fdiv"),
 ]:

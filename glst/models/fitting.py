@@ -15,15 +15,17 @@ import xarray as xr
 from glst.cluster.progress import Progress
 from glst.errors import GlstError
 from glst.forcing.adjustment import monthly_moments, remember_forcing
-from glst.forcing.blocks import anchor_nodes
+from glst.forcing.blocks import anchor_nodes, regional_mean
 from glst.forcing.out_of_range import training_ranges
 from glst.io.fingerprint import fingerprint
 from glst.io.saved_arrays import find_fit, save_fit
 from glst.models import saving
-from glst.models.method import LakeMethod, Method
+from glst.models.method import LakeMethod, Method, Tile, named_outputs
 from glst.models.model import Model, validation_years
 from glst.training.checkpoints import FOLDER, Checkpoints
 from glst.training.data import LakeData, Sample, TrainingData
+from glst.training.held_out import HeldOutErrors, has_held_out_errors
+from glst.training.intervals import calibration_nodes
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
@@ -41,8 +43,11 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     if folder:
         places = {name: Checkpoints(folder / FOLDER / made_from) for name, made_from in fingerprints.items()}
         groups = [[replace(lake, checkpoints=places[group[0].name]) for lake in group] for group in groups]
+    regional = regional_mean(lake.mean_forcing for lake in data.lakes)
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
+        if not has_held_out_errors(parameters):
+            parameters = parameters.assign(_errors_of_fit(parameters, lake, method, regional))
         parameters = _with_training_facts(parameters, lake, method)
         fitted[lake.name] = parameters.assign_attrs(made_from=fingerprints[lake.name])
         if folder:
@@ -54,6 +59,29 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
         saving.save_model(model, folder)
         shutil.rmtree(folder / FOLDER, ignore_errors=True)
     return model
+
+
+def _errors_of_fit(
+    parameters: xr.Dataset, lake: LakeData, method: Method, regional: np.ndarray
+) -> xr.Dataset:
+    """For a model with no interval: its errors in its validation years, or in all years if it has none."""
+    years = validation_years(parameters)
+    wanted = lake.days_of(years) if len(years) else np.ones(len(lake.days), bool)
+    sample = lake.draw(calibration_nodes(lake, lakes=1))
+    return lake.submit(_errors_on, sample, method, parameters, lake.days, regional, wanted).result()
+
+
+def _errors_on(
+    sample: Sample,
+    method: Method,
+    parameters: xr.Dataset,
+    days: pd.DatetimeIndex,
+    regional: np.ndarray,
+    wanted: np.ndarray,
+) -> xr.Dataset:
+    predicted = method.predictor(parameters, "numba")(Tile(sample.forcing, days, sample.nodes, regional, {}))
+    values = named_outputs(predicted)["lst"][:, wanted], sample.observed[:, wanted]
+    return HeldOutErrors.between(sample.nodes, days[wanted], *values).as_parameters()
 
 
 def _with_training_facts(parameters: xr.Dataset, lake: LakeData, method: Method) -> xr.Dataset:

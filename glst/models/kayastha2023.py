@@ -1,24 +1,22 @@
 """The LSTM of Kayastha et al. (2023): five days of weather at a node give the fifth day's temperature."""
 
-import json
-import logging
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
-from distributed import Future
 from pydantic import Field, PositiveInt
 
-from glst.cluster.progress import results
 from glst.errors import GlstError
 from glst.kernels import lstm
+from glst.kernels.cell import Layer
 from glst.models.method import Advance, Engine, LakeMethod, Predictor
-from glst.training import batches, keras_engine, networks
-from glst.training.batches import Scaler, Split
-from glst.training.data import LakeData, Sample
+from glst.training import keras_engine, networks
+from glst.training.batches import Split
+from glst.training.data import LakeData
+from glst.training.rounds import Rounds, WindowedNetwork
+from glst.training.trainer import NetworkDesign
 
-log = logging.getLogger(__name__)
 WINDOW = 5
 UNITS = (32, 16, 8)
 DROPOUT = 0.2
@@ -26,14 +24,11 @@ LEARNING_RATE = 0.001
 BATCH = 2048
 _NORM_EPSILON = 1e-3
 _SEASON_LOSS = 0.04  # days that only a validation year observes are missing from every reconstruction
-_ROUND_STEPS = 200  # between two looks at the validation loss
-_ROUND_PASSES = 10  # at most, over a small lake's whole data
-_DRAW_BYTES = 64e6
-_VALIDATION_VALUES = 4e5
 
 
 class Kayastha2023(LakeMethod):
     name: ClassVar[str] = "kayastha2023"
+    revision: ClassVar[int] = 4
     has_network: ClassVar[bool] = True
     loss_units: ClassVar[str] = "scaled"
     history: ClassVar[int | None] = WINDOW - 1
@@ -53,39 +48,39 @@ class Kayastha2023(LakeMethod):
             raise GlstError(f"{lake.name} has under 100 training observations. Train on a longer period.")
 
     def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
-        years = np.array(
-            lake.spared(lake.spare_years(_SEASON_LOSS)[::5], _SEASON_LOSS)
-            if self.validation == "years"
-            else [],
-            int,
-        )
-        split = Split(lake.days_of(years) if len(years) else None, seed)
-        scaler = Scaler.from_moments(np.sum(results(lake.map(batches.training_moments, split)), axis=0))
-        trainer = _Trainer(lake, split, scaler, seed)
-        self._optimise(trainer, advance)
-        steps, loss, validation_loss = np.transpose(trainer.curves)
-        return _parameters(trainer.best, scaler).assign(
-            validation_years=("validation_year", years),
+        years = []
+        if self.validation == "years":
+            years = lake.spared(lake.spare_years(_SEASON_LOSS)[::5], _SEASON_LOSS)
+        design = NetworkDesign(build_network, len(lake.variables))
+        network = WindowedNetwork(design, WINDOW, BATCH, _predict_standardised)
+        with lake.tasks.sharing_cores():
+            rounds = Rounds(lake, network, Split(lake.days_of(years) if years else None, seed), seed)
+            self._optimise(rounds, advance)
+        steps, loss, validation_loss = np.transpose(rounds.curves)
+        return networks.weights_dataset(rounds.best).assign(
+            mean=("scaled", rounds.scaler.mean),
+            spread=("scaled", rounds.scaler.spread),
+            validation_years=("validation_year", np.array(years, int)),
             step=("round", steps.astype(int)),
             loss=("round", loss),
             validation_loss=("round", validation_loss),
         )
 
-    def _optimise(self, trainer: "_Trainer", advance: Advance) -> None:
+    def _optimise(self, rounds: Rounds, advance: Advance) -> None:
         shown = 0.0
-        while not self._is_finished(trainer):
-            loss = trainer.epoch() if self.epochs else trainer.round(self.max_steps)
-            trainer.end_round(loss, keep_last=bool(self.epochs))
-            done = len(trainer.curves) / self.epochs if self.epochs else trainer.steps / self.max_steps
+        while not self._is_finished(rounds):
+            if self.epochs:
+                rounds.train_epoch()
+            else:
+                rounds.train_round(self.max_steps)
+            done = len(rounds.curves) / self.epochs if self.epochs else rounds.steps / self.max_steps
             advance(done - shown)
             shown = done
 
-    def _is_finished(self, trainer: "_Trainer") -> bool:
+    def _is_finished(self, rounds: Rounds) -> bool:
         if self.epochs:
-            return len(trainer.curves) >= self.epochs
-        return (
-            trainer.steps >= self.max_steps or len(trainer.curves) - 1 - trainer.best_round >= self.patience
-        )
+            return len(rounds.curves) >= self.epochs
+        return rounds.steps >= self.max_steps or len(rounds.curves) - 1 - rounds.best_round >= self.patience
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
         predict = _numba_predictor(parameters) if engine == "numba" else _keras_predictor(parameters)
@@ -115,13 +110,7 @@ def build_network(keras: Any, variables: int, seed: int) -> Any:
     return network
 
 
-def _parameters(weights: dict[str, np.ndarray], scaler: Scaler) -> xr.Dataset:
-    return networks.weights_dataset(weights).assign(
-        mean=("scaled", scaler.mean), spread=("scaled", scaler.spread)
-    )
-
-
-def folded_layer(parameters: xr.Dataset, index: int) -> lstm.Layer:
+def folded_layer(parameters: xr.Dataset, index: int) -> Layer:
     """An LSTM layer with the batch normalisation before it, which is linear, folded into its weights."""
     if index == 0:
         return networks.lstm_layer(parameters, "lstm0")
@@ -149,117 +138,7 @@ def _keras_predictor(parameters: xr.Dataset) -> Callable[[np.ndarray], np.ndarra
     return keras_engine.over_windows(network, WINDOW, mean, spread)
 
 
-class _Stretch(NamedTuple):
-    state: networks.TrainingState
-    steps: int
-
-
-class _Trainer:
-    """Drives one lake's training as a chain of short tasks, each on a fresh draw of its nodes."""
-
-    def __init__(self, lake: LakeData, split: Split, scaler: Scaler, seed: int) -> None:
-        self._lake, self._split, self._scaler = lake, split, scaler
-        self._rng = np.random.default_rng(seed)
-        self._observed = np.flatnonzero(lake.count_per_node)
-        node_bytes = 4 * len(lake.days) * (len(lake.variables) + 1)
-        self._groups = min(len(self._observed), int(np.ceil(len(self._observed) * node_bytes / _DRAW_BYTES)))
-        self._validation = self._validation_sample()
-        self._waiting: list[np.ndarray] = []  # draws of the present pass over the nodes
-        self.curves: list[tuple[float, ...]] = []  # step, loss and validation loss of each round
-        self.state = lake.submit_network(
-            networks.initial_state, build_network, len(lake.variables), seed
-        ).result()
-        self.best, self.best_round, self.steps = self.state.weights, 0, 0
-        if (saved := lake.checkpoints.load("trainer")) is not None:
-            self._restore(saved)
-
-    def end_round(self, loss: float, keep_last: bool) -> None:
-        """Validate, keep the weights if they are the best so far, and save all that the next round needs."""
-        self.curves.append((self.steps, loss, self.validation_loss()))
-        if keep_last or len(self.curves) == 1 or not self.curves[-1][2] >= self.curves[self.best_round][2]:
-            self.best, self.best_round = self.state.weights, len(self.curves) - 1
-        plain = [
-            self._rng.bit_generator.state,
-            [each.tolist() for each in self._waiting],
-            self.curves,
-            self.best_round,
-        ]
-        arrays = {f"variable{index}": each for index, each in enumerate(self.state.variables)} | self.best
-        self._lake.checkpoints.save(
-            "trainer", networks.weights_dataset(arrays).assign(plain=json.dumps(plain))
-        )
-
-    def _restore(self, saved: xr.Dataset) -> None:
-        self._rng.bit_generator.state, waiting, self.curves, self.best_round = json.loads(saved.plain.item())
-        self._waiting, self.steps = list(map(np.array, waiting)), int(self.curves[-1][0])
-        self.best = {name: saved[name].values for name in self.best}
-        variables = [saved[f"variable{index}"].values for index in range(len(self.state.variables))]
-        self.state = self.state._replace(variables=variables)
-        log.info("%s resumes at step %d.", self._lake.name, self.steps)
-
-    def _next_draw(self) -> np.ndarray:
-        self._waiting = self._waiting or list(self._draws())
-        return self._waiting.pop(0)
-
-    def _validation_sample(self) -> Future:
-        size = max(1, int(_VALIDATION_VALUES / len(self._lake.days)))
-        return self._lake.draw(self._rng.permutation(self._observed)[:size])
-
-    def _draws(self) -> Iterator[np.ndarray]:
-        """Every observed node once, in groups that fit in memory."""
-        return iter(np.array_split(self._rng.permutation(self._observed), self._groups))
-
-    def _train(self, nodes: np.ndarray, passes: int, most_steps: float) -> tuple[float, int]:
-        seed = int(self._rng.integers(2**31))
-        arguments = self._split, self._scaler, passes, most_steps, seed
-        self.state, steps = self._lake.submit_network(
-            train_round, self.state, self._lake.draw(nodes), *arguments
-        ).result()
-        self.steps += steps
-        return self.state.loss, steps
-
-    def round(self, budget: int) -> float:
-        """In as many draws as it takes for the whole budget to reach every node."""
-        steps = min(_ROUND_STEPS, budget - self.steps)
-        draws = min(steps, -(-self._groups * _ROUND_STEPS // budget))
-        shares = np.diff(np.linspace(0, steps, draws + 1).astype(int))
-        return _mean_loss([self._train(self._next_draw(), _ROUND_PASSES, share) for share in shares])
-
-    def epoch(self) -> float:
-        return _mean_loss([self._train(nodes, 1, np.inf) for nodes in self._draws()])
-
-    def validation_loss(self) -> float:
-        arguments = self.state.weights, self._validation, self._split, self._scaler
-        return float(self._lake.submit(validation_loss, *arguments).result())
-
-
-def _mean_loss(stretches: list[tuple[float, int]]) -> float:
-    total, steps = (
-        sum(loss * steps for loss, steps in stretches if steps),
-        sum(steps for _, steps in stretches),
-    )
-    return total / steps if steps else np.nan
-
-
-def train_round(
-    state: networks.TrainingState,
-    sample: Sample,
-    split: Split,
-    scaler: Scaler,
-    passes: int,
-    most_steps: float,
-    seed: int,
-) -> _Stretch:
-    used = split.trains(sample)
-    steps = int(min(most_steps, -(-passes * used.sum() // BATCH)))
-    if not steps:
-        return _Stretch(state, 0)
-    inputs = batches.windows(scaler.inputs(sample.forcing), WINDOW)
-    rng = np.random.default_rng(seed)
-    shuffled = batches.shuffled_batches(inputs, scaler.target(sample.target), used, BATCH, steps, rng)
-    return _Stretch(networks.train_steps(build_network, inputs.shape[-1], state, shuffled), steps)
-
-
-def validation_loss(weights: dict[str, np.ndarray], sample: Sample, split: Split, scaler: Scaler) -> float:
-    error = _numba_predictor(_parameters(weights, scaler))(sample.forcing) - sample.target
-    return float(np.nanmean(error[split.validates(sample)] ** 2, dtype=float) / scaler.spread[-1] ** 2)
+def _predict_standardised(weights: dict[str, np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    columns = len(weights["lstm0_kernel"]) + 1
+    unscaled = {"mean": ("scaled", np.zeros(columns)), "spread": ("scaled", np.ones(columns))}
+    return _numba_predictor(networks.weights_dataset(weights).assign(unscaled))

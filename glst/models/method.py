@@ -33,6 +33,11 @@ class Tile(NamedTuple):
 Predictor = Callable[[Tile], dict[str, np.ndarray] | np.ndarray]
 
 
+def named_outputs(predicted: dict[str, np.ndarray] | np.ndarray) -> dict[str, np.ndarray]:
+    """What a predictor gave, by name."""
+    return predicted if isinstance(predicted, dict) else {"lst": predicted}
+
+
 class Method(BaseModel):
     """A kind of model, with its settings as fields."""
 

@@ -167,10 +167,13 @@ class LakeData:
 
     def draw(self, nodes: np.ndarray) -> Future:
         """The Sample of these nodes, in rising order, on the cluster."""
+        return self.submit(joined, *self.map_nodes(Shard.sample, nodes))
+
+    def map_nodes(self, function: Callable[..., Any], nodes: np.ndarray, *arguments: Any) -> list[Future]:
+        """`function(shard, its nodes, *arguments)` for every shard that has any of these nodes."""
         nodes = np.sort(nodes)
         wanted = [(shard, nodes[(nodes >= own.start) & (nodes < own.stop)]) for own, shard in self.shards]
-        parts = [self.submit(Shard.sample, shard, mine) for shard, mine in wanted if len(mine)]
-        return self.submit(joined, *parts)
+        return [self.submit(function, shard, mine, *arguments) for shard, mine in wanted if len(mine)]
 
     def spare_years(self, loss: float) -> list[int]:
         """Well-observed years that can each be held out, latest first."""

@@ -13,6 +13,7 @@ from glst.period import calendar_day
 from glst.sources.cf.cells import on_sphere
 from glst.statistics.seasons import evaluate_cycles, seasonal_basis, whole_year
 from glst.training.data import LakeData, Sample
+from glst.training.held_out import HeldOutErrors
 
 COVERAGE = 0.9
 FOLDS = 6
@@ -63,7 +64,7 @@ def calibration_nodes(lake: LakeData, lakes: int) -> np.ndarray:
 def calibrate(
     lake: LakeData, sample: Sample | Future, folds: list[list[int]], held_out: list[Future]
 ) -> Future:
-    """Half-widths for every node and for the lake's mean, and the sums of the errors behind them.
+    """Half-widths for every node and for the lake's mean, and the errors behind them.
 
     `held_out` has, for each fold, the sample's predictions (node, day) on the days of that fold's years.
     """
@@ -115,7 +116,11 @@ def _calibrate(
         known.sum(),
         *(np.nansum(area @ np.nan_to_num(each)) for each in (known, error, abs(error), error**2)),
     ]
-    return xr.Dataset(
+    held_days = np.concatenate([np.flatnonzero(mine) for mine in held])
+    kept = HeldOutErrors.between(
+        sample.nodes, days[held_days], np.hstack(predicted), sample.observed[:, held_days]
+    )
+    return kept.as_parameters().assign(
         {
             "margin": (("node", "margin_knot"), widths),
             "margin_days": ("calendar_day", season),
@@ -139,28 +144,29 @@ def half_widths(years: list[YearErrors], area: np.ndarray) -> np.ndarray:
 
     The factor comes from each year's errors over the typical errors of the other years.
     """
-    yearly_sums = np.array([_error_sums(year) for year in years])
+    yearly_sums = np.array([error_sums(*year) for year in years])
     total = yearly_sums.sum(axis=0)
     ratios = np.concatenate(
         [
-            abs(year.error) / evaluate_cycles(_typical_error(total - own, area), year.days)
+            abs(year.error) / evaluate_cycles(typical_error(total - own, area), year.days)
             for year, own in zip(years, yearly_sums, strict=True)
         ],
         axis=1,
     )
     node, day = np.nonzero(np.isfinite(ratios))
     factor = np.quantile(ratios[node, day], COVERAGE, weights=area[node], method="inverted_cdf")
-    return (factor * _typical_error(total, area)).astype(np.float32)
+    return (factor * typical_error(total, area)).astype(np.float32)
 
 
-def _error_sums(year: YearErrors) -> tuple[np.ndarray, np.ndarray]:
-    basis = seasonal_basis(_KNOTS)[calendar_day(year.days)]
-    return np.nan_to_num(abs(year.error)) @ basis, np.isfinite(year.error) @ basis
+def error_sums(days: pd.DatetimeIndex, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes and the count of the errors (node, day), summed by (node, seasonal knot)."""
+    basis = seasonal_basis(_KNOTS)[calendar_day(days)]
+    return np.nan_to_num(abs(error)) @ basis, np.isfinite(error) @ basis
 
 
-def _typical_error(error_sums: np.ndarray, area: np.ndarray) -> np.ndarray:
+def typical_error(totals: np.ndarray, area: np.ndarray) -> np.ndarray:
     """Mean absolute error (node, knot), drawn towards the lake's seasonal pattern at the node's level."""
-    (sums, counts), share = error_sums, area / area.sum()
+    (sums, counts), share = totals, area / area.sum()
     overall = max(_LEAST_ERROR, (share @ sums).sum() / max((share @ counts).sum(), 1e-9))
     season = (share @ sums + overall) / (share @ counts + 1)
     level = (sums.sum(axis=1) + overall) / (counts @ season + overall)

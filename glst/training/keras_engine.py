@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from glst.kernels.lstm import Layer
+from glst.kernels.cell import Layer
 from glst.training import networks
 
 # The sizes of a call, in node-days. The smallest that fits is used.

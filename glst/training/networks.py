@@ -1,12 +1,12 @@
-"""What all Keras networks share: a late import, weights as plain arrays, and training in short tasks."""
+"""What all Keras networks share: a late import, and weights as plain arrays."""
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -15,7 +15,7 @@ from distributed import get_worker
 from glst.cluster import reuse_freed_memory, worker_has_gpu
 from glst.cluster.own_workers import in_own_worker
 from glst.errors import GlstError
-from glst.kernels.lstm import Layer
+from glst.kernels.cell import Layer
 
 _BUILDING = threading.RLock()  # Keras keeps global state while it builds
 
@@ -105,18 +105,15 @@ def build(builder: Callable[..., Any], *arguments: Any) -> Any:
         return builder(import_keras(), *arguments)
 
 
-def named_weights(network: Any) -> dict[str, np.ndarray]:
-    """A network's weights as arrays, each under the name `{layer}_{weight}`."""
-    return {
-        f"{layer.name}_{weight.name}": weight.numpy() for layer in network.layers for weight in layer.weights
-    }
+def named_variables(network: Any) -> dict[str, Any]:
+    """A network's weights, each under the name `{layer}_{weight}`."""
+    return {f"{layer.name}_{weight.name}": weight for layer in network.layers for weight in layer.weights}
 
 
 def set_named_weights(network: Any, weights: xr.Dataset) -> None:
-    """Give a network the weights that `named_weights` returned."""
-    for layer in network.layers:
-        for weight in layer.weights:
-            weight.assign(weights[f"{layer.name}_{weight.name}"].values)
+    """Give a network these weights, which are named as in `named_variables`."""
+    for name, variable in named_variables(network).items():
+        variable.assign(weights[name].values)
 
 
 def weights_dataset(weights: dict[str, np.ndarray]) -> xr.Dataset:
@@ -133,53 +130,3 @@ def lstm_layer(weights: xr.Dataset, name: str, scale: Any = 1.0, shift: Any = 0.
     )
     each_input = np.ones(len(kernel))
     return Layer(kernel * (scale * each_input)[:, None], recurrent, bias + (shift * each_input) @ kernel)
-
-
-class TrainingState(NamedTuple):
-    """All that one task of training hands to the next, which may run on any worker."""
-
-    variables: list[np.ndarray]  # the network's and its random generators', then the optimiser's
-    weights: dict[str, np.ndarray]
-    loss: float
-
-
-def initial_state(builder: Callable[..., Any], shape: Hashable, seed: int) -> TrainingState:
-    """The state before training. `builder(keras, shape, seed)` must return a compiled network."""
-    return _capture(_with_optimizer(builder, shape, seed), np.nan)
-
-
-def train_steps(
-    builder: Callable[..., Any], shape: Hashable, state: TrainingState, batches: Iterable[tuple[Any, ...]]
-) -> TrainingState:
-    """Take one step for each batch, on a network that each thread compiles once for all lakes."""
-    network = _thread_network(builder, shape, threading.get_ident())
-    for variable, value in zip(_variables(network), state.variables, strict=True):
-        variable.assign(value)
-    losses = []
-    for batch in batches:
-        network.reset_metrics()
-        losses.append(network.train_on_batch(*batch))
-    return _capture(network, float(np.mean(losses)))
-
-
-def _with_optimizer(builder: Callable[..., Any], shape: Hashable, seed: int) -> Any:
-    with _BUILDING:
-        network = build(builder, shape, seed)
-        network.optimizer.build(network.trainable_variables)
-    return network
-
-
-@lru_cache(maxsize=64)
-def _thread_network(builder: Callable[..., Any], shape: Hashable, thread: int) -> Any:
-    return _with_optimizer(builder, shape, 0)
-
-
-def _variables(network: Any) -> list[Any]:
-    return [
-        *(variable for layer in network.layers for variable in layer.variables),
-        *network.optimizer.variables,
-    ]
-
-
-def _capture(network: Any, loss: float) -> TrainingState:
-    return TrainingState([variable.numpy() for variable in _variables(network)], named_weights(network), loss)

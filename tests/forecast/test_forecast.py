@@ -16,7 +16,7 @@ from glst.forecast import engine
 from glst.forecast import study as study_module
 from glst.forecast.architectures import NETWORKS, NetworkShape, build_network
 from glst.forecast.recipe import Recipe
-from glst.training import networks
+from glst.training import networks, trainer
 
 RECIPE = {"units": 4, "epochs": 60, "batch": 32}
 SETTINGS = tarn.PERIODS | {
@@ -193,12 +193,13 @@ def apart_from_keras():
     )
     inputs, targets = random.standard_normal((1100, 7, 7), "f4"), random.standard_normal(1100, "f4")
     keras, model = networks.import_keras(), networks.build(build_network, shape)
-    first = np.concatenate([each.ravel() for each in model.get_weights()])
+    design = engine.design_of(shape, recipe)
+    state = trainer.state_from(design, model.get_weights())
     model.compile(keras.optimizers.AdamW(0.02, 0.2, use_ema=True, ema_momentum=0.9), "mae")
     model.fit(inputs, targets, batch_size=32, shuffle=False, verbose=0)
-    network = engine.network_of(shape)
-    state = network.epoch(engine.first_state(first), inputs, targets, recipe)
-    return np.abs(network.predict(state.average, inputs) - model.predict_on_batch(inputs)[:, 0]).max()
+    state = trainer.train_steps(design, state, engine.epoch_blocks(inputs, targets, recipe.batch))
+    predicted = engine.network_of(shape).predict(engine.weights_of(state), inputs)
+    return np.abs(predicted - model.predict_on_batch(inputs)[:, 0]).max()
 
 
 def test_the_engine_trains_as_keras_does(client):

@@ -6,13 +6,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from glst.kernels import lstm
+from glst.kernels.cell import Layer
 
 
 def random_network(rng, inputs, units, outputs=2):
     layers = [
-        lstm.Layer(
-            *(0.4 * rng.standard_normal(shape) for shape in [(fed, 4 * own), (own, 4 * own), (4 * own,)])
-        )
+        Layer(*(0.4 * rng.standard_normal(shape) for shape in [(fed, 4 * own), (own, 4 * own), (4 * own,)]))
         for fed, own in pairwise([inputs, *units])
     ]
     return layers, rng.standard_normal((units[-1], outputs)), rng.standard_normal(outputs)

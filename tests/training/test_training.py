@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -50,10 +51,12 @@ def test_batches_pair_each_observed_day_with_its_own_window_once(days, size, see
     code = (100 * np.arange(3)[:, None] + np.arange(days)).astype("f4")
     used = rng.random(code.shape) < 0.7
     used[0, 0] = True
-    drawn = batches.shuffled_batches(
-        batches.windows(code[..., None], 5), code, used, size, -(-used.sum() // size), rng
-    )
-    x, y = map(np.concatenate, zip(*drawn, strict=True))
+    patch = SimpleNamespace(at=lambda nodes: code[nodes, :, None])
+    shard = SimpleNamespace(first_node=7, patch=patch, target=np.where(used, code, np.nan))
+    draw = batches.Draw(batches.Split(np.zeros(days, bool), 0), batches.Scaler(np.zeros(2), np.ones(2)), 5)
+    stretches = batches.draw_stretches(shard, 7 + np.arange(3), draw)
+    drawn = batches.shuffled_blocks(stretches, size, -(-used.sum() // size), rng)
+    x, y = (np.concatenate([batch for block in each for batch in block]) for each in zip(*drawn, strict=True))
     assert sorted(y[: used.sum(), 0]) == sorted(code[used])
     np.testing.assert_array_equal(x[..., 0], np.maximum(y + np.arange(-4, 1), y // 100 * 100))
 

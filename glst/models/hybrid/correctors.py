@@ -1,6 +1,6 @@
 """The hybrid model's networks: small LSTMs with memory, each of which corrects one first guess."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,38 +10,21 @@ import xarray as xr
 
 from glst.kernels import lstm
 from glst.kernels.inputs import OTHER_INPUTS
-from glst.models.hybrid.first_guess import SPIN_UP, NetworkInputs
+from glst.models.hybrid.first_guess import SPIN_UP
+from glst.models.hybrid.windows import Examples, WindowDrawer
 from glst.models.method import Engine, State
-from glst.training import keras_engine, networks
+from glst.training import keras_engine, networks, trainer
 
 FIRST_GUESSES = ("air2water", "cycle")
 # Inputs that make a guess's network worse on held-out years.
 _WITHHELD = {"air2water": ["air2water_anomaly"], "cycle": ["air_over_water", "regional_over_local"]}
-_BATCH = 48
-_WINDOW = 256
-_BURN_IN = 96  # a window's first days, which only build up the state
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.5
-_DAILY_NOISE = 0.15
-_WINDOW_NOISE = (
-    0.1  # one offset a window: without it, a network knows the few training years by their weather
-)
 _LONGEST_MEMORY_DAYS = 100
 _CURVE_POINTS = 5
 
 # Takes the daily inputs, the nodes' constants and perhaps a State; gives the correction (node, day) in degC.
 Corrector = Callable[..., np.ndarray]
-
-
-class Examples(NamedTuple):
-    """Some of one lake's nodes, with the first guesses of one fold."""
-
-    inputs: NetworkInputs
-    constants: np.ndarray
-    target: np.ndarray
-    visited: np.ndarray
-    held_out: np.ndarray  # by day
-    area: np.ndarray
 
 
 class CorrectorShape(NamedTuple):
@@ -89,11 +72,12 @@ def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, s
     shape = CorrectorShape(lakes[0].constants.shape[1] + lakes[0].inputs.series.shape[2], units, steps)
     seen = np.ones(shape.inputs, np.float32)
     seen[-len(OTHER_INPUTS) :] = [name not in _WITHHELD[FIRST_GUESSES[guess]] for name in OTHER_INPUTS]
-    batches = _batches(lakes, [each / scale for each in wanted], seen, np.random.default_rng(seed))
-    state, curve = networks.initial_state(build_network, shape, seed), []
+    drawer = WindowDrawer(lakes, [each / scale for each in wanted], seen, seed)
+    design = trainer.NetworkDesign(build_network, shape)
+    state, curve = trainer.initial_state(design, seed), []
     marks = np.unique(np.linspace(0, steps, _CURVE_POINTS + 1).astype(int))
     for count in np.diff(marks):
-        state = networks.train_steps(build_network, shape, state, (next(batches) for _ in range(count)))
+        state = trainer.train_steps(design, state, drawer.blocks(count))
         weights = networks.weights_dataset(state.weights)
         weights["lstm_kernel"] = weights.lstm_kernel * seen[:, None]
         weights = weights.assign(weights[["head_kernel", "head_bias"]] * scale)
@@ -102,37 +86,6 @@ def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, s
     return weights.assign(
         step=("round", marks[1:]), loss=("round", loss), validation_loss=("round", validation_loss)
     )
-
-
-def _batches(
-    lakes: list[Examples], wanted: list[np.ndarray], seen: np.ndarray, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Windows that end soon after an observation. Lakes come equally often, and their nodes by area."""
-    # Rejected values are drawn too, at no weight, so that rejecting one changes no other window.
-    observed = [np.nonzero(lake.visited & ~lake.held_out) for lake in lakes]
-    chances = [np.cumsum(lake.area[nodes]) for lake, (nodes, _) in zip(lakes, observed, strict=True)]
-    constants, scored = lakes[0].constants.shape[1], _WINDOW - _BURN_IN
-    weather = slice(constants, -len(OTHER_INPUTS))
-    while True:
-        x, y = (
-            np.empty((_BATCH, _WINDOW, len(seen)), np.float32),
-            np.full((_BATCH, _WINDOW), np.nan, np.float32),
-        )
-        for row, index in enumerate(rng.integers(len(lakes), size=_BATCH)):
-            pick = np.searchsorted(chances[index], rng.random() * chances[index][-1])
-            node, day = (each[pick] for each in observed[index])
-            stop = min(day + 1 + rng.integers(scored // 2), wanted[index].shape[1])
-            x[row, :, :constants] = lakes[index].constants[node]
-            x[row, :, constants:] = lakes[index].inputs.series[
-                node, SPIN_UP + stop - _WINDOW : SPIN_UP + stop
-            ]
-            y[row, -min(scored, stop) :] = wanted[index][node, max(0, stop - scored) : stop]
-        noisy = x[..., weather]
-        noisy += _DAILY_NOISE * rng.standard_normal(noisy.shape, np.float32)
-        noisy += _WINDOW_NOISE * rng.standard_normal(noisy[:, :1].shape, np.float32)
-        # A NaN target would spoil the weights even at weight 0.
-        known = np.isfinite(y)
-        yield x * seen, np.nan_to_num(y)[..., None], (known / max(known.mean(), 1e-9)).astype(np.float32)
 
 
 def _held_out_loss(correct: Corrector, lakes: list[Examples], misses: list[np.ndarray]) -> float:

@@ -17,7 +17,7 @@ from glst.errors import GlstError
 from glst.forcing.blocks import regional_mean
 from glst.mesh.weights import nearest_among
 from glst.models.hybrid import correctors
-from glst.models.hybrid.correctors import FIRST_GUESSES, Corrector, Examples
+from glst.models.hybrid.correctors import FIRST_GUESSES, Corrector
 from glst.models.hybrid.first_guess import (
     SPIN_UP,
     NetworkInputs,
@@ -28,6 +28,7 @@ from glst.models.hybrid.first_guess import (
     parameter_fitter,
     weather_of,
 )
+from glst.models.hybrid.windows import Examples
 from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
 from glst.period import MOST_YEARS
 from glst.training import intervals
