@@ -129,12 +129,15 @@ def export(
 ) -> None:
     """Write a cube as UGRID netCDF, a regular grid, WPS intermediate files or CSV."""
     from glst.cluster import connect
-    from glst.exports.formats import export
+    from glst.exports.formats import export, is_small_export
 
     names = [name for each in lakes for name in each.split(",")] if lakes else None
     choices: dict[str, Any] = {"period": period, "lakes": names, "grid": grid, "points": points}
     choices |= {"interval_hours": interval_hours, "prefix": prefix, "ice": ice, "open_water": open_water}
-    with connect(scheduler, workers) if scheduler or workers else nullcontext():
+    is_small = is_small_export(cube, period)
+    with (
+        connect(scheduler, workers, is_small=is_small) if scheduler or workers or is_small else nullcontext()
+    ):
         typer.echo(f"Wrote {export(cube, out, format=format, overwrite=overwrite, **choices)}")
 
 

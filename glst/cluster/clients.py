@@ -15,7 +15,7 @@ from dask.utils import key_split
 from distributed import Client, Future, KilledWorker, get_client
 from distributed.utils import format_dashboard_link
 
-from glst.cluster.local import local_workers
+from glst.cluster.local import local_workers, threads_in_this_process
 from glst.cluster.own_workers import OwnWorkerSetup, import_libraries
 from glst.cluster.spec import ClusterLike, ClusterSpec
 from glst.cluster.tls import ClearingSecurity
@@ -110,11 +110,18 @@ def current_client() -> Client:
 
 @contextmanager
 def connect(
-    scheduler: str | None = None, workers: int | None = None, cluster: ClusterSpec | None = None
+    scheduler: str | None = None,
+    workers: int | None = None,
+    cluster: ClusterSpec | None = None,
+    is_small: bool = False,
 ) -> Iterator[Client]:
-    """Yield a client. The command line's options come first, then an open client, then `cluster`."""
+    """Yield a client. The command line's options come first, then an open client, then `cluster`.
+
+    With none of these, a job that `is_small` runs on threads of this process, and any other on local workers.
+    """
+    on_threads = is_small and not (scheduler or workers or cluster or _open_client())
     try:
-        with _chosen(scheduler, workers, cluster) as client:
+        with threads_in_this_process() if on_threads else _chosen(scheduler, workers, cluster) as client:
             yield client
     except KilledWorker as error:
         raise GlstError(

@@ -22,6 +22,7 @@ from glst.errors import GlstError
 
 log = logging.getLogger(__name__)
 _KEYS = ("kind", "workers", "gpus", "dashboard_address", "local_directory", "memory_limit", "security")
+_MOST_THREADS = 4  # more would only wait for Python's lock
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
@@ -47,6 +48,21 @@ def local_workers(spec: ClusterSpec, client_class: type[Client]) -> Iterator[Cli
         client.register_plugin(_LeaveInterruptsToTheDriver())
         with_gpus = f", {spec.gpus} with a GPU" if spec.gpus else ""
         log.info("Local workers: %d%s. Dashboard: %s", len(workers), with_gpus, client.dashboard_link)
+        yield client
+
+
+@contextmanager
+def threads_in_this_process() -> Iterator[Client]:
+    """Yield a client whose worker is a few threads. A small job ends before processes would start."""
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": min(machine.cores(), _MOST_THREADS),
+        "memory_limit": None,
+    }
+    # Its pages of health and metrics cannot be turned off, so they are kept to this machine.
+    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    quiet = {"scheduler_kwargs": {"dashboard": False}, "dashboard": False, "silence_logs": logging.CRITICAL}
+    with LocalCluster(processes=False, **options, **addresses, **quiet) as cluster, Client(cluster) as client:
         yield client
 
 

@@ -15,6 +15,9 @@ def granted_cores() -> int | None:
     return int(granted) if granted else None
 
 
+SMALL_JOB_VALUES = 20_000_000  # read or written; so many take about as long as starting workers
+
+
 def cores() -> int:
     """The number of cores that this process may use."""
     return min(CPU_COUNT, granted_cores() or CPU_COUNT)

@@ -58,13 +58,13 @@ def write_store(cube: xr.Dataset, raster: Raster, path: Path, edition: str | Non
 
     plan = StorePlan(
         dataset=on_raster(cube, raster).assign_attrs({FORMAT_KEY: FORMAT}),
-        names=names,
+        variables=variables,
         chunks=chunks,
         origin=fingerprint(FORMAT, raster.fingerprint, days),
         regions={region_from(first): made_from for first in range(0, cube.sizes["time"], days)},
         task_for=task_for,
         title="Gridding",
-        is_grid=True,
+        kind="grid",
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with sole_writer(path):

@@ -1,14 +1,18 @@
 """Fields moved from a mesh's nodes onto a grid, a tile at a time."""
 
 import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
@@ -24,6 +28,7 @@ from glst.mesh.weights import select
 log = logging.getLogger(__name__)
 TILE = 128  # cells along each side of a stored chunk
 _BAND_TILES = 10  # side by side in a lazy chunk: Dask joins short rows far more slowly
+_MOST_CELLS_AT_ONCE = 2**28  # of all maps together; a larger result is made in chunks
 _MESH_DIMS = ("node", "face", "corner", "footprint")
 _NO_VALUE = {"f": np.nan, "b": False, "M": "NaT", "m": "NaT"}
 
@@ -59,6 +64,10 @@ class Raster(NamedTuple):
     dims: tuple[str, str]
     tiles: list[RasterTile]  # row by row
     fingerprint: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.frame.sizes[dim] for dim in self.dims)
 
     @property
     def wet_tiles(self) -> list[RasterTile]:
@@ -130,7 +139,7 @@ def plan_raster(mesh: xr.Dataset, grid: Any, whole: xr.Dataset) -> Raster:
 
 
 def on_raster(cube: xr.Dataset, raster: Raster) -> xr.Dataset:
-    boxes = _boxed(raster)
+    boxes = cache(lambda: _boxed(raster))
     fields = {
         name: _gridded(array.variable, raster, boxes)
         for name, array in cube.items()
@@ -201,29 +210,50 @@ def _boxed(raster: Raster) -> da.Array:
 
 
 def _band_sizes(raster: Raster) -> tuple[tuple[int, ...], ...]:
-    shape = tuple(raster.frame.sizes[dim] for dim in raster.dims)
-    return da.core.normalize_chunks((TILE, TILE * _BAND_TILES), shape)
+    return da.core.normalize_chunks((TILE, TILE * _BAND_TILES), raster.shape)
 
 
-def _gridded(field: xr.Variable, raster: Raster, boxes: da.Array) -> xr.Variable:
+def _gridded(field: xr.Variable, raster: Raster, boxes: Callable[[], da.Array]) -> xr.Variable:
     if field.dtype.kind not in "fiubMm":
         raise GlstError(f"A field of {field.dtype} cannot be put on a grid. Leave it out.")
-    others = [dim for dim in field.dims if dim != "node"]
+    field = field.transpose(..., "node")
+    cells = math.prod(field.shape[:-1]) * math.prod(raster.shape)
+    if field.chunks is None and cells <= _MOST_CELLS_AT_ONCE:
+        maps = indexing.LazilyIndexedArray(_MapsOnDemand(field.values, raster))
+    else:
+        maps = _chunked_maps(field, raster, boxes())
+    attributes = {key: value for key, value in field.attrs.items() if key not in ("mesh", "location")}
+    mapping = {"grid_mapping": "crs"} if "crs" in raster.frame else {}
+    return xr.Variable([*field.dims[:-1], *raster.dims], maps, attributes | mapping)
+
+
+class _MapsOnDemand(BackendArray):
+    """The maps of a field that is in memory. Joining Dask's chunks would take longer than making them."""
+
+    def __init__(self, values: np.ndarray, raster: Raster) -> None:
+        self.shape, self.dtype = (*values.shape[:-1], *raster.shape), _gridded_type(values.dtype)
+        self._values, self._tiles = values, raster.tiles
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        maps = _maps(self._values[key[:-2]], self._tiles)
+        wanted = maps[..., key[-2], key[-1]]
+        return wanted if wanted.size == maps.size else wanted.copy()  # a view would keep all the maps
+
+
+def _chunked_maps(field: xr.Variable, raster: Raster, boxes: da.Array) -> Any:
+    others = field.dims[:-1]
     longest = max(others, key=field.sizes.__getitem__, default="node")
-    chunks = dict.fromkeys(others, 1) | {longest: MOST_BLOCK_DAYS} | {"node": -1}
-    nodes, leading = (
-        field.transpose(..., "node").chunk(chunks).data,
-        [str(axis) for axis in range(len(others))],
-    )
-    maps = da.blockwise(
+    nodes = field.chunk(dict.fromkeys(others, 1) | {longest: MOST_BLOCK_DAYS} | {"node": -1}).data
+    leading = [str(axis) for axis in range(len(others))]
+    return da.blockwise(
         *(_band_maps, (*leading, "y", "x"), nodes, (*leading, "node"), boxes, ("y", "x")),
         adjust_chunks=dict(zip("yx", _band_sizes(raster), strict=True)),
         concatenate=True,
         meta=np.empty((0,) * (len(others) + 2), _gridded_type(field.dtype)),
     )
-    attributes = {key: value for key, value in field.attrs.items() if key not in ("mesh", "location")}
-    mapping = {"grid_mapping": "crs"} if "crs" in raster.frame else {}
-    return xr.Variable([*others, *raster.dims], maps, attributes | mapping)
 
 
 def _gridded_type(dtype: np.dtype) -> np.dtype:
@@ -231,14 +261,20 @@ def _gridded_type(dtype: np.dtype) -> np.dtype:
 
 
 def _band_maps(block: np.ndarray, box: np.ndarray) -> np.ndarray:
-    tiles, dtype, days = box.item(), _gridded_type(block.dtype), block.reshape(-1, block.shape[-1])
-    height, width = tiles[0].shape[0], sum(tile.shape[1] for tile in tiles)
+    return _maps(block, box.item())
+
+
+def _maps(block: np.ndarray, tiles: list[RasterTile]) -> np.ndarray:
+    """Values (..., node) as maps (..., row, column) of the rectangle that these tiles fill."""
+    dtype, days = _gridded_type(block.dtype), block.reshape(-1, block.shape[-1])
+    top, left = tiles[0].rows.start, tiles[0].columns.start
+    height, width = tiles[-1].rows.stop - top, tiles[-1].columns.stop - left
     maps = np.full((len(days), height * width), _NO_VALUE[dtype.kind], dtype)
-    for index, tile in enumerate(tiles):
+    for tile in tiles:
         if block.dtype.kind == "f":
             values = tile.interpolate(days)
         else:
             values = np.ascontiguousarray(days[:, tile.nodes[heaviest_nodes(tile.weights)]].T, dtype)
         rows, columns = np.divmod(tile.water, tile.shape[1])
-        scatter(values, rows * width + columns + index * TILE, maps)
+        scatter(values, (rows + tile.rows.start - top) * width + columns + tile.columns.start - left, maps)
     return maps.reshape(*block.shape[:-1], height, width)
