@@ -49,6 +49,7 @@ from .report.maps import plot_seasonal_bias as plot_seasonal_bias
 from .report.maps import plot_seasons as plot_seasons
 from .report.maps import plot_trend as plot_trend
 from .report.reconstruction import write_report as write_report
+from .runs.functions import assimilate as assimilate
 from .runs.functions import reconstruct as reconstruct
 from .runs.functions import train as train
 from .runs.stages import run as run

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.climate.temperatures import in_celsius
+from glst.cube.variables import BACKGROUND
 from glst.errors import GlstError
 from glst.period import Period
 
@@ -28,7 +29,7 @@ def as_daily(data: Daily, period: Any = None, *, temperature: bool = False) -> x
             raise GlstError(
                 f"The dataset has no `lst`. Choose one of its variables: {', '.join(map(str, data))}."
             )
-        data = data.lst
+        data = data.get(BACKGROUND, data.lst)  # observations come and go, which would make false trends
     days = data.indexes.get("time")
     if not isinstance(days, pd.DatetimeIndex) or not len(days):
         raise GlstError(

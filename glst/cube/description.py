@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.cube.variables import OF_LAKES
 from glst.forcing.adjustment import Adjustment
 from glst.forcing.blocks import NodeForcing
 from glst.forcing.gaps import describe_filled
@@ -117,7 +118,7 @@ def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
     }
     if model.has_interval:
         widths = np.stack([margins(lake, lake.lake_margin.values, days) for lake in model.lakes.values()])
-        attributes = {"long_name": "half-width of the 90% interval of the lake's mean", "units": "K"}
+        attributes = OF_LAKES["lake_mean_margin"].attributes_of_lakes
         coordinates["lake_mean_margin"] = ("time", "basin"), widths.T, attributes
     return coordinates
 

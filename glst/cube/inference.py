@@ -13,7 +13,7 @@ from glst.cube.variables import CubeVariable
 from glst.errors import GlstError
 from glst.forcing.blocks import TILE_BYTES, Patch
 from glst.io.fingerprint import fingerprint
-from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile
+from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile, named_outputs
 from glst.period import Period, calendar_day
 from glst.version import __version__
 
@@ -92,8 +92,8 @@ class Inference:
             nodes = block.nodes[tile]
             values = dict(zip(self.variables, result[tile[0] : tile[-1] + 1].swapaxes(0, 1), strict=True))
             states.append({name: each[tile] for name, each in state.items()})
-            predicted = predict(Tile(patch.at(tile), days, nodes, block.regional[window], states[-1]))
-            predicted = predicted if isinstance(predicted, dict) else {"lst": predicted}
+            weather = Tile(patch.at(tile), days, nodes, block.regional[window], states[-1])
+            predicted = named_outputs(predict(weather))
             for name in block.model.method.outputs:
                 _hold_within_limits(
                     predicted[name][:, wanted], self.variables[name], is_in_season, values[name]

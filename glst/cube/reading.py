@@ -15,6 +15,7 @@ import zarr
 from glst.cube.regions import Region
 from glst.cube.resumable import is_grid_store
 from glst.cube.storage import FORMAT, MARKER, local_path, recorded, unpack
+from glst.cube.variables import OF_LAKES
 from glst.errors import GlstError
 
 _REPAIR = "Repeat the run that wrote it: only the damaged part is computed again."
@@ -48,15 +49,19 @@ def open_cube(path: str | PathLike[str]) -> xr.Dataset:
         raise GlstError(f"{path} is unfinished. Repeat the run that wrote it; it will resume.")
     try:
         cube = xr.open_zarr(path)
-        cube = with_loaded_coordinates(cube.set_coords([name for name in ("mesh",) if name in cube]))
+        cube = with_loaded_coordinates(
+            cube.set_coords([name for name in ("mesh", *OF_LAKES) if name in cube])
+        )
     except (OSError, RuntimeError, ValueError) as error:
         raise GlstError(f"{path} is damaged ({error}). {_REPAIR}") from None
-    edition, is_packed = attributes["glst_edition"], "regions" in recorded(path / MARKER)
+    edition, layout, names = attributes["glst_edition"], recorded(path / MARKER), list(map(str, cube))
+    regions = [Region.of_nodes(path, names, column) for column in range(layout.get("regions", 0))]
+    regions += [Region.of_days(path, [*names, *OF_LAKES], row) for row in range(layout.get("rows", 0))]
+    is_packed = bool(regions)
     if not is_packed and not Region.whole_store(path).has_its_size():
         raise GlstError(f"{path} has lost files, or they are cut short. Write it again.")
-    for index in range(recorded(path / MARKER).get("regions", 0)):
-        if not Region.of_nodes(path, list(map(str, cube)), index).has_its_size():
-            raise GlstError(f"{path} has lost files, or they are cut short. {_REPAIR}")
+    if not all(region.has_its_size() for region in regions):
+        raise GlstError(f"{path} has lost files, or they are cut short. {_REPAIR}")
     for name, array in cube.items():
         if is_packed:
             stored = _Packed(path, str(name), edition, array.shape, array.encoding["scale_factor"])

@@ -34,6 +34,11 @@ class Region:
         """A column of a cube's chunks: a run of nodes on all days."""
         return cls(store, str(column), tuple(names), (f"*/{column}",))
 
+    @classmethod
+    def of_days(cls, store: Path, names: list[str], row: int) -> "Region":
+        """A row of a cube's chunks: all nodes on a run of days."""
+        return cls(store, str(row), tuple(names), (f"{row}/*",))
+
     @property
     def record(self) -> dict[str, Any]:
         """What `finish` noted. It is empty until the region is written."""

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import dask.array as da
 import xarray as xr
@@ -31,7 +32,7 @@ from glst.cube.storage import (
     share_regions,
     take_place,
 )
-from glst.cube.variables import VARIABLES
+from glst.cube.variables import CubeVariable
 from glst.io.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
@@ -42,14 +43,18 @@ class StorePlan:
     """What a store is to hold, and how each of its regions is made."""
 
     dataset: xr.Dataset  # of which only the coordinates, the attributes and the arrays' shapes are read
-    names: list[str]  # of the arrays that the regions fill
+    variables: dict[str, CubeVariable]  # the arrays that the regions fill
     chunks: tuple[int, ...]
     origin: str  # stores of one origin have the same places and first day, and so may share regions
     regions: dict[Region, str]  # each with a fingerprint of all that its values depend on
     # Gives the task that writes a region. It must `finish` the region with the note `fingerprint`.
     task_for: Callable[[Region, str], Delayed]
     title: str  # of the progress bar
-    is_grid: bool = False
+    kind: Literal["regions", "rows", "grid"] = "regions"  # a cube by columns or by rows, or a gridded copy
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.variables)
 
 
 def write_resumably(plan: StorePlan, path: Path) -> None:
@@ -97,11 +102,11 @@ def is_grid_store(path: Path) -> bool:
 def _layout(plan: StorePlan) -> dict[str, str | int]:
     """The record of a store's frame, which is all of it but the regions' values."""
     details = {name: (variable.dims, variable.attrs) for name, variable in plan.dataset.variables.items()}
-    steps = {name: VARIABLES[name].step for name in plan.names}
+    steps = {name: variable.step for name, variable in plan.variables.items()}
     origin = fingerprint(FORMAT, plan.origin, list(steps.items()), plan.chunks)
     frame = fingerprint(origin, plan.dataset.drop_vars(plan.names), details)
     layout: dict[str, str | int] = {"origin": origin, "frame": frame, "days": plan.dataset.sizes["time"]}
-    return layout | {"grid" if plan.is_grid else "regions": len(plan.regions)}
+    return layout | {plan.kind: len(plan.regions)}
 
 
 def _has_frame(path: Path, plan: StorePlan, layout: dict[str, str | int]) -> bool:
@@ -137,7 +142,7 @@ def _start(plan: StorePlan, layout: dict[str, str | int], path: Path, donors: li
     for name in plan.names:
         array = plan.dataset[name]
         frame[UNFINISHED + name] = array.dims, da.empty(array.shape, dtype="f4", chunks=-1), array.attrs
-        encoding[UNFINISHED + name] = packed_encoding(plan.chunks, VARIABLES[name].step)
+        encoding[UNFINISHED + name] = packed_encoding(plan.chunks, plan.variables[name].step)
     frame.attrs = {"glst_format": FORMAT, "complete": False}
     records = {donor: recorded(donor / MARKER) for donor in donors}
     usable = [

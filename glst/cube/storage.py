@@ -79,6 +79,12 @@ def share_regions(donor: Path, new: Path, names: list[str]) -> None:
         shutil.copytree(source, folders[source], copy_function=_link)
 
 
+def copy_store(store: Path, path: Path) -> None:
+    """Make `path` a copy of a store. The two share their files until one of them is written again."""
+    with replacement(path) as new:
+        shutil.copytree(store, new, copy_function=_link)
+
+
 def _link(source: str, destination: str) -> None:
     """Zarr replaces a chunk and never changes it, so two stores can share its file."""
     try:

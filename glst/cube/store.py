@@ -19,6 +19,7 @@ from glst.cube.reading import open_cube, with_loaded_coordinates
 from glst.cube.reconstruction import Derivation, derivation_of
 from glst.cube.regions import Region
 from glst.cube.resumable import StorePlan, write_at_once, write_resumably
+from glst.cube.rows import ROW_DAYS, has_row_fingerprints, plan_of_rows
 from glst.cube.storage import FORMAT, MARKER, beside, local_path, pack
 from glst.errors import GlstError
 from glst.forcing.blocks import BLOCK_NODES, as_task
@@ -26,14 +27,13 @@ from glst.io.fingerprint import fingerprint
 from glst.io.folders import disk_errors, exclusive, refuse_foreign
 from glst.models.method import State
 
-_CHUNK_DAYS = 366
-
 
 def write(cube: xr.Dataset | xr.DataArray, path: str | PathLike[str]) -> xr.Dataset:
     """Compute a cube into a Zarr store, on the current Dask cluster.
 
-    A cube straight from `reconstruct` keeps whatever regions and days of the store are already right, so a
-    killed write resumes and a longer period computes only the new days. An altered cube is written whole.
+    A cube straight from `reconstruct` or `assimilate` keeps whatever regions and days of the store are
+    already right. So a killed write resumes, and new weather or observations compute only the days that they
+    affect. An altered cube is written whole.
 
     Parameters
     ----------
@@ -57,6 +57,8 @@ def write(cube: xr.Dataset | xr.DataArray, path: str | PathLike[str]) -> xr.Data
         with exclusive(beside(path, "lock"), path):
             if derivation := derivation_of(cube):
                 write_resumably(_plan(cube, derivation, path), path)
+            elif has_row_fingerprints(cube):
+                write_resumably(plan_of_rows(_ugrid_layout(cube), path), path)
             else:
                 write_at_once(_as_altered(cube), path, "Writing")
                 shutil.rmtree(beside(path, "next"), ignore_errors=True)
@@ -69,7 +71,7 @@ def _ugrid_layout(cube: xr.Dataset) -> xr.Dataset:
 
 
 def _as_altered(cube: xr.Dataset) -> xr.Dataset:
-    sizes = {"time": _CHUNK_DAYS, "node": BLOCK_NODES}
+    sizes = {"time": ROW_DAYS, "node": BLOCK_NODES}
     cube = _ugrid_layout(cube.drop_encoding())
     arrays = {
         name: chunked(array.variable, {dim: sizes.get(str(dim), -1) for dim in array.dims})
@@ -95,8 +97,8 @@ def _plan(cube: xr.Dataset, derivation: Derivation, path: Path) -> StorePlan:
 
     return StorePlan(
         dataset=_ugrid_layout(cube),
-        names=names,
-        chunks=(_CHUNK_DAYS, min(derivation.chunk_nodes, cube.sizes["node"])),
+        variables=inference.variables,
+        chunks=(ROW_DAYS, min(derivation.chunk_nodes, cube.sizes["node"])),
         origin=fingerprint(cube.drop_dims("time"), str(inference.period.first)),
         regions={
             Region.of_nodes(path, names, index): each.fingerprint

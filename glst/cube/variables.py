@@ -41,7 +41,13 @@ class CubeVariable(NamedTuple):
         on_the_mesh = {"mesh": "mesh", "location": "node"}
         return {"long_name": self.long_name, "units": self.units, **on_the_mesh, **dict(self.more_attributes)}
 
+    @property
+    def attributes_of_lakes(self) -> dict[str, str]:
+        """What it carries if it has one value for each lake."""
+        return {"long_name": self.long_name, "units": self.units}
 
+
+BACKGROUND = "lst_background"
 _LST = CubeVariable("lake surface temperature", "degC", step=0.01, least=0.0, is_water_temperature=True)
 
 VARIABLES: dict[str, CubeVariable] = {
@@ -56,6 +62,15 @@ VARIABLES: dict[str, CubeVariable] = {
     ),
     "lst_upper": _LST._replace(
         long_name=f"upper end of the 90% interval of {_LST.long_name}", bound_of="lst"
+    ),
+    BACKGROUND: _LST._replace(long_name=f"{_LST.long_name} of the model alone"),
+}
+
+# Coordinates along `time` and `basin` that assimilation computes with the variables.
+OF_LAKES: dict[str, CubeVariable] = {
+    "lake_mean_margin": CubeVariable("half-width of the 90% interval of the lake's mean", "K", step=0.001),
+    "observed_share": CubeVariable(
+        "share of the model's error variance that observations remove", "1", 0.001
     ),
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from glst.kernels.compiling import kernel
 
-KEPT, MISSING_CODE, STUCK, SPIKE, OUTLIER, FALSE_ICE = range(6)
+KEPT, MISSING_CODE, STUCK, SPIKE, OUTLIER, FALSE_ICE, CLOUD_EDGE = range(7)
 ICE_BAND = 0.21  # degC; water this close to its freezing point counts as ice
 LEAST_RUN = 5  # equal values in a row, for a sensor to be suspected
 
@@ -28,6 +28,7 @@ _COLDEST_UPWELLING = 3.5  # degC; the deep water of a stratified lake is no cold
 _LONGEST_EXCURSION = 400  # values
 _STEEP_EDGE = 6.0  # degC between two cells
 _LEAST_EDGES = 5
+_COLD_EDGE, _EDGE_REACH = 2.0, 2  # degC, and cells on each side
 _NEARBY_NODES = 4  # on each side, along the mesh's numbering
 
 
@@ -355,3 +356,30 @@ def code_of_map(field: np.ndarray) -> float:
     counts = np.diff(edges)
     most, next_most = np.sort(counts)[-1], np.sort(counts)[-2]
     return ordered[edges[counts.argmax()]] if most >= max(0.4 * len(sides), 2 * next_most) else np.nan
+
+
+@kernel()
+def cold_edges(field: np.ndarray) -> np.ndarray:
+    """The numbers of a map's cells that touch a gap, and are far colder than most of the cells round them."""
+    rows, columns = field.shape
+    found = [0][:0]
+    for row in range(rows):
+        for column in range(columns):
+            here = field[row, column]
+            if here != here:
+                continue
+            known = warmer = 0
+            touches_gap = False
+            for near_row in range(max(row - _EDGE_REACH, 0), min(row + _EDGE_REACH + 1, rows)):
+                for near_column in range(
+                    max(column - _EDGE_REACH, 0), min(column + _EDGE_REACH + 1, columns)
+                ):
+                    value = field[near_row, near_column]
+                    known += value == value
+                    warmer += value > here + _COLD_EDGE
+                    touches_gap |= (
+                        value != value and abs(near_row - row) <= 1 and abs(near_column - column) <= 1
+                    )
+            if touches_gap and 2 * warmer >= max(known - 1, 1):
+                found.append(row * columns + column)
+    return np.array(found)

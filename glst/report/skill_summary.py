@@ -4,17 +4,18 @@ import pandas as pd
 import xarray as xr
 
 from glst.report.comparisons import UNSEEN, paired, plot_coverage, plot_skill
+from glst.report.observations import gains_of
 from glst.report.page import Part, Section, Table, Text, cell, picture, with_interval
 from glst.report.style import describe_years, spoken
 from glst.validation.scores import LEAST_YEARS
-from glst.validation.validate import BASELINE, Validation
+from glst.validation.validate import BASELINE, WITH_OBSERVATIONS, WITHHELD, Validation
 
 _UNSEEN_WORDS = {
     "test": "the test years",
     "other": "years outside training",
     "validation": "years held out in training",
 }
-_LEVELS = {"node": "nodes", "lake_mean": "lake mean", "point": "buoy position"}
+_LEVELS = {"node": "nodes", "lake_mean": "lake mean", "point": "buoy position", "as_observed": "as observed"}
 _COLUMNS = {
     "rmse": "RMSE",
     "baseline": "cycle's RMSE",
@@ -58,6 +59,7 @@ def opening_summary(cube: xr.Dataset, validation: Validation) -> Section:
             "Give the run file a `test` period."
         )
         parts.append(Text(words, "warning"))
+    parts += _with_observations(validation)
     parts += [
         Text(words.format(cube.attrs[key]), "warning")
         for key, words in _CAUTIONS.items()
@@ -67,6 +69,21 @@ def opening_summary(cube: xr.Dataset, validation: Validation) -> Section:
         words = f"On {share:.1%} of lake-days the forcing is well outside what training saw; see Provenance."
         parts.append(Text(words, "warning" if share > 0.01 else "absent"))
     return Section("Verdict", parts)
+
+
+def _with_observations(validation: Validation) -> list[Part]:
+    """What observations gain: by an independent reference if there is one, or else on withheld days."""
+    gains = gains_of(validation)
+    for period in (*_UNSEEN_WORDS, WITHHELD):
+        for reference, rows in gains[gains.period == period].groupby("reference", sort=False):
+            days = _UNSEEN_WORDS.get(period, "days withheld from it")
+            best, alone = rows["best estimate"].mean(), rows["model alone"].mean()
+            words = (
+                f"With observations, the RMSE against {spoken(str(reference))} on {days} is "
+                f"{best:.2f} °C, where the model alone has {alone:.2f} °C."
+            )
+            return [Text(words, "lead")]
+    return []
 
 
 def score_tables(validation: Validation) -> Section:
@@ -155,7 +172,8 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
     rows = _beside_baseline(_rows(validation.scores, reference, period))
     rows = rows[rows.model == rows.model.iloc[0]]
     # With other forcing there is a third model, and the series are its.
-    has_own_series = _has_series(validation, reference) and validation.table.model.nunique() <= 2
+    alone = validation.table.model.str.removesuffix(WITH_OBSERVATIONS)
+    has_own_series = _has_series(validation, reference) and alone.nunique() <= 2
     seen = paired(validation, reference, [period]) if has_own_series else None
     years = f" ({describe_years(seen.time.dt.year.values)})" if seen and seen.sizes["time"] else ""
     lead = (

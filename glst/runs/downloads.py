@@ -1,8 +1,11 @@
 """Download what training and reconstruction will read of remote archives, before any model code runs."""
 
+from collections.abc import Iterable
+
 import xarray as xr
 
 from glst.archives import fetch
+from glst.assimilation.scanning import overlap_days
 from glst.forcing.adjustment import overlap_with_training
 from glst.forcing.preparation import days_read, station_base
 from glst.models.method import Method
@@ -22,6 +25,18 @@ def needs_of_reconstruction(
     if not same_product and (overlap := overlap_with_training(training, forcing)):
         read.append(overlap)
     return [(forcing, each) for each in read]
+
+
+def needs_of_assimilation(
+    sources: Iterable[xr.Dataset], target: xr.Dataset | None, training: Period, period: Period
+) -> list[Need]:
+    """The days of each source that a cube of `period` reads, and those that compare it with the target."""
+    needs = []
+    for source in sources:
+        needs.append((source, period))
+        if target and len(overlap := overlap_days(source, target, training)):
+            needs += [(each, Period.spanning(overlap)) for each in (source, target)]
+    return needs
 
 
 def download(forcing: list[Need], observations: list[Need], longest_gap: int) -> int:

@@ -1,4 +1,4 @@
-"""`glst.train` and `glst.reconstruct`: each opens and downloads its sources, and does one stage."""
+"""`train`, `reconstruct` and `assimilate`: each opens and downloads its sources, and does one stage."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from glst.assimilation.best_cube import best_cube, check_cube
 from glst.cube.reconstruction import (
     check_options,
     log_notes,
@@ -26,8 +27,9 @@ from glst.models.method import Engine, Method
 from glst.models.model import Model
 from glst.models.registry import choose_method
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_reconstruction
+from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction
 from glst.screening.freezing import check_freezing_point
+from glst.screening.listing import TARGET, describe_rejected
 from glst.sources import open_forcing, open_target
 from glst.sources.provenance import provenance_of
 from glst.training.loading import load_training_data, refuse_unusable_target
@@ -136,3 +138,48 @@ def reconstruct(
     cube, notes = reconstruct_from(model, scanned, same_product, engine)
     log_notes(notes)
     return cube
+
+
+def assimilate(
+    cube: xr.Dataset, model: Model, observations: Mapping[str, Any], *, target: Any = None
+) -> xr.Dataset:
+    """Correct a model's cube with observations, before and after each day.
+
+    The observations are read and screened now, and held on the current cluster. The temperatures are computed
+    when they are asked for, so write the result before you close the cluster.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        The model's own cube. One that is stored is read twice; a lazy one would be computed twice.
+    model : Model
+        The model that made the cube. Its held-out errors say how far an observation reaches.
+    observations : mapping
+        Sources by name. Each is anything that `open_target` opens, or the word "target".
+    target : xarray object, path or catalog entry, optional
+        What the model was trained on. A source that overlaps it in the training period is brought to its
+        scale. Without it, each source's bias and noise are learned from its departures from the model.
+
+    Returns
+    -------
+    xarray.Dataset
+        The best estimate `lst` in degC, with its 90% interval if the model has one, and the model alone as
+        `lst_background`.
+    """
+    check_cube(cube, model)
+    if not isinstance(observations, Mapping) or isinstance(observations, xr.Dataset) or not observations:
+        raise GlstError('Give each source of observations a name, as in `{"buoy": "45004h*.txt.gz"}`.')
+    opened, sources = None if target is None else open_target(target, around=model.mesh), {}
+    for name, source in observations.items():
+        is_target = source is target or (isinstance(source, str) and source in (TARGET, str(target)))
+        if not is_target:
+            sources[str(name)] = open_target(source, around=model.mesh)
+        elif opened is None:
+            raise GlstError(f"The observations '{name}' are the target. Give that too, as `target=`.")
+        else:
+            sources[str(name)] = opened
+    period = Period.spanning(cube.indexes["time"])
+    download([], needs_of_assimilation(sources.values(), opened, model.period, period), SHORT_GAP)
+    best, rejected = best_cube(cube, model, sources, opened)
+    log_notes([f"Screening rejected {describe_rejected(rejected)}."] if len(rejected) else [])
+    return best

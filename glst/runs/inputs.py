@@ -5,17 +5,19 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from glst.cluster.machine import SMALL_JOB_VALUES
 from glst.cube.regions import Region
 from glst.cube.resumable import write_at_once
 from glst.forcing.preparation import days_read
 from glst.io.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_reconstruction
+from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction
 from glst.runs.settings import RunFile
 from glst.screening.listing import TARGET
 from glst.sources import Source, open_forcing, open_ice, open_target
@@ -41,6 +43,7 @@ class RunInputs:
     forcing: xr.Dataset
     reconstruction_forcing: xr.Dataset  # of the cube; the same object as `forcing`, unless it is another
     references: dict[str, xr.Dataset]  # the target first
+    observations: dict[str, xr.Dataset]  # the same object as `target`, for a source that is the target
     ice: xr.Dataset | None
 
     @classmethod
@@ -48,9 +51,7 @@ class RunInputs:
         """Open the mesh and the sources, and refuse what is plainly wrong without reading any values."""
         mesh = settings.build_mesh()
 
-        def opened(
-            opener: Callable[..., xr.Dataset], source: Source, needed: Iterable[str] = ()
-        ) -> xr.Dataset:
+        def opened(opener: Callable[..., xr.Dataset], source: Any, needed: Iterable[str] = ()) -> xr.Dataset:
             copy = _copy_path(settings.output, source, opener, mesh)
             if copy and Region.whole_store(copy).has_its_size():
                 dataset = opener(copy).assign_attrs(xr.open_zarr(copy, consolidated=False).attrs)
@@ -67,7 +68,11 @@ class RunInputs:
         )
         named = {TARGET: settings.target, **settings.references}
         references = {name: opened(open_target, source) for name, source in named.items()}
-        for reference in references.values():
+        observations = {
+            name: references[TARGET] if source in (None, settings.target) else opened(open_target, source)
+            for name, source in settings.observations.items()
+        }
+        for reference in (*references.values(), *observations.values()):
             if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
                 observation_weights(reference, mesh, False, False)  # or it would be refused after training
         refuse_unusable_target(references[TARGET], mesh, settings.train)
@@ -82,12 +87,34 @@ class RunInputs:
             forcing,
             of_the_cube,
             references,
+            observations,
             opened(open_ice, settings.ice) if settings.ice else None,
         )
 
     @property
     def target(self) -> xr.Dataset:
         return self.references[TARGET]
+
+    @property
+    def independent_references(self) -> list[str]:
+        """The names of the references that share no file and no archive with an assimilated source."""
+        settings = self.settings
+        used = set().union(*(_parts_of(each or settings.target) for each in settings.observations.values()))
+        named = {TARGET: settings.target, **settings.references}
+        return [name for name, source in named.items() if not used & _parts_of(source)]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the cube and the sources are so small that workers would cost more time than they save."""
+        sources = [
+            self.forcing,
+            self.reconstruction_forcing,
+            *self.references.values(),
+            *self.observations.values(),
+        ]
+        values = sum(field.size for source in sources for field in source.values())
+        values += self.mesh.sizes["node"] * (len(self.cube_period.days) + len(self.settings.train.days))
+        return values < SMALL_JOB_VALUES and not any(each.encoding.get(COSTLY) for each in sources)
 
     @property
     def cube_period(self) -> Period:
@@ -118,11 +145,15 @@ class RunInputs:
                     source, settings.model, settings.train, period, settings.same_product
                 )
                 observations += [(each, period) for each in (*self.references.values(), self.ice) if each]
+            observations += needs_of_assimilation(
+                self.observations.values(), self.target, settings.train, self.cube_period
+            )
         return download(forcing, observations, settings.longest_gap)
 
     def with_daily_copies(self) -> "RunInputs":
         """Decode sub-daily files once, on the current cluster, and not at each pass of each stage."""
         sources = [self.forcing, self.reconstruction_forcing, *self.references.values(), self.ice]
+        sources += self.observations.values()
         by_copy = {each.encoding[_COPY]: each for each in sources if each and each.encoding[_COPY]}
         costly = {path: each for path, each in by_copy.items() if each.encoding.get(COSTLY)}
         for path, dataset in costly.items():
@@ -130,6 +161,12 @@ class RunInputs:
         for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - by_copy.keys():
             shutil.rmtree(stale)
         return replace(RunInputs.of(self.settings), mesh=self.mesh) if costly else self
+
+
+def _parts_of(source: Source) -> set[str]:
+    if source.path is None:
+        return {str(source.entry)}
+    return {str(Path(each).resolve()) for each in find_files(path_list(source.path))}
 
 
 def _copy_path(

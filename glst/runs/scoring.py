@@ -14,7 +14,7 @@ from glst.cube.variables import variables_in
 from glst.models.model import Model
 from glst.runs.inputs import RunInputs
 from glst.screening.listing import TARGET, combined
-from glst.validation.validate import Validation, validate
+from glst.validation.validate import Validation, validate, with_best_estimate
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,18 @@ def score(
         log.warning("The target has nothing to score in the test period, %s.", settings.test)
     screened = combined(part.screened for part in parts).replace({"source": {next(iter(references)): TARGET}})
     return replace(result, table=table, screened=screened)
+
+
+def score_best_estimate(
+    alone: Validation, best: xr.Dataset, baseline: Model, inputs: RunInputs
+) -> Validation:
+    """Add the scores of the cube that holds observations to those of the model `alone`."""
+    references = {
+        _label(name, inputs.references[name]): inputs.references[name]
+        for name in inputs.independent_references
+    }
+    options = {"test": inputs.settings.test, "baseline": seasonal_cube(baseline), "ice": inputs.ice}
+    return with_best_estimate(alone, best, references, **options)
 
 
 def _label(name: str, reference: xr.Dataset) -> str:

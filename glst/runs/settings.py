@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PlainValidator,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -27,6 +28,7 @@ from glst.mesh.spec import MeshSpec
 from glst.models.method import Engine, Method
 from glst.models.registry import choose_method
 from glst.screening.freezing import check_freezing_point
+from glst.screening.listing import TARGET
 from glst.sources import Source
 
 _Names = Annotated[
@@ -42,6 +44,10 @@ def _read_depth(given: Any) -> float | Source | None:
     if isinstance(given, str) and re.fullmatch(r"\s*\d+\.?\d*\s*", given):
         return float(given)
     return given if given is None or type(given) in (int, float) else depth_source(given)
+
+
+def _read_observed(given: Any) -> Source | None:
+    return None if given == TARGET else Source.parse(given)
 
 
 class RunFile(BaseModel):
@@ -66,19 +72,21 @@ class RunFile(BaseModel):
     reconstruct_from: Source | None = None
     same_product: bool | None = None
     references: dict[str, Source] = Field({}, alias="validate")
+    observations: dict[str, Annotated[Source | None, PlainValidator(_read_observed)]] = {}  # None: the target
     ice: Source | None = None
     grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
     split: Annotated[int, Field(ge=1700, le=2260)] | None = None
     cluster: ClusterSpec | None = None
 
-    @field_validator("references", mode="before")
+    @field_validator("references", "observations", mode="before")
     @classmethod
-    def _name_each_reference(cls, given: Any) -> Any:
+    def _name_each_source(cls, given: Any, field: ValidationInfo) -> Any:
         if given is None:
             return {}
         if not isinstance(given, dict) or {"target", "path", "entry"} & given.keys():
+            key = "validate" if field.field_name == "references" else field.field_name
             raise ValueError(
-                "give each source a name other than target, as in `validate: {buoy: 45004h*.txt.gz}`"
+                f"give each source a name other than target, as in `{key}: {{buoy: 45004h*.txt.gz}}`"
             )
         return given
 

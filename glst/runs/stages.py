@@ -10,8 +10,10 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from glst.assimilation.best_cube import best_cube
 from glst.cluster import connect
 from glst.cube import storage, store
+from glst.cube.background import assimilated_sources
 from glst.cube.reading import open_cube
 from glst.cube.reconstruction import (
     ScannedForcing,
@@ -35,7 +37,7 @@ from glst.models.climatology import Climatology
 from glst.models.model import Model
 from glst.period import Period
 from glst.runs.inputs import COPIES, RunInputs
-from glst.runs.scoring import score
+from glst.runs.scoring import score, score_best_estimate
 from glst.runs.settings import RunFile, read_run_file
 from glst.screening.listing import combined
 from glst.sources.provenance import provenance_of
@@ -44,7 +46,8 @@ from glst.training.loading import load_training_data
 from glst.validation.validate import Validation
 
 log = logging.getLogger(__name__)
-_GRID = "lst_grid.zarr"
+_CUBE, _GRID = "lst.zarr", "lst_grid.zarr"
+_BACKGROUND = "background.zarr"  # the model's own cube, in a run that has observations
 _MARKER = ".glst-run"
 _SCREENED = "screened.csv"
 _SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "report.html"
@@ -113,7 +116,7 @@ def open_job(
     With `trained`, a missing model is refused before any wait in a batch queue.
     """
     output = settings.output.absolute()
-    _refuse_foreign_files(output)
+    _refuse_foreign_files(output, bool(settings.observations))
     if trained:
         saving.read_manifest(output / "models")
     inputs = RunInputs.of(settings)
@@ -123,10 +126,12 @@ def open_job(
     if settings.grid:
         refuse_other_than_grid(output / _GRID)
         check_grid(settings.grid, inputs.mesh)
+    runs_keras = settings.model.has_network and (not trained or settings.engine == "keras")
     with disk_errors(output):
         output.mkdir(parents=True, exist_ok=True)
         (output / _MARKER).touch()
-        with exclusive(output / ".glst-lock", output), connect(scheduler, workers, settings.cluster):
+        cluster = connect(scheduler, workers, settings.cluster, inputs.is_small and not runs_keras)
+        with exclusive(output / ".glst-lock", output), cluster:
             try:
                 yield Job(inputs.settings, output, inputs.with_daily_copies())
             except LongGapError as error:
@@ -177,7 +182,7 @@ class Job:
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
         model, baseline = self._saved()
-        cube = open_cube(self.output / "lst.zarr")
+        cube = open_cube(self.output / _CUBE)
         settings, inputs = self.settings, self.inputs
         lakes = [lake for lake in lake_nodes(inputs.mesh) if lake not in model.lakes_left_out]
         mesh = within_lakes(inputs.mesh, lakes if model.lakes_left_out and lakes else None)
@@ -196,6 +201,10 @@ class Job:
             "target": (model.provenance["training_target"], provenance_of(inputs.target).label),
             "forcing": (cube.attrs.get("forcing"), provenance_of(inputs.reconstruction_forcing).label),
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
+            "set of observations": (
+                assimilated_sources(cube),
+                {name: provenance_of(each).label for name, each in inputs.observations.items()},
+            ),
         }
         for what, (stored, stated) in stored_and_stated.items():
             if stored != stated:
@@ -205,7 +214,10 @@ class Job:
         inputs.fetch()
         if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
             self._refuse_stale(model, baseline)
-        return self._report(self._score(cube, model, baseline, self._scan_forcing(model.mesh)))
+        of_observations = self._assimilate(model)[1] if inputs.observations else combined()
+        return self._report(
+            self._score(cube, model, baseline, self._scan_forcing(model.mesh), of_observations)
+        )
 
     def _scan_forcing(self, mesh: xr.Dataset) -> list[ScannedForcing]:
         """Read, once, the forcing of the cube and then that of any scored days beyond it."""
@@ -266,7 +278,7 @@ class Job:
             if fitting.is_fit_of(saved, data, self.settings.model, self.settings.seed):
                 return
         self._drop_scores()
-        if (self.output / "lst.zarr").exists():
+        if (self.output / _CUBE).exists():
             log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
 
     def _drop_scores(self) -> None:
@@ -278,22 +290,50 @@ class Job:
         settings = self.settings
         lazy, notes = reconstruct_from(model, scans[0], settings.same_product, settings.engine)
         log_notes(notes)
-        cube = store.write(lazy, self.output / "lst.zarr")
+        self._move_model_cube()
+        rejected = combined()
+        if self.inputs.observations:
+            store.write(lazy, self.output / _BACKGROUND)
+            lazy, rejected = self._assimilate(model)
+        cube = store.write(lazy, self.output / _CUBE)
         self._drop_scores()
-        results = self._score(cube, model, baseline, scans)
+        results = self._score(cube, model, baseline, scans, rejected)
         if settings.grid:
             write_grid(cube, self.output / _GRID, settings.grid)
         elif is_grid_store(self.output / _GRID):
             log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
         return results
 
-    def _score(self, cube: xr.Dataset, model: Model, baseline: Model, scans: list[ScannedForcing]) -> Results:
+    def _move_model_cube(self) -> None:
+        """When a run gains its first observations or loses its last, the model's cube is kept."""
+        cube, background = self.output / _CUBE, self.output / _BACKGROUND
+        if not self.inputs.observations and (background / storage.MARKER).exists():
+            storage.take_place(background, cube)
+        elif self.inputs.observations and cube.exists() and not background.exists():
+            storage.copy_store(cube, background)
+
+    def _assimilate(self, model: Model) -> tuple[xr.Dataset, pd.DataFrame]:
+        inputs = self.inputs
+        return best_cube(open_cube(self.output / _BACKGROUND), model, inputs.observations, inputs.target)
+
+    def _score(
+        self,
+        cube: xr.Dataset,
+        model: Model,
+        baseline: Model,
+        scans: list[ScannedForcing],
+        of_observations: pd.DataFrame,
+    ) -> Results:
         beyond = [reconstruct_from(model, scan, True, self.settings.engine)[0] for scan in scans[1:]]
-        validation = score(cube, beyond, model, baseline, self.inputs)
+        if self.inputs.observations:
+            alone = score(open_cube(self.output / _BACKGROUND), beyond, model, baseline, self.inputs)
+            validation = score_best_estimate(alone, cube, baseline, self.inputs)
+        else:
+            validation = score(cube, beyond, model, baseline, self.inputs)
         of_forcing = [scan.at_nodes.rejected for scan in scans]
         if self.settings.reconstruct_from:
             of_forcing[0] = of_forcing[0].assign(source="reconstruct_from")
-        screened = combined([model.screened, *of_forcing, validation.screened])
+        screened = combined([model.screened, *of_forcing, validation.screened, of_observations])
         for name, table in {
             _SCREENED: screened,
             _SCORES: validation.scores,
@@ -309,11 +349,13 @@ def _write_table(table: pd.DataFrame, path: Path) -> None:
         write_csv(table.round(dict.fromkeys(table.select_dtypes("number"), 4)), unfinished)
 
 
-def _refuse_foreign_files(output: Path) -> None:
+def _refuse_foreign_files(output: Path, has_observations: bool) -> None:
     if output.exists() and not output.is_dir():
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
-    refuse_foreign(output / "lst.zarr", storage.MARKER)
+    refuse_foreign(output / _CUBE, storage.MARKER)
+    if has_observations:
+        refuse_foreign(output / _BACKGROUND, storage.MARKER)
     for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
         if (output / name).exists() and not (output / _MARKER).exists():
             raise GlstError(

@@ -18,6 +18,7 @@ _REASONS = {
     tests.SPIKE: "spike",
     tests.OUTLIER: "far from the expected value and from its neighbours",
     tests.FALSE_ICE: "freezing amid warm water",
+    tests.CLOUD_EDGE: "cold at the edge of a cloud",
 }
 _COLUMNS = {"source": str, "place": str, "date": "datetime64[ns]", "value": np.float32, "reason": str}
 
@@ -34,6 +35,12 @@ class Rejected(NamedTuple):
     def among(cls, series: np.ndarray, reasons: np.ndarray) -> "Rejected":
         where = np.nonzero(reasons)
         return cls(where[0], where[1], series[where], reasons[where])
+
+    @classmethod
+    def joined(cls, parts: Iterable["Rejected"]) -> "Rejected":
+        """Those of several parts, whose positions already count from the same place and day."""
+        none = cls.among(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8))
+        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
     def listed(self, source: str, places: Sequence[str], days: pd.Index, variable: str = "") -> pd.DataFrame:
         """Turn rejected values into rows of the list. A `variable` is named before each reason."""

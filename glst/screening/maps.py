@@ -1,9 +1,12 @@
-"""Keep a map's missing codes from being blended with its temperatures, which would hide them."""
+"""Find a map's faulty cells before interpolation blends them with good ones, which would hide them."""
 
 import numpy as np
 
-from glst.kernels.screening import code_of_map
+from glst.kernels.screening import CLOUD_EDGE, code_of_map, cold_edges
+from glst.screening.listing import Rejected
 from glst.sources.cf.quantities import GLSEA_ICE_CODE
+
+_LEAST_CLOUD = 0.02  # of the open water
 
 
 def coded_cells(maps: np.ndarray) -> np.ndarray | None:
@@ -15,3 +18,21 @@ def coded_cells(maps: np.ndarray) -> np.ndarray | None:
     # Land keeps its code on the days when the water is too cold for the edge to show.
     is_land = (maps == maps[0]).all(axis=0) & np.isin(maps[0], codes)
     return (maps == codes[:, None, None]) | is_land
+
+
+def without_cloud_edges(maps: np.ndarray, open_water: np.ndarray) -> tuple[np.ndarray, Rejected]:
+    """Blank the cells of `maps` (day, row, column) that hold a code, or that a cloud's edge has cooled.
+
+    Only a map that has gaps among the cells numbered `open_water` has clouds. On any other, cold cells beside
+    a gap are upwelling at the coast.
+    """
+    maps = np.array(maps, np.float32)
+    if (coded := coded_cells(maps)) is not None:
+        maps[coded] = np.nan
+    flat = maps.reshape(len(maps), -1)
+    cloudy = np.flatnonzero(np.isnan(flat[:, open_water]).sum(axis=1) > _LEAST_CLOUD * len(open_water))
+    edges = [cold_edges(maps[day]) for day in cloudy]
+    cells, days = np.concatenate([np.empty(0, int), *edges]), np.repeat(cloudy, list(map(len, edges)))
+    rejected = Rejected(cells, days, flat[days, cells], np.full(len(days), CLOUD_EDGE, np.uint8))
+    flat[days, cells] = np.nan
+    return maps, rejected

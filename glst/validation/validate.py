@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
@@ -18,7 +18,8 @@ from glst.climate.series import refuse_path
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked
-from glst.cube.variables import SAME_EVERY_YEAR
+from glst.cube.background import assimilated_sources, model_alone, recorded_table
+from glst.cube.variables import BACKGROUND, SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.kernels.screening import ICE_BAND
 from glst.mesh.sampling import lake_nodes
@@ -29,6 +30,7 @@ from glst.screening.listing import Rejected, combined, describe_rejected, node_n
 from glst.sources import open_ice, open_target
 from glst.sources.cf.cells import is_grid
 from glst.sources.products.ndbc import POSITIONS
+from glst.sources.provenance import provenance_of
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
 from glst.validation.error_sums import PERIODS, Calendar, score_rows, sum_errors
@@ -37,6 +39,8 @@ from glst.validation.scores import score_columns
 
 log = logging.getLogger(__name__)
 BASELINE = "climatology"
+WITH_OBSERVATIONS = " + observations"  # after a model's name, for the best estimate
+WITHHELD = "withheld"  # the period of an assimilated source's scores
 _A_POINT = " (a point, not the lake's mean)"
 _LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
 
@@ -87,6 +91,8 @@ def validate(
     """Score a cube against observations, beside the seasonal cycle.
 
     Each reference is screened by its own values alone, so every model is scored on the same ones.
+    If the cube holds observations, the model alone is scored too. A source that was assimilated scores the
+    best estimate only on days that were withheld from it.
 
     Parameters
     ----------
@@ -107,6 +113,10 @@ def validate(
         The errors in degC, and the series that were compared.
     """
     refuse_path(cube)
+    if BACKGROUND in cube:
+        options = {"test": test, "baseline": baseline, "ice": ice}
+        alone = validate(model_alone(cube), references, **options)
+        return with_best_estimate(alone, cube, references, **options)
     if not isinstance(references, Mapping) or isinstance(references, xr.Dataset):
         raise GlstError('Give each reference a name, as in `{"glsea": "glsea/*.nc"}`.')
     if "training_period" not in cube.attrs or "node" not in cube.dims:
@@ -154,6 +164,34 @@ def validate(
     return Validation(pd.DataFrame(rows, columns=[*_LABELS, *score_columns()]), series, seasons, screened)
 
 
+def with_best_estimate(
+    alone: Validation, cube: xr.Dataset, references: Mapping[str, Any], **options: Any
+) -> Validation:
+    """Add the scores of a cube that holds observations to those of its model `alone`."""
+    sources, model = assimilated_sources(cube), json.loads(cube.model)["name"]
+    opened = {name: open_target(each, around=cube) for name, each in references.items()}
+    independent = {
+        name: each
+        for name, each in opened.items()
+        if name not in sources and provenance_of(each).label not in sources.values()
+    }
+    best = cube.drop_vars(BACKGROUND).assign_attrs(model=json.dumps({"name": model + WITH_OBSERVATIONS}))
+    tables = [alone.table, validate(best, independent, **options).table.query("model != @BASELINE")]
+    if len(withheld := recorded_table(cube, "withheld_scores")):
+        labels = {"level": "as_observed", "series": "continuous", "days": "all", "period": WITHHELD}
+        withheld = withheld.assign(
+            reference=withheld.source + " (assimilated)",
+            model=withheld.is_best.map({True: model + WITH_OBSERVATIONS, False: model}),
+            place=withheld.lake,
+            mse=withheld.rmse**2,
+            left_out=0,
+            **labels,
+        )
+        tables.append(withheld)
+    table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
+    return replace(alone, table=table.reindex(columns=alone.table.columns))
+
+
 def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
     """Each day's position in PERIODS."""
     days = cube.indexes["time"]
@@ -181,7 +219,7 @@ def _compare(
     freezing = pd.Series(freezing_points(cube), cube.lake.values).groupby(level=0).first()
     if error_sums:
         rejected, places, lakes = (
-            Rejected(*map(np.concatenate, zip(*of_blocks, strict=True))),
+            Rejected.joined(of_blocks),
             node_names(cube),
             cube.lake.values,
         )

@@ -1,0 +1,29 @@
+"""What a cube of best estimates says of its observations, and the model's own cube within it."""
+
+import json
+
+import pandas as pd
+import xarray as xr
+
+from glst.cube.variables import BACKGROUND, OF_LAKES, with_bounds
+
+_RECORDS = ("observations", "observation_errors", "observations_screened", "withheld_scores")
+
+
+def assimilated_sources(cube: xr.Dataset) -> dict[str, str]:
+    """The label of each source that the cube holds, by name."""
+    return json.loads(cube.attrs.get("observations", "{}"))
+
+
+def recorded_table(cube: xr.Dataset, name: str) -> pd.DataFrame:
+    """`observation_errors` or `withheld_scores`, which the cube keeps among its attributes."""
+    return pd.DataFrame(json.loads(cube.attrs.get(name, "[]")))
+
+
+def model_alone(cube: xr.Dataset) -> xr.Dataset:
+    """The cube without its observations. The interval goes too, since it is that of the best estimate."""
+    if BACKGROUND not in cube:
+        return cube
+    alone = cube.drop_vars([*with_bounds("lst"), *OF_LAKES], errors="ignore").rename({BACKGROUND: "lst"})
+    alone.attrs = {key: value for key, value in cube.attrs.items() if key not in _RECORDS}
+    return alone
