@@ -20,6 +20,7 @@ from glst.assimilation.withheld import withheld_scores, withheld_sums
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked, to_worker_file
+from glst.cube.background import source_label
 from glst.cube.rows import ROW_DAYS, row_periods, row_task, with_row_fingerprints
 from glst.cube.variables import BACKGROUND, OF_LAKES, VARIABLES, with_bounds
 from glst.errors import GlstError
@@ -30,7 +31,7 @@ from glst.mesh.subsets import within_lakes
 from glst.models.model import Model
 from glst.period import Period
 from glst.screening.listing import cell_names, combined, describe_rejected
-from glst.sources.provenance import provenance_of, synthetic_label
+from glst.sources.provenance import synthetic_label
 from glst.training.held_out import HeldOutErrors, has_held_out_errors
 from glst.version import __version__
 
@@ -106,7 +107,7 @@ def best_cube(
     } | {
         "title": "Daily lake surface temperature, from weather and observations",
         **synthetic_label(*sources.values()),
-        "observations": json.dumps({name: provenance_of(each).label for name, each in sources.items()}),
+        "observations": json.dumps({name: source_label(each) for name, each in sources.items()}),
         "observation_errors": json.dumps(_source_statistics(scans)),
         "observations_screened": describe_rejected(rejected),
         "withheld_scores": json.dumps(_withheld(scans, works, parts, periods, model, cube)),

@@ -137,7 +137,9 @@ def _picking(cells: np.ndarray, count: int) -> Weights:
     return weights_of(sparse_shares(np.ones(len(cells)), np.arange(len(cells)), cells, (len(cells), count)))
 
 
-def _groups(seen: sparse.csr_array, errors: ErrorModel, is_map: bool) -> tuple:
+def _groups(
+    seen: sparse.csr_array, errors: ErrorModel, is_map: bool
+) -> tuple[sparse.csr_array, np.ndarray, np.ndarray, np.ndarray]:
     """An operator's `grouping`, `patterns`, `local_variance` and `sharing`."""
     patches, places = errors.patches, np.arange(seen.shape[0])
     if is_map:

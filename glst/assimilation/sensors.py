@@ -97,8 +97,8 @@ def from_departures(
         if is_target:
             found.lasting_variance[groups] = 0
         elif operator.is_point_for_mean:
-            bias, _, variance = _fit_seasons(spells, np.zeros_like(spells), season, operator)
-            found.bias[groups] = seasonal_basis(_KNOTS) @ bias
+            knots, _, variance = _fit_seasons(spells, np.zeros_like(spells), season, operator)
+            found.bias[groups] = seasonal_basis(_KNOTS) @ knots
             found.lasting_variance[groups] = np.maximum(variance, 2 * sizes[groups] ** 2)
         else:
             shared = squared_size * np.sum(operator.patterns[groups].mean(axis=0) ** 2)

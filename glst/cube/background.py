@@ -4,10 +4,20 @@ import json
 
 import pandas as pd
 import xarray as xr
+from dask.base import tokenize
 
 from glst.cube.variables import BACKGROUND, OF_LAKES, with_bounds
+from glst.sources.provenance import provenance_of
 
 _RECORDS = ("observations", "observation_errors", "observations_screened", "withheld_scores")
+
+
+def source_label(source: xr.Dataset) -> str:
+    """What a cube records of a source: its path or catalog entry, or else a token of its values."""
+    provenance = provenance_of(source)
+    if provenance.is_named:
+        return provenance.label
+    return f"{provenance.label} {tokenize(source.lst.data)[:8]}"
 
 
 def assimilated_sources(cube: xr.Dataset) -> dict[str, str]:

@@ -19,7 +19,7 @@ intrinsic: Any = extending.intrinsic  # whose type hints count the typing contex
 
 def _has_avx512() -> bool:
     """Whether numba compiles for AVX-512. A cluster of mixed nodes may tell it not to."""
-    stated = config.CPU_FEATURES
+    stated = config.CPU_FEATURES  # type: ignore[attr-defined]
     return "+avx512f" in (binding.get_host_cpu_features().flatten() if stated is None else stated)
 
 

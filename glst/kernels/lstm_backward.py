@@ -32,7 +32,7 @@ def backward(
     if layer.epsilon:
         _back_through_normalisation(layer, gradient)
     for piece in prange(len(layer.sums)):
-        _backward_piece(layer, below, output_slopes, np.int64(piece))
+        _backward_piece(layer, below, output_slopes, np.int64(piece))  # type: ignore[arg-type]
     _join_pieces(layer, gradient)
 
 

@@ -28,7 +28,7 @@ def forward(
     """
     _take_weights(layer, weights)
     for piece in prange(len(layer.sums)):
-        _forward_piece(layer, below, series, outputs, np.int64(piece))
+        _forward_piece(layer, below, series, outputs, np.int64(piece))  # type: ignore[arg-type]
     if layer.epsilon:
         _normalise(layer, weights)
 

@@ -50,7 +50,7 @@ def observations(cube: xr.Dataset, validation: Validation) -> Section:
 
 def gains_of(validation: Validation) -> pd.DataFrame:
     """The RMSE of the best estimate beside that of the model alone, wherever both are scored."""
-    scores, keys = validation.scores.query("model != @BASELINE"), ["reference", "period", "lake"]
+    scores, keys = validation.scores, ["reference", "period", "lake"]
     is_best = scores.model.str.endswith(WITH_OBSERVATIONS)
     best = scores[is_best].rename(columns={"rmse": "best estimate"})
     alone = scores[~is_best].rename(columns={"rmse": "model alone"})

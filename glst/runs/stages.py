@@ -13,7 +13,7 @@ import xarray as xr
 from glst.assimilation.best_cube import best_cube
 from glst.cluster import connect
 from glst.cube import storage, store
-from glst.cube.background import assimilated_sources
+from glst.cube.background import assimilated_sources, source_label
 from glst.cube.reading import open_cube
 from glst.cube.reconstruction import (
     ScannedForcing,
@@ -203,7 +203,7 @@ class Job:
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
             "set of observations": (
                 assimilated_sources(cube),
-                {name: provenance_of(each).label for name, each in inputs.observations.items()},
+                {name: source_label(each) for name, each in inputs.observations.items()},
             ),
         }
         for what, (stored, stated) in stored_and_stated.items():

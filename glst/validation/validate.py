@@ -18,7 +18,7 @@ from glst.climate.series import refuse_path
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked
-from glst.cube.background import assimilated_sources, model_alone, recorded_table
+from glst.cube.background import assimilated_sources, model_alone, recorded_table, source_label
 from glst.cube.variables import BACKGROUND, SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.kernels.screening import ICE_BAND
@@ -30,7 +30,6 @@ from glst.screening.listing import Rejected, combined, describe_rejected, node_n
 from glst.sources import open_ice, open_target
 from glst.sources.cf.cells import is_grid
 from glst.sources.products.ndbc import POSITIONS
-from glst.sources.provenance import provenance_of
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
 from glst.validation.error_sums import PERIODS, Calendar, score_rows, sum_errors
@@ -92,7 +91,7 @@ def validate(
 
     Each reference is screened by its own values alone, so every model is scored on the same ones.
     If the cube holds observations, the model alone is scored too. A source that was assimilated scores the
-    best estimate only on days that were withheld from it.
+    best estimate only on days that were withheld from it, so give any part of it the name that it had then.
 
     Parameters
     ----------
@@ -173,7 +172,7 @@ def with_best_estimate(
     independent = {
         name: each
         for name, each in opened.items()
-        if name not in sources and provenance_of(each).label not in sources.values()
+        if name not in sources and source_label(each) not in sources.values()
     }
     best = cube.drop_vars(BACKGROUND).assign_attrs(model=json.dumps({"name": model + WITH_OBSERVATIONS}))
     tables = [alone.table, validate(best, independent, **options).table.query("model != @BASELINE")]

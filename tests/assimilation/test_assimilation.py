@@ -134,9 +134,10 @@ def test_a_wild_visit_is_rejected(means):
 def test_an_assimilated_source_is_scored_only_on_withheld_days(means):
     source = TRUTH.sel(time=TEST)
     cube = glst.assimilate(means[1], means[0], {"daily": source})
-    scores = glst.validate(cube, {"daily": source, "other": noisy(0.1)}, test="2009/2012").scores
+    references = {"daily": source[:900], "renamed": source, "other": noisy(0.1)}
+    scores = glst.validate(cube, references, test="2009/2012").scores
     rows = scores.query("period in ['test', 'withheld']").groupby(["reference", "model"]).rmse.mean()
-    assert list(rows["daily"].index) == ["climatology"]
+    assert list(rows["daily"].index) == list(rows["renamed"].index) == ["climatology"]
     assert rows["other", "climatology + observations"] < 0.25
     # In a gap of ten days, red noise of 15 days keeps 26% of its variance.
     assert rows["daily (assimilated)", "climatology + observations"] == pytest.approx(0.26**0.5, abs=0.08)
@@ -254,7 +255,7 @@ def test_distances_go_round_the_land():
 
 
 def test_cloud_edges_go_and_upwelling_at_the_coast_stays():
-    maps = np.full((2, 20, 20), 18, np.float32) + np.linspace(0, 1, 20, dtype="f4")
+    maps = np.full((2, 20, 20), 18, np.float32) + np.linspace(0, 1, 400, dtype="f4").reshape(20, 20)
     maps[:, :, :2], maps[:, :, 2] = np.nan, 9 + np.linspace(0, 1, 20)  # land, and cold water beside it
     maps[1, :, 2], maps[1, 5:12, 8:15], maps[1, 4, 10] = 18, np.nan, 13
     kept, rejected = without_cloud_edges(maps, np.flatnonzero(np.indices((20, 20))[1] > 3))
@@ -269,9 +270,9 @@ def test_every_model_comes_near_a_target_that_it_is_given(name, request):
         glst.reconstruct(model, ponds.weather(), 2005), model, {"maps": "target"}, target=target
     )
     assert ("lst_lower" in cube) == model.has_interval
-    scores = glst.validate(cube, {"same": target}).scores.groupby("model").rmse.mean()
-    name = model.method.name
-    assert scores[f"{name} + observations"] < 0.6 * scores[name]
+    withheld = pd.DataFrame(json.loads(cube.withheld_scores)).groupby("is_best").rmse.mean()
+    assert withheld[True] < 0.6 * withheld[False]
+    assert abs(cube.lst - cube.lst_background).mean() > 0.1
 
 
 def test_a_run_gains_and_loses_observations_without_training_or_reconstructing_again(tmp_path, monkeypatch):
@@ -293,7 +294,7 @@ def test_a_run_gains_and_loses_observations_without_training_or_reconstructing_a
     assert "With observations, the RMSE against maps (assimilated) on days withheld" in page
     assert "How far observations move the record" in page
     exported = glst.export(results.output, tmp_path / "means.csv", period=2005)
-    assert "lst_background (degC)" in pd.read_csv(exported)
+    assert "lst_background [degC]" in pd.read_csv(exported)
 
     monkeypatch.setattr("glst.runs.stages.Job._report", lambda job, results: results)
     assert "lst_background" not in glst.run(ponds.write_run(tmp_path)).cube

@@ -69,7 +69,8 @@ def network_alone(folder):
     assert networks.device() == "gpu"
     ours = best_rate(lambda: predict(tile), NODES * DAYS)
     few = tile._replace(forcing=tile.forcing[:16])
-    error = np.abs(predict(tile)[:16] - model.method.predictor(parameters, "numba")(few)).max()
+    on_cpu = model.method.predictor(parameters, "numba")(few)["lst"]
+    error = np.abs(predict(tile)["lst"][:16] - on_cpu).max()
     print(f"glst: {ours / 1e6:.1f} million samples a second, within {error:.1g} C of the numba kernel")
 
     scaler = batches.Scaler(parameters["mean"].values, parameters["spread"].values)

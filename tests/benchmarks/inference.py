@@ -114,7 +114,7 @@ def time_rival(name, folder, threads):
     scaler = batches.Scaler(parameters["mean"].values, parameters["spread"].values)
     x = np.ascontiguousarray(batches.windows(scaler.inputs(weather), 5).reshape(-1, 5, 7))
     predict = RIVALS[name](parameters, threads)
-    ours = model.method.predictor(parameters, "numba")(Tile(weather, None, None, None)).ravel()
+    ours = model.method.predictor(parameters, "numba")(Tile(weather, None, None, None))["lst"].ravel()
     for size in BATCH_SIZES if name != "keras_predict" else (2048, 8192, 32768):
         theirs = predict(x, size).ravel() * scaler.spread[-1] + scaler.mean[-1]
         assert np.abs(theirs - ours).max() < 0.005

@@ -54,7 +54,7 @@ class WindowDrawer:
     def _block(self, steps: int) -> BatchBlock:
         lake_of, places, delays, daily_noise, window_noise = self._random_numbers(steps)
         x = np.empty((steps * BATCH, WINDOW, len(self._seen)), np.float32)
-        y = np.full((steps * BATCH, WINDOW), np.nan, np.float32)
+        y: np.ndarray = np.full((steps * BATCH, WINDOW), np.nan, np.float32)
         for index in np.unique(lake_of):
             lake, chances, rows = self._lakes[index], self._chances[index], np.flatnonzero(lake_of == index)
             picks = np.searchsorted(chances, places[rows] * chances[-1])
