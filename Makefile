@@ -16,8 +16,9 @@ install: $(VENV)/.installed-dev
 demo: $(VENV)/.installed-core
 	$(BIN)/glst demo
 
+# The tests' processes outnumber the cores, so idle threads must sleep and not spin.
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadgroup
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup
 
 # From reading a source to scoring a cube, without training a neural network or reading real data.
 QUICK := sources/cf sources/test_sources.py sources/formats/test_tables.py screening/test_screening.py \
@@ -35,7 +36,7 @@ lint: install
 
 benchmark: install
 	$(INSTALL) ".[benchmark]"
-	for script in inference full_cube whole_run scale training air2water ingest fetch_memory analysis exports interfaces outlines; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+	for script in inference full_cube whole_run scale training assimilation air2water ingest fetch_memory analysis exports interfaces outlines; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
 
 # Move every library to its latest release. Run the tests before you commit the result.
 constraints: | $(UV)

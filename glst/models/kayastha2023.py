@@ -97,6 +97,7 @@ def build_network(keras: Any, variables: int, seed: int) -> Any:
             units,
             return_sequences=not last,
             unroll=True,
+            seed=0,  # it has no dropout of its own, but its state would differ from one build to the next
             kernel_initializer=initializers.GlorotUniform(next(seeds)),
             recurrent_initializer=initializers.Orthogonal(seed=next(seeds)),
             name=f"lstm{index}",

@@ -14,7 +14,7 @@ from glst.kernels.cell import Layer
 from glst.training import networks
 
 # The sizes of a call, in node-days. The smallest that fits is used.
-_ROWS = {"cpu": (2**13,), "gpu": (2**16, 2**20)}
+_ROWS = {"cpu": (2**8, 2**13), "gpu": (2**16, 2**20)}
 _LEAST_NODES = {"cpu": 32, "gpu": 512}
 _STRETCH_DAYS = 512
 

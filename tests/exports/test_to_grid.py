@@ -75,8 +75,9 @@ def test_a_grid_wider_than_a_chunk():
     grid = xr.Dataset(
         coords={"lat": np.linspace(44.99, 45.21, 130), "lon": np.linspace(-84.31, -83.79, 1500)}
     )
-    gridded = glst.to_grid(planes.cube(1), grid)
+    gridded = glst.to_grid(planes.cube(1).chunk(), grid)
     assert gridded.lst.data.numblocks == (1, 2, 2)
+    xr.testing.assert_equal(gridded, glst.to_grid(planes.cube(1), grid))
     check(gridded.compute().thin(lat=3, lon=7))
 
 

@@ -65,7 +65,7 @@ def test_a_driver_stopped_in_training_and_killed_in_writing_resumes(paper_model,
     )
     out, logs = tmp_path / "out", []
     for sign_of_progress, stop in {
-        "models/.checkpoints/*/trainer.npz": signal.SIGTERM,
+        "models/.checkpoints/*/rounds.npz": signal.SIGTERM,
         "lst.zarr": signal.SIGKILL,
     }.items():
         process = subprocess.Popen(

@@ -50,8 +50,9 @@ def test_a_state_means_the_same_to_the_layers_that_a_gpu_uses(client):
     fused, plain = (client.submit(trained_on, 1, (4,), each).result() for each in (True, False))
     assert [(each.shape, each.dtype) for each in fused] == [(each.shape, each.dtype) for each in plain]
     counters = [[each.tolist() for each in state if each.dtype.kind in "iu"] for state in (fused, plain)]
-    assert counters[0] == counters[1]  # the optimiser's steps, and both dropouts' seeds
-    assert len(counters[0]) == 3
+    assert counters[0] == counters[1]
+    seeds_used = [each[1] for each in counters[0][:-1]]
+    assert (sorted(seeds_used), counters[0][-1]) == ([0, 0, 0, 4, 4], 4)  # by the dropouts; and the steps
 
 
 def masks_of_two_steps():
@@ -73,7 +74,7 @@ def test_fits_share_the_cores_that_they_leave_idle(client):
     tasks = Tasks(client)
     with tasks.sharing_cores():
         with tasks.sharing_cores():
-            assert tasks.core_share() == CoreShare(2, 2)
-        assert tasks.core_share() == CoreShare(2, 1)
+            assert tasks.core_share() == CoreShare(4, 2)
+        assert tasks.core_share() == CoreShare(4, 1)
     assert CoreShare(2, 5).threads() == CoreShare(1, 1).threads() == 1
     assert CoreShare(10_000, 1).threads() <= os.cpu_count()
