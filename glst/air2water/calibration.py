@@ -19,6 +19,7 @@ _LOGARITHMIC = np.isin(np.arange(8), [3, 6, 7])
 _LEAST_SCALE = 1e-3  # a7 and a8 divide
 _COLUMNS = 32
 _TRIALS = 512
+ROUNDS = 40
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,14 @@ def kge_terms(simulated: np.ndarray, observed: np.ndarray) -> np.ndarray:
     return np.vstack([apart, length[0] / length[1] - 1, mean[0] / mean[1] - 1])
 
 
-def calibrate(problem: Problem, bounds: np.ndarray, seed: int) -> np.ndarray:
+def calibrate(problem: Problem, bounds: np.ndarray, seed: int, rounds: int = ROUNDS) -> np.ndarray:
     """The best parameters for one column: the best of many trial sets are each polished."""
     simulation = replace(problem.simulation, air=np.repeat(problem.simulation.air, _COLUMNS, axis=1))
     problem = replace(problem, simulation=simulation, observed=np.repeat(problem.observed, _COLUMNS, axis=1))
     search = _Search(problem, bounds[:, None])
     trials = _trial_sets(bounds, seed)
     costs = [search.cost(search.encode(batch)) for batch in trials.reshape(-1, _COLUMNS, 8)]
-    points, polished = search.descend(search.encode(trials[np.argsort(np.ravel(costs))[:_COLUMNS]]), 40)
+    points, polished = search.descend(search.encode(trials[np.argsort(np.ravel(costs))[:_COLUMNS]]), rounds)
     return search.decode(points)[np.argmin(polished)]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.air2water.bounds import depth_bounds, lake_bounds, widest
-from glst.air2water.calibration import Objective, Problem, Version, calibrate, polish
+from glst.air2water.calibration import ROUNDS, Objective, Problem, Version, calibrate, polish
 from glst.air2water.simulation import Scheme, Simulation
 from glst.errors import GlstError
 from glst.mesh.weights import nearest_among
@@ -17,7 +17,6 @@ from glst.period import DAY, YEAR_DAYS, Period
 from glst.training.data import AIR, LakeData, Sample, Shard
 
 _COLUMNS = 64
-_ROUNDS = 15
 _HOTTEST = 50
 _PULL = 30  # towards the lake's parameters, in squared degrees; it decides what a short season cannot
 
@@ -90,10 +89,13 @@ class NodeFitter:
     bounds: np.ndarray
     depths: np.ndarray | None
     ice: float = 0.0
+    lake_rounds: int = ROUNDS  # of Levenberg-Marquardt
+    node_rounds: int = 15
     start: np.ndarray | None = None
 
     def started(self, air: np.ndarray, observed: np.ndarray, seed: int) -> "NodeFitter":
-        return replace(self, start=calibrate(self._problem(air[None], observed[None]), self.bounds, seed))
+        problem = self._problem(air[None], observed[None])
+        return replace(self, start=calibrate(problem, self.bounds, seed, self.lake_rounds))
 
     def fit(self, nodes: np.ndarray, air: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """Parameters (node, 8), for `air` and `observed` as (node, day)."""
@@ -108,7 +110,7 @@ class NodeFitter:
         for first in range(0, len(seen), _COLUMNS):
             some = seen[first : first + _COLUMNS]
             problem = self._problem(air[some], observed[some])
-            parameters[some] = polish(problem, parameters[some], bounds[:, some], _ROUNDS, pull)
+            parameters[some] = polish(problem, parameters[some], bounds[:, some], self.node_rounds, pull)
         return parameters
 
     def _problem(self, air: np.ndarray, observed: np.ndarray) -> Problem:

@@ -25,6 +25,7 @@ from glst.training.data import AIR, LakeData, Sample
 SPIN_UP = YEAR_DAYS
 WEATHER_KNOTS = 6
 _HEAT_DEBT = -30.0  # Air2water cools below 0 here, so that a hard winter delays the spring
+_ROUNDS = 12, 6  # for the lake and for each node; more do not lower the held-out error
 _OTHER_YEARS_WEIGHT = 0.02
 
 
@@ -134,7 +135,7 @@ def parameter_fitter(lake: LakeData, air_column: int, regional: np.ndarray, seed
     observed_years = np.isin(lake.days.year, lake.days.year[lake.count_per_day > 0])
     weights = np.where(observed_years, 1, _OTHER_YEARS_WEIGHT)
     nodes = NodeFitter(
-        Air2water(), with_spin_up(lake.days), lake_bounds(lake.mean_depth), lake.depths, _HEAT_DEBT
+        Air2water(), with_spin_up(lake.days), lake_bounds(lake.mean_depth), lake.depths, _HEAT_DEBT, *_ROUNDS
     )
     arguments = lake.days, lake.hidden_days, lake.mean_per_day, lake.mean_forcing, regional, weights
     return lake.submit(_start_fitter, *arguments, air_column, nodes, seed)
