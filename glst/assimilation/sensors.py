@@ -21,6 +21,7 @@ _LEAST_SPELLS = 5  # of overlap with the target, to learn from it
 _LEAST_OWN_DAYS = 60  # a station with fewer is judged together with the source's others
 _LONGEST_STEP_DAYS = 33
 _KNOTS = 8
+_WILD_SPELL = 6  # times the variance: no spell counts for more, since a sensor may fail for one season
 _PRIOR_COUNT = 4  # what an assumed variance is worth, in spells or in pairs of days
 # The next figures are standard deviations, in degC.
 _LEAST_NOISE, _USUAL_DAILY_NOISE = 0.05, 0.3
@@ -158,10 +159,10 @@ def _fit_seasons(
     penalty = np.kron(np.diag([step**-2, _GAIN_STEP**-2]), roughness(1, _KNOTS))
     penalty += np.kron(np.diag([_LARGE_BIAS**-2, _GAIN_SPREAD**-2]), np.eye(_KNOTS) / _KNOTS)
     variance, weights = np.ones(YEAR_DAYS), np.ones(len(season))
-    for _ in range(4):
+    for _ in range(8):
         terms = np.linalg.solve((design.T * weights) @ design + penalty, (design.T * weights) @ means)
         squares = np.nanmean((spells - design @ terms) ** 2, axis=0)
-        trimmed = np.minimum(squares, 12 * variance[season])
+        trimmed = np.minimum(squares, _WILD_SPELL * variance[season])
         overall = (trimmed.sum() + _POINT_LASTING_NOISE**2) / max(len(season) - 2, 1)
         variance = whole_year((trimmed @ basis + _PRIOR_COUNT * overall) / (basis.sum(axis=0) + _PRIOR_COUNT))
         weights = 1 / np.maximum(variance[season], squares / 4) / 2  # neighbouring spells are much alike
