@@ -1,3 +1,4 @@
+import logging
 import os
 import socket
 import tempfile
@@ -53,6 +54,12 @@ def pytest_configure(config):
         "GLST_CONNECTIONS": "",
         "no_proxy": "127.0.0.1",
     }
+
+
+@pytest.fixture(autouse=True)
+def _every_record(caplog):
+    """A Dask cluster raises the level of each handler on its logger, and pytest's is among them."""
+    caplog.handler.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

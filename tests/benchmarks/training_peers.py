@@ -86,8 +86,7 @@ def in_pytorch(name, x, y):
 def in_glst(name, x, y):
     """With its batches ready, as the peers have them."""
     from glst.models import kayastha2023
-    from glst.models.hybrid import correctors
-    from glst.training import trainer
+    from glst.training import correctors, trainer
 
     design, block = trainer.NetworkDesign(kayastha2023.build_network, 7), (x, y)
     if name == "hybrid":

@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from glst.models import kayastha2023
-from glst.models.hybrid import correctors
-from glst.training import networks, trainer
+from glst.training import correctors, networks, trainer
 
 RNG = np.random.default_rng(0)
 

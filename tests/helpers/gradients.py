@@ -8,8 +8,7 @@ from glst.kernels import tape
 from glst.kernels.cell import Layer
 from glst.kernels.lanes import LANES
 from glst.models import kayastha2023
-from glst.models.hybrid import correctors
-from glst.training import networks, trainer
+from glst.training import correctors, networks, trainer
 
 
 def stack(keras, shape, seed):
