@@ -89,6 +89,24 @@ sources:
       citation: >-
         Huang et al. (2021), Improvements of the Daily Optimum Interpolation Sea Surface Temperature (DOISST)
         Version 2.1, J. Climate 34, doi:10.1175/JCLI-D-20-0166.1. Served by NOAA PSL.
+  open_meteo:
+    description: >-
+      ERA5's daily weather at any point, from Open-Meteo, whose free service is for non-commercial use only.
+      The general model was trained on it. Takes `at`, `period` and `variables`.
+    driver: *remote
+    args: {archive: open_meteo}
+    metadata:
+      span: 1940-01-01/present
+      units: {air_temperature: degC, surface_downwelling_shortwave_flux_in_air: W m-2, wind_speed_max: m s-1}
+      citation: Weather data by Open-Meteo.com (CC BY 4.0), from ERA5 of the Copernicus Climate Change Service.
+  nasa_power:
+    description: Daily weather at any point, from NASA's POWER project. Takes `at`, `period` and `variables`.
+    driver: *remote
+    args: {archive: nasa_power}
+    metadata:
+      span: 1984-01-01/present
+      units: {air_temperature: degC, surface_downwelling_shortwave_flux_in_air: W m-2, wind_speed: m s-1}
+      citation: The Prediction Of Worldwide Energy Resources (POWER) project of NASA's Langley Research Center.
   ndbc:
     description: >-
       Daily means of NDBC's buoys: by default the nine on the Great Lakes, 45001 to 45008 and 45012.

@@ -29,6 +29,7 @@ from .forecast.table import lake_table as lake_table
 from .mesh import great_lakes_mesh as great_lakes_mesh
 from .mesh import lake_means_mesh as lake_means_mesh
 from .mesh import mesh_from_outlines as mesh_from_outlines
+from .mesh import mesh_from_table as mesh_from_table
 from .mesh import named_lakes_mesh as named_lakes_mesh
 from .mesh import read_mesh as read_mesh
 from .mesh.depth import with_depth as with_depth
@@ -52,6 +53,7 @@ from .report.reconstruction import write_report as write_report
 from .runs.functions import assimilate as assimilate
 from .runs.functions import reconstruct as reconstruct
 from .runs.functions import train as train
+from .runs.one_lake import run_lake as run_lake
 from .runs.stages import run as run
 from .sources import catalog as catalog
 from .sources import open_forcing as open_forcing

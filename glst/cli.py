@@ -64,6 +64,32 @@ def demo(
 
 
 @app.command()
+def lake(
+    at: Annotated[str, typer.Option(metavar="LAT,LON", help="Degrees north and east, as 43.1,-89.4.")],
+    depth: Annotated[float, typer.Option(help="The mean depth, in metres.")],
+    area: Annotated[float | None, typer.Option(help="In square kilometres.")] = None,
+    elevation: Annotated[float | None, typer.Option(help="In metres above the sea.")] = None,
+    period: Annotated[str | None, typer.Option(help="first/last. Default: 1979 to last year.")] = None,
+    observations: Annotated[
+        Path | None, typer.Option(help="The lake's own temperatures, however few.")
+    ] = None,
+    forcing: Annotated[
+        str, typer.Option(help="open_meteo (free for non-commercial use), nasa_power, or a file of weather.")
+    ] = "open_meteo",
+    name: Annotated[str | None, typer.Option(help="The lake's name.")] = None,
+    output: Annotated[Path, typer.Option(help="The output folder.")] = Path("glst-lake"),
+) -> None:
+    """Reconstruct one lake anywhere, from its position and depth."""
+    from glst.runs.one_lake import SERIES, run_lake
+
+    gc.freeze()
+    choices: dict[str, Any] = {"area": area, "elevation": elevation, "period": period, "name": name}
+    results = run_lake(at, depth, observations=observations, forcing=forcing, output=output, **choices)
+    _summarise(results)
+    typer.echo(f"Series: {results.output / SERIES}")
+
+
+@app.command()
 def run(
     run_file: RunFile, output: Output = None, scheduler: Scheduler = None, workers: Workers = None
 ) -> None:

@@ -1,5 +1,6 @@
 """The errors that a user can act on."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -58,3 +59,9 @@ def explain_invalid(error: "ValidationError", schema: "type[BaseModel]") -> str:
         ending = "is not a known key" if len(unknown) == 1 else "are not known keys"
         sentences.append(f"{', '.join(unknown)} {ending} (known: {known or 'none'}).")
     return " ".join(sentences)
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + more

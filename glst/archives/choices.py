@@ -47,6 +47,21 @@ class Choices(BaseModel):
     land_mask: bool = True
     station: list[str] = []
     positions: dict[str, Position] = {}
+    at: dict[str, tuple[float, float]] = {}  # by lake; one point for any lake has the name ""
+
+    @field_validator("at", mode="before")
+    @classmethod
+    def _accept_one_point(cls, given: Any) -> Any:
+        return (
+            given if isinstance(given, dict) else {"": given.split(",") if isinstance(given, str) else given}
+        )
+
+    @field_validator("at")
+    @classmethod
+    def _check_points(cls, places: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        if not all(abs(lat) <= 90 and abs(lon) <= 360 for lat, lon in places.values()):
+            raise ValueError("write [latitude, longitude] in degrees")
+        return {name: (lat, (lon + 180) % 360 - 180) for name, (lat, lon) in places.items()}
 
     @field_validator("variables", mode="before")
     @classmethod

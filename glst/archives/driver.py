@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from glst.archives.choices import Choices
 from glst.archives.pieces import Archive
+from glst.archives.points import NasaPower, OpenMeteo
 from glst.archives.reanalyses import Cfsr, Era5
 from glst.archives.satellites import Glsea, GlseaAcspo, GlseaIce, Oisst
 from glst.archives.series import GlseaMeans, Ndbc
@@ -20,10 +21,15 @@ from glst.sources.driver import Entry, Use
 from glst.sources.hints import Hints
 from glst.sources.provenance import Provenance, with_provenance
 
-ARCHIVES = {each.name: each for each in (Cfsr, Era5, Glsea, GlseaAcspo, GlseaIce, GlseaMeans, Oisst, Ndbc)}
+ARCHIVES = {
+    each.name: each
+    for each in (Cfsr, Era5, OpenMeteo, NasaPower, Glsea, GlseaAcspo, GlseaIce, GlseaMeans, Oisst, Ndbc)
+}
 HOSTS = {
     "GDEX": "https://tds.gdex.ucar.edu",
     "GLERL": "https://apps.glerl.noaa.gov",
+    "NASA_POWER": "https://power.larc.nasa.gov",
+    "OPEN_METEO": "https://archive-api.open-meteo.com",
     "NDBC": "https://www.ndbc.noaa.gov",
     "PSL": "https://psl.noaa.gov",
 }
@@ -40,7 +46,8 @@ class Remote(Entry):
         The entry's metadata.
     **choices
         `cache`, `host`, `period` and `variables`. Grids also take `box`, as west, south, east and north in
-        degrees. Reanalyses take `land_mask`, and buoys take `station` and `positions`.
+        degrees. Reanalyses take `land_mask`, and buoys take `station` and `positions`. Services of
+        the weather at a point take `at`, as latitude and longitude.
     """
 
     name = "glst_archive"
@@ -63,6 +70,8 @@ class Remote(Entry):
         stated = hints.model_dump(exclude_defaults=True)
         if use.box and "box" in self.kind.parameters and self.choices.box is None:
             stated["box"] = use.box
+        if use.lakes and "at" in self.kind.parameters and not self.choices.at:
+            stated["at"] = use.lakes
         choices = self(**stated).choices if stated else self.choices
         archive = self._archive()
         names = self._variables(role, choices.variables or self._defaults(use))

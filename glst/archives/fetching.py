@@ -68,6 +68,8 @@ def _size(pieces: list[Piece]) -> float:
 def _announce(pieces: list[Piece]) -> None:
     for archive in dict.fromkeys(piece.archive for piece in pieces):
         own = [piece for piece in pieces if piece.archive == archive]
+        if archive.terms:
+            log.warning("%s", archive.terms)
         # A warning, so that a notebook shows it too.
         log.warning(
             "Fetching about %s of %s (%s to %s, %d pieces) into %s.",

@@ -54,6 +54,7 @@ class Archive(ABC):
     variables: ClassVar[tuple[str, ...]]  # those given by default
     on_request: ClassVar[tuple[str, ...]] = ()
     parameters: ClassVar[tuple[str, ...]] = ()  # besides those that every archive takes
+    terms: ClassVar[str] = ""  # of use, if the user must be told of them
     first: ClassVar[str]
     last: ClassVar[str | None] = None  # None while it grows
     lag_days: ClassVar[int] = 2  # until a day is published

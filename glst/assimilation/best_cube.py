@@ -28,6 +28,7 @@ from glst.forcing.blocks import BLOCK_NODES
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
 from glst.mesh.subsets import within_lakes
+from glst.models.general.method import is_general
 from glst.models.model import Model
 from glst.period import Period
 from glst.screening.listing import cell_names, combined, describe_rejected
@@ -134,7 +135,7 @@ def check_cube(cube: xr.Dataset, model: Model) -> None:
         raise GlstError("Observations can be assimilated only into a cube of consecutive days.")
     if not np.array_equal(cube.lon, within_lakes(model.mesh, lakes).lon, equal_nan=True):
         raise GlstError("Observations can be assimilated only into a cube that has all of each lake's nodes.")
-    if not all(map(has_held_out_errors, model.lakes.values())):
+    if not all(has_held_out_errors(each) or is_general(each) for each in model.lakes.values()):
         raise GlstError("This model keeps no record of its errors, which assimilation needs. Train it again.")
 
 
@@ -150,7 +151,7 @@ def _parts(cube: xr.Dataset) -> list[dict[str, slice]]:
 
 def _error_inputs(model: Model, lakes: dict[str, slice]) -> tuple[xr.Dataset, dict[str, HeldOutErrors]]:
     return within_lakes(model.mesh, list(lakes)), {
-        lake: HeldOutErrors.of(model.lakes[lake]) for lake in lakes
+        lake: HeldOutErrors.of(model.parameters_of(lake)) for lake in lakes
     }
 
 
@@ -194,7 +195,7 @@ def _with_estimates(
     works: list[Delayed],
 ) -> xr.Dataset:
     """Replace the `changed` variables, and the coordinates by lake, by lazy best estimates."""
-    has_interval = "lst_upper" in changed
+    has_interval = "lake_mean_margin" in cube.coords
     names = [*changed, *(name for name in OF_LAKES if has_interval or name != "lake_mean_margin")]
     blocks: dict[str, list[list[da.Array]]] = {name: [[] for _ in works] for name in names}
     for lakes in parts:
@@ -276,7 +277,11 @@ def _withheld(
     tasks = []
     for index, scan in enumerate(scans.values()):
         observed = [year for year, summary in scan.summaries.items() if summary.whole]
-        unseen = [year for year in observed if model.period.holds(periods[year].days).mean() < 0.5]
+        unseen = [
+            year
+            for year in observed
+            if not model.period or model.period.holds(periods[year].days).mean() < 0.5
+        ]
         years = (unseen or observed)[-max(1, _SCORED_NODE_YEARS // cube.sizes["node"]) :]
         tasks.append(
             [

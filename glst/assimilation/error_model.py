@@ -62,6 +62,8 @@ def learn_errors(errors: HeldOutErrors, lake: xr.Dataset) -> ErrorModel:
     error = np.full((len(area), len(errors.days)), np.nan)
     error[: len(errors.nodes)] = errors.error
     size = typical_error(np.array(error_sums(errors.days, error)), area)
+    if errors.usual_size is not None:
+        size = errors.usual_size[np.minimum(np.arange(len(area)), len(errors.nodes) - 1)]
     standard = np.clip(error / evaluate_cycles(size, errors.days), -2 * _LARGEST_ERROR, 2 * _LARGEST_ERROR)
     factor = np.sqrt((np.nansum(standard**2) + 1.5) / (np.isfinite(standard).sum() + 1))
     standard = np.clip(standard / factor, -_LARGEST_ERROR, _LARGEST_ERROR)

@@ -81,5 +81,6 @@ def best_estimate(
             margin = (model["lst_upper"][:, nodes] - model["lst"][:, nodes]) * narrowing
             np.maximum(lst - margin, floor, out=best["lst_lower"][:, nodes])
             np.add(lst, margin, out=best["lst_upper"][:, nodes])
+        if "lake_mean_margin" in model:
             best["lake_mean_margin"][:, index] *= np.sqrt(share_left_of_mean)
     return best

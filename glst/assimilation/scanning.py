@@ -60,10 +60,10 @@ class ScanPlan:
     summaries: dict[int, Delayed]
 
 
-def overlap_days(source: xr.Dataset, target: xr.Dataset | None, training: Period) -> pd.DatetimeIndex:
+def overlap_days(source: xr.Dataset, target: xr.Dataset | None, training: Period | None) -> pd.DatetimeIndex:
     """The days on which a source is compared with the target. No day outside training is among them."""
     days = source.indexes["time"]
-    if target is None or target is source:
+    if target is None or target is source or training is None:
         return days[:0]
     days = days[training.holds(days) & days.isin(target.indexes["time"])]
     if is_grid(source) or is_grid(target):
@@ -72,7 +72,7 @@ def overlap_days(source: xr.Dataset, target: xr.Dataset | None, training: Period
 
 
 def plan_scan(
-    source: xr.Dataset, cube: xr.Dataset, errors: Any, target: xr.Dataset | None, training: Period
+    source: xr.Dataset, cube: xr.Dataset, errors: Any, target: xr.Dataset | None, training: Period | None
 ) -> ScanPlan:
     """Plan the reading, screening and comparing of a source. `errors` gives each lake's `ErrorModel`."""
     mesh, cube_days = cube.drop_dims(["time", "basin"], errors="ignore"), cube.indexes["time"]

@@ -2,11 +2,12 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from glst.climate.series import refuse_path
-from glst.cube.variables import VARIABLES, variables_in
-from glst.mesh.sampling import lake_nodes
+from glst.cube.variables import VARIABLES, variables_in, with_bounds
+from glst.mesh.sampling import has_one_node_a_lake, lake_nodes
 from glst.screening.freezing import freezing_points
 
 
@@ -54,8 +55,9 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
         "units": cube.lst.attrs.get("units", ""),
     }
     if "lake_mean_margin" not in cube.coords:
-        return means
-    index = [cube.basin.values.tolist().index(lake) for lake in lakes]
+        bounds = [name for name in with_bounds("lst")[1:] if name in cube and has_one_node_a_lake(cube)]
+        return means.assign({name: area_means(cube[name], cube) for name in bounds})
+    index = pd.Index(cube.basin.values).get_indexer(list(lakes))
     whole = np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
     margin = cube.lake_mean_margin.transpose(..., "basin").values[..., index] * np.where(whole, 1, np.nan)
     return means.assign(
@@ -69,6 +71,10 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
 def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
     """Area-weighted means, with `lake` in place of `node`. A missing node makes its lake's mean missing."""
     lakes, values = lake_nodes(mesh), field.variable.transpose(..., "node")
+    coords = {dim: field[dim].variable for dim in values.dims[:-1] if dim in field.coords}
+    labels = {**coords, "lake": list(lakes)}, [*values.dims[:-1], "lake"]
+    if len(lakes) == values.shape[-1]:
+        return xr.DataArray(values.data.astype(float), *labels, attrs=field.attrs)
     member = mesh.lake.values[:, None] == np.array(list(lakes), object)
     shares = member * mesh.area.values[:, None] / (mesh.area.values @ member)
     if values.chunks:
@@ -81,10 +87,7 @@ def area_means(field: xr.DataArray, mesh: xr.Dataset) -> xr.DataArray:
         means = parts.sum(axis=-2, split_every=64)
     else:
         means = _lake_sums(values.values, shares)[..., 0, :]
-    coords = {dim: field[dim].variable for dim in values.dims[:-1] if dim in field.coords}
-    return xr.DataArray(
-        means, {**coords, "lake": list(lakes)}, [*values.dims[:-1], "lake"], attrs=field.attrs
-    )
+    return xr.DataArray(means, *labels, attrs=field.attrs)
 
 
 def _lake_sums(block: np.ndarray, shares: np.ndarray) -> np.ndarray:

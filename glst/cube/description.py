@@ -8,13 +8,16 @@ import pandas as pd
 import xarray as xr
 
 from glst.cube.variables import OF_LAKES
+from glst.errors import listed
 from glst.forcing.adjustment import Adjustment
 from glst.forcing.blocks import NodeForcing
 from glst.forcing.gaps import describe_filled
 from glst.forcing.out_of_range import out_of_range
 from glst.forcing.steps import find_steps
-from glst.mesh.sampling import lake_nodes
-from glst.models.model import Model
+from glst.mesh.sampling import BATCH, lake_nodes, node_groups
+from glst.models.general.method import is_general
+from glst.models.general.traits import UNFAMILIAR, Traits
+from glst.models.model import Model, freezing_point
 from glst.period import COMMON_YEAR, Period, calendar_day, describe_days
 from glst.screening.listing import describe_rejected
 from glst.sources.provenance import provenance_of, synthetic_label
@@ -50,18 +53,21 @@ def describe(
             filled.any(axis=1).to_numpy(),
             {"long_name": "a gap in the forcing was filled"},
         ),
-        forcing_unfamiliar=(
-            ("time", "basin"),
-            flags,
-            {"long_name": "forcing is well outside that of training"},
-        ),
     ).assign_coords(lake_coordinates(model, period.days))
+    if flags.size:
+        about = {"long_name": "forcing is well outside that of training"}
+        cube = cube.assign_coords(forcing_unfamiliar=(("time", "basin"), flags, about))
+    unlike = _unfamiliar_lakes(model)
+    if any(map(is_general, model.lakes.values())):
+        about = {"long_name": "the lake is unlike those that the general model was trained on"}
+        cube = cube.assign_coords(lake_unfamiliar=("basin", cube.indexes["basin"].isin(unlike), about))
+        cube.attrs["lakes_unlike_training"] = listed([f"{lake} ({why})" for lake, why in unlike.items()])
     cube.attrs |= {
         "title": "Daily lake surface temperature, reconstructed from weather",
         "source": f"glst {__version__}",
         "model": json.dumps(model.method.settings()),
         "model_fingerprint": model.fingerprint,
-        "training_period": str(model.period),
+        "training_period": str(model.period or ""),
         "validation_years": json.dumps({lake: model.validation_years(lake).tolist() for lake in model.lakes}),
         **model.provenance,
         **synthetic_label(forcing),
@@ -84,6 +90,11 @@ def describe(
         )
     if steps:
         notes.append(f"The forcing has steps, which may pass for trends ({cube.attrs['forcing_steps']}).")
+    if unlike:
+        notes.append(
+            "The general model has seen no lake like these, so it rests on physics there and its interval is "
+            f"wider: {cube.attrs['lakes_unlike_training']}."
+        )
     if unknown:
         notes.append(f"Training observed no such season, so these days are left missing: {unknown}.")
     if len(prepared.rejected):
@@ -100,23 +111,25 @@ def describe(
 
 
 def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
-    areas = [model.mesh.area.values[nodes].sum() for nodes in lake_nodes(model.mesh).values()]
+    lakes, area = lake_nodes(model.mesh), model.mesh.area.values
+    areas = [area[nodes].sum() for nodes in lakes.values()]
     freezing = np.concatenate(
         [
-            np.full(nodes.stop - nodes.start, model.freezing_point(lake))
-            for lake, nodes in lake_nodes(model.mesh).items()
+            np.full(nodes.stop - nodes.start, freezing_point(model.lakes[group]))
+            for group, nodes in node_groups(model.mesh).items()
         ]
     )
     coordinates: dict[str, tuple] = {
         "freezing_point": ("node", freezing, {"long_name": "freezing point of the water", "units": "degC"}),
-        "basin": ("basin", np.array(list(model.lakes), object), {"long_name": "name of the lake"}),
+        "basin": ("basin", np.array(list(lakes), object), {"long_name": "name of the lake"}),
         "basin_area": (
             "basin",
             areas,
             {"long_name": "area of the lake", "units": model.mesh.area.attrs.get("units", "km2")},
         ),
     }
-    if model.has_interval:
+    # The lakes of a batch have one node each, whose own interval is that of the mean.
+    if model.has_interval and BATCH not in model.mesh.variables:
         widths = np.stack([margins(lake, lake.lake_margin.values, days) for lake in model.lakes.values()])
         attributes = OF_LAKES["lake_mean_margin"].attributes_of_lakes
         coordinates["lake_mean_margin"] = ("time", "basin"), widths.T, attributes
@@ -127,9 +140,24 @@ def _unfamiliar_forcing(model: Model, prepared: NodeForcing, period: Period) -> 
     found = {
         lake: out_of_range(parameters, model.variables, prepared.lake_means[lake], period)
         for lake, parameters in model.lakes.items()
+        if not is_general(parameters)
     }
     sentences = [f"{lake}: {sentence}" for lake, (_, own) in found.items() for sentence in own]
-    return np.column_stack([flags for flags, _ in found.values()]), sentences
+    never = np.zeros(len(period.days), bool)
+    flags = [found[lake][0] if lake in found else never for lake in model.lakes] if found else []
+    return np.transpose(flags), sentences
+
+
+def _unfamiliar_lakes(model: Model) -> dict[str, str]:
+    """The lakes that are unlike those which the general model was trained on, each with the chief reason."""
+    unlike: dict[str, str] = {}
+    for group, nodes in node_groups(model.mesh).items():
+        if is_general(parameters := model.lakes[group]):
+            reasons = pd.DataFrame(Traits.of(parameters).distances(), model.mesh.lake.values[nodes]).idxmax(
+                axis=1
+            )
+            unlike |= reasons[parameters.novelty.values > UNFAMILIAR].to_dict()
+    return unlike
 
 
 def _unknown_days(model: Model, days: pd.DatetimeIndex) -> str:

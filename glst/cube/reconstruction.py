@@ -17,7 +17,7 @@ from glst.forcing.adjustment import Adjustment, adjustment_for, describe_change
 from glst.forcing.blocks import BLOCK_NODES, NodeForcing, regional_mean
 from glst.forcing.preparation import prepare_forcing, rescaled
 from glst.io.fingerprint import fingerprint
-from glst.mesh.sampling import lake_nodes
+from glst.mesh.sampling import BATCH, node_groups
 from glst.models.method import Engine, LakeMethod, Method
 from glst.models.model import Model
 from glst.period import COMMON_YEAR, Period
@@ -80,7 +80,7 @@ def scan_forcing(
     forcing: xr.Dataset,
     mesh: xr.Dataset,
     method: Method,
-    training: Period,
+    training: Period | None,
     period: Period,
     longest_gap: int,
     chunk_nodes: int = BLOCK_NODES,
@@ -98,16 +98,19 @@ def reconstruct_from(
 ) -> tuple[xr.Dataset, list[str]]:
     """The lazy cube, and the notes that its user should be shown."""
     prepared, adjustment = forcing.at_nodes, Adjustment("none: not needed", {})
-    if model.method.reads_weather:
-        adjustment = adjustment_for(
-            model.training_forcing, forcing.source, prepared, same_product, forcing.longest_gap
-        )
+    if training := model.training_forcing:
+        adjustment = adjustment_for(training, forcing.source, prepared, same_product, forcing.longest_gap)
     if adjustment.rescalings:
         prepared = rescaled(prepared, model.mesh, adjustment.rescalings)
         adjustment = adjustment._replace(change=describe_change(forcing.at_nodes, prepared, model.variables))
     arrays, derivation = _map_blocks(model, forcing._replace(at_nodes=prepared), engine)
     cube, notes = describe(
-        model.mesh.assign(arrays), model, forcing.source, prepared, forcing.period, adjustment
+        model.mesh.drop_vars(BATCH, errors="ignore").assign(arrays),
+        model,
+        forcing.source,
+        prepared,
+        forcing.period,
+        adjustment,
     )
     cube.encoding[_DERIVATION] = derivation
     return cube, notes
@@ -153,7 +156,7 @@ def _map_blocks(
         for name, parameters in model.lakes.items()
     }
     boxes = {name: _boxed(lake, "model") for name, lake in lakes.items()}
-    first_nodes = {name: nodes.start for name, nodes in lake_nodes(model.mesh).items()}
+    first_nodes = {name: nodes.start for name, nodes in node_groups(model.mesh).items()}
     inference = Inference(Period.spanning(forcing.days), period, scanned.needed, engine, _variables_of(model))
     regional = regional_mean(forcing.lake_means.values())
     shared = da.from_delayed(to_worker_file(regional, "regional-weather"), regional.shape, regional.dtype)

@@ -1,17 +1,13 @@
 """The named places at which a series is exported."""
 
 from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
 
 import pandas as pd
-import xarray as xr
 
-from glst.errors import GlstError, SourceKeyError
-from glst.sources.formats.tables.reading import read_frame, read_table
-from glst.sources.hints import Hints
+from glst.errors import GlstError
+from glst.sources.named_places import PlaceTable, read_places
 
-type Points = str | PathLike[str] | pd.DataFrame | Mapping[str, Mapping[str, float]]
+type Points = PlaceTable | Mapping[str, Mapping[str, float]]
 BUOYS = "buoys"
 # The first of these headings that a table has gives the names.
 _NAME_HEADINGS = ("name", "station", "site", "station name", "site name", "id", "station id", "site id")
@@ -23,28 +19,7 @@ def read_points(points: Points) -> pd.DataFrame:
     if isinstance(points, Mapping):
         points = pd.DataFrame([{"name": name, **place} for name, place in points.items()])
     try:
-        table = _named_table(points)
+        table = read_places(points, _NAME_HEADINGS)
     except GlstError as error:
         raise GlstError(f"Cannot read the points. {error} {_ADVICE}") from None
-    if not {"lon", "lat"} <= table.coords.keys():
-        raise GlstError(f"The points have no positions. {_ADVICE}")
-    places = pd.DataFrame({"name": table.station.values, "lon": table.lon.values, "lat": table.lat.values})
-    if (unplaced := places.name[places.isna().any(axis=1)]).size:
-        raise GlstError(f"The point {unplaced.iloc[0]!r} lacks its longitude or latitude. {_ADVICE}")
-    if (twice := places.name[places.name.duplicated()]).size:
-        raise GlstError(f"Two points are named {twice.iloc[0]!r}. Rename one.")
-    return places
-
-
-def _named_table(points: str | PathLike[str] | pd.DataFrame) -> xr.Dataset:
-    """Read the points as a table of stations."""
-    for heading in _NAME_HEADINGS:
-        hints = Hints(columns={"station": heading})
-        try:
-            if isinstance(points, pd.DataFrame):
-                return read_frame(points, hints, "any")
-            return read_table(Path(points).expanduser(), hints)
-        except SourceKeyError as error:
-            if error.key != "columns":
-                raise GlstError(f"{error} Points take no such keys, so remove that column.") from None
-    raise GlstError(f"No column is headed {', '.join(_NAME_HEADINGS[:-1])} or {_NAME_HEADINGS[-1]}.")
+    return pd.DataFrame({"name": table.station.values, "lon": table.lon.values, "lat": table.lat.values})

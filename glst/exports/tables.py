@@ -15,13 +15,14 @@ from glst.exports.selection import slabs
 from glst.io.csv_files import write_csv
 from glst.io.folders import replacing
 from glst.mesh.locate import heaviest_nodes, located_weights
-from glst.mesh.sampling import interpolate_cells
+from glst.mesh.sampling import interpolate_cells, lake_nodes
 from glst.sources.products.ndbc import POSITIONS
 
 MOST_ROWS = 5_000_000
 
 
 def write_means(cube: xr.Dataset, path: Path) -> None:
+    _refuse_too_long(cube, len(lake_nodes(cube)), "lakes")
     means = xr.concat([lake_means(slab) for _, slab in slabs(cube, "Exporting")], "time")
     _write(cube, means, pd.DataFrame({"lake": means.lake.values}), path)
 
@@ -31,10 +32,7 @@ def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
     places = read_points(
         {name: {"lat": lat, "lon": lon} for name, (lat, lon) in POSITIONS.items()} if all_buoys else points
     )
-    if len(places) * cube.sizes["time"] > MOST_ROWS:
-        raise GlstError(
-            f"The table would pass {MOST_ROWS:,} rows. Choose fewer points or days, or export netCDF."
-        )
+    _refuse_too_long(cube, len(places), "points")
     weights, afloat = located_weights(cube, places.lon, places.lat)
     if len(afloat) < (1 if all_buoys else len(places)):
         ashore = places.drop(afloat)
@@ -55,6 +53,13 @@ def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
     _write(cube, xr.concat(parts, "time"), places, path)
 
 
+def _refuse_too_long(cube: xr.Dataset, count: int, what: str) -> None:
+    if count * cube.sizes["time"] > MOST_ROWS:
+        raise GlstError(
+            f"The table would pass {MOST_ROWS:,} rows. Choose fewer {what} or days, or export netCDF."
+        )
+
+
 def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Path) -> None:
     """A row for each day and place, with the cube's warnings about that day."""
     days = cube.indexes["time"].strftime("%Y-%m-%d")
@@ -68,6 +73,8 @@ def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Pat
         table["forcing_filled"] = np.repeat(cube.forcing_filled.values, len(places))
     if "forcing_unfamiliar" in cube.coords:
         table["forcing_unfamiliar"] = cube.forcing_unfamiliar.sel(basin=places.lake.tolist()).values.ravel()
+    if "lake_unfamiliar" in cube.coords:
+        table["lake_unfamiliar"] = np.tile(cube.lake_unfamiliar.sel(basin=places.lake.tolist()), len(days))
     if "synthetic" in cube.attrs:
         table["synthetic"] = True
     with replacing(path) as partial:

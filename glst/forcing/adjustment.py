@@ -19,7 +19,7 @@ from glst.errors import GlstError
 from glst.forcing.blocks import NodeForcing, Patch, Rescaling, anchor_nodes, as_task
 from glst.forcing.gaps import LongGapError
 from glst.forcing.preparation import limits_of, prepare_forcing
-from glst.mesh.sampling import lake_nodes
+from glst.mesh.sampling import node_groups
 from glst.mesh.weights import neighbour_weights
 from glst.period import Period, runs
 from glst.sources.provenance import provenance_of
@@ -207,7 +207,7 @@ def _block_moments(patch: Patch, cells: np.ndarray, nodes: np.ndarray, period: P
 
 
 def _rescalings(training: TrainingForcing, overlap: NodeForcing, wanted: NodeForcing) -> dict[str, Rescaling]:
-    where, period = lake_nodes(training.mesh), Period.spanning(overlap.days)
+    where, period = node_groups(training.mesh), Period.spanning(overlap.days)
     anchors = {lake: anchor_nodes(nodes.stop - nodes.start) for lake, nodes in where.items()}
     tasks = []
     for block in overlap.blocks:

@@ -1,7 +1,8 @@
 """Read the forcing once: to screen it, to find its gaps, and to cut it into blocks of nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import dask
@@ -13,17 +14,19 @@ import xarray as xr
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import to_worker_file
-from glst.errors import GlstError
+from glst.errors import GlstError, listed
 from glst.forcing import stations
 from glst.forcing.blocks import BLOCK_NODES, Block, NodeForcing, Patch, Rescaling, anchor_nodes, as_task
 from glst.forcing.gaps import LONGEST_ALLOWED, SHORT_GAP, Normals, refuse_long_gaps
 from glst.io.fingerprint import fingerprint
 from glst.kernels.interpolation import Weights, fill_gaps
-from glst.mesh.sampling import at_cells, lake_nodes, node_blocks
+from glst.mesh.sampling import BATCH, at_cells, lake_nodes, node_blocks, node_groups
+from glst.mesh.subsets import as_index
 from glst.mesh.weights import STATION_REACH_KM, node_weights, select
 from glst.period import DAY, YEAR_DAYS, Period, describe_days
 from glst.screening.listing import FORCING, Rejected, cell_names, combined
 from glst.screening.weather import screen_weather, without_rejected
+from glst.sources.cf.cells import is_grid
 from glst.sources.cf.quantities import physical_limits
 from glst.sources.provenance import provenance_of
 
@@ -55,11 +58,16 @@ def prepare_forcing(
 
     def scan(first: pd.Timestamp, last: pd.Timestamp) -> _Scan:
         days = Period(max(first, record.first), min(last, record.last)).days
+        read_cells: Callable[[np.ndarray], da.Array]
         if len(used) > 1 and "station" in forcing.dims:
             cells, of_stations = _read_stations(forcing, used, days, training or period)
+            read_cells = partial(_taken, cells)
         else:
-            cells, of_stations = _read_cells(forcing, used, days), None
-        blocks = _cut(cells, weights, node_blocks(mesh, block_nodes, not for_training))
+            read_cells, of_stations = _cell_reader(forcing, used, days, BATCH in mesh.variables), None
+        blocks = []
+        for lake, nodes in node_blocks(mesh, block_nodes, not for_training):
+            own_weights, own = select(weights, nodes)
+            blocks.append(Block(lake, nodes, own_weights, read_cells(own).rechunk(-1, method="tasks"), own))
         found = _scan(forcing, used, blocks, shares, days, screen=of_stations is None)
         return found if of_stations is None else found._replace(rejected=of_stations)
 
@@ -85,7 +93,7 @@ def prepare_forcing(
 
 def rescaled(prepared: NodeForcing, mesh: xr.Dataset, rescalings: Mapping[str, Rescaling]) -> NodeForcing:
     """The same forcing, with each lake's rescaling applied."""
-    where, shares, blocks, tasks = lake_nodes(mesh), _mean_shares(mesh), [], []
+    where, shares, blocks, tasks = node_groups(mesh), _mean_shares(mesh), [], []
     for block in prepared.blocks:
         first = where[block.lake].start
         own = rescalings[block.lake].of(slice(block.nodes.start - first, block.nodes.stop - first))
@@ -151,9 +159,9 @@ def _require_period(forcing: xr.Dataset, record: Period, period: Period) -> None
 def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> None:
     rows = np.repeat(np.arange(len(weights.spares)), np.diff(weights.starts))
     covered = np.bincount(rows, weights.shares, len(weights.spares)) > 0.99
-    lakes = [lake for lake, nodes in lake_nodes(mesh).items() if not covered[nodes].all()]
-    if not lakes:
+    if covered.all():
         return
+    lakes = [lake for lake, nodes in lake_nodes(mesh).items() if not covered[nodes].all()]
     if "station" in forcing.dims:
         extent = f"no station within {STATION_REACH_KM:.0f} km"
     elif "lat" in forcing.coords:
@@ -162,9 +170,9 @@ def _require_lakes(forcing: xr.Dataset, mesh: xr.Dataset, weights: Weights) -> N
             f"longitudes {lon.min():.2f} to {lon.max():.2f} and latitudes {lat.min():.2f} to {lat.max():.2f}"
         )
     else:
-        extent = ", ".join(forcing.lake.values)
+        extent = listed(forcing.lake.values)
     raise GlstError(
-        f"The forcing ({', '.join(map(str, forcing))}) does not cover {', '.join(lakes)}: it has {extent}. "
+        f"The forcing ({', '.join(map(str, forcing))}) does not cover {listed(lakes)}: it has {extent}. "
         "Give forcing that covers every lake, or choose others with `lakes`."
     )
 
@@ -208,13 +216,24 @@ def _listed(found: dict[str, Rejected], places: list[str], days: pd.DatetimeInde
     return combined(rejected.listed(FORCING, places, days, name) for name, rejected in found.items())
 
 
-def _cut(cells: da.Array, weights: Weights, runs: Iterator[tuple[str, slice]]) -> list[Block]:
-    blocks = []
-    for lake, nodes in runs:
-        own_weights, own = select(weights, nodes)
-        mine = cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
-        blocks.append(Block(lake, nodes, own_weights, mine.rechunk(-1, method="tasks"), own))
-    return blocks
+def _cell_reader(
+    forcing: xr.Dataset, used: np.ndarray, days: pd.DatetimeIndex, is_batched: bool
+) -> Callable[[np.ndarray], da.Array]:
+    """A function that reads some of the `used` cells as `_read_cells` does. They are numbered among those."""
+    if len(forcing.chunksizes.get("lake", ())) > 1:
+
+        def read_lakes(own: np.ndarray) -> da.Array:
+            lakes = as_index(np.isin(np.arange(forcing.sizes["lake"]), used[own]))
+            return _read_cells(forcing.isel(lake=lakes), np.arange(len(own)), days)
+
+        return read_lakes
+    cells = _read_cells(forcing, used, days)
+    # Each batch reads cells all over a grid. Cut up by time, their copies would all be held at once.
+    return partial(_taken, cells.rechunk(-1, method="tasks") if is_batched and is_grid(forcing) else cells)
+
+
+def _taken(cells: da.Array, own: np.ndarray) -> da.Array:
+    return cells.map_blocks(np.take, own, axis=0, chunks=((len(own),), *cells.chunks[1:]), meta=cells)
 
 
 class _Scan(NamedTuple):
@@ -234,7 +253,7 @@ class _BlockCheck(NamedTuple):
 
 def _mean_shares(mesh: xr.Dataset) -> np.ndarray:
     shares = np.zeros(mesh.sizes["node"])
-    for nodes in lake_nodes(mesh).values():
+    for nodes in node_groups(mesh).values():
         some = nodes.start + anchor_nodes(nodes.stop - nodes.start)
         shares[some] = mesh.area.values[some] / mesh.area.values[some].sum()
     return shares

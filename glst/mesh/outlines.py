@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from scipy.sparse.csgraph import connected_components
 
-from glst.errors import GlstError
+from glst.errors import GlstError, listed
 from glst.mesh.crs import WIDEST_LAKE_DEGREES
 from glst.mesh.picking import HOW_TO_PICK, Choice, NamedShapes, pick_shapes, places_of
 from glst.sources.lakes import find_lakes, lake_names
@@ -50,10 +50,10 @@ def select_lakes(known: Sequence[str], lakes: Sequence[str] | None) -> list[str]
         return list(known)
     asked = [lakes] if isinstance(lakes, str) else list(lakes)
     if not asked:
-        raise GlstError(f"The list of lakes is empty. Leave it out, or choose from: {', '.join(known)}.")
+        raise GlstError(f"The list of lakes is empty. Leave it out, or choose from: {listed(known)}.")
     found = find_lakes(asked, known)
     if found.min() < 0:
-        raise GlstError(f"There is no lake {asked[found.argmin()]!r}. Choose from: {', '.join(known)}.")
+        raise GlstError(f"There is no lake {asked[found.argmin()]!r}. Choose from: {listed(known)}.")
     return [known[at] for at in np.unique(found)]
 
 

@@ -15,6 +15,10 @@ from glst.mesh.weights import observation_weights, select
 from glst.screening.maps import coded_cells
 from glst.sources.cf.cells import is_grid
 from glst.sources.cf.quantities import SEES_LAND
+from glst.sources.lakes import BATCH_LAKES
+
+MANY_LAKES = 100
+BATCH = "batch"  # a coordinate of a model's mesh
 
 
 def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
@@ -27,9 +31,43 @@ def lake_nodes(mesh: xr.Dataset) -> dict[str, slice]:
     return nodes
 
 
+def has_one_node_a_lake(mesh: xr.Dataset) -> bool:
+    """Whether each node stands for a whole lake."""
+    return bool((mesh.lake.values[1:] != mesh.lake.values[:-1]).all())
+
+
+def is_table_of_lakes(mesh: xr.Dataset) -> bool:
+    """Whether the mesh is one that `mesh_from_table` made."""
+    return "lake_area" in mesh.variables
+
+
+def in_batches(mesh: xr.Dataset) -> xr.Dataset:
+    """The mesh, with the number of each node's batch if its nodes are many whole lakes."""
+    if mesh.sizes["node"] <= MANY_LAKES or not has_one_node_a_lake(mesh):
+        return mesh
+    return mesh.assign_coords({BATCH: ("node", np.arange(mesh.sizes["node"]) // BATCH_LAKES)})
+
+
+def node_groups(mesh: xr.Dataset) -> dict[str, slice]:
+    """The runs of nodes that are read, fitted and saved together: each lake, or each batch of lakes."""
+    if BATCH not in mesh.variables:
+        return lake_nodes(mesh)
+    lakes, starts = mesh.lake.values, np.unique(mesh[BATCH].values, return_index=True)[1].tolist()
+    return {
+        f"{lakes[first]} to {lakes[stop - 1]}": slice(first, stop)
+        for first, stop in pairwise([*starts, len(lakes)])
+    }
+
+
+def node_table(mesh: xr.Dataset, nodes: slice) -> xr.Dataset:
+    """What a model may know of some nodes."""
+    names = ("lon", "lat", "area", "shore_distance", "depth", "max_depth", "lake_area", "elevation", BATCH)
+    return xr.Dataset({name: ("node", mesh[name].values[nodes]) for name in names if name in mesh.variables})
+
+
 def node_blocks(mesh: xr.Dataset, size: int, aligned: bool) -> Iterator[tuple[str, slice]]:
-    """Slices of up to `size` nodes of one lake. If `aligned`, none crosses a multiple of `size`."""
-    for lake, nodes in lake_nodes(mesh).items():
+    """Slices of up to `size` nodes of one group. If `aligned`, none crosses a multiple of `size`."""
+    for lake, nodes in node_groups(mesh).items():
         first_cut = (nodes.start // size + 1) * size if aligned else nodes.start + size
         edges = [nodes.start, *range(first_cut, nodes.stop, size), nodes.stop]
         yield from ((lake, slice(start, stop)) for start, stop in pairwise(edges))

@@ -18,6 +18,7 @@ from glst.mesh.build import (
 from glst.mesh.gis_files import is_gis_file
 from glst.mesh.picking import Choice
 from glst.mesh.reading import read_mesh
+from glst.mesh.table import mesh_from_table
 from glst.sources import Source, open_target
 from glst.sources.formats.files import find_files, path_list
 from glst.sources.formats.tables.reading import is_table, read_table
@@ -27,7 +28,7 @@ BUILT_IN_MESHES = ("great-lakes", "lake-means")
 
 
 class MeshSpec(Choice):
-    """Which mesh to use: a built-in one, outlines from a GIS file, or a model's mesh file."""
+    """Which mesh to use: a built-in one, a table of lakes, a GIS file's outlines, or a model's mesh file."""
 
     path: str  # or the name of a built-in mesh
     coast_km: float | None = None
@@ -44,8 +45,11 @@ class MeshSpec(Choice):
 
     @model_validator(mode="after")
     def _refuse_what_would_be_ignored(self) -> Self:
+        allowed: set[str]
         if self.path in BUILT_IN_MESHES:
             kind, allowed = self.path, set()
+        elif _is_table_of_lakes(self.path):
+            kind, allowed = "a table of lakes", set()
         elif not is_gis_file(self.path):
             kind, allowed = "a mesh file", {"crs", "name"}
         elif self.means:
@@ -62,17 +66,19 @@ class MeshSpec(Choice):
             return self
         return self.model_copy(update={"path": str(folder / Path(self.path).expanduser())})
 
-    def build(self, lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:
+    def build(self, lakes: list[str] | None, forcing: Source, target: Source | None) -> xr.Dataset:
         """Make the mesh. For `lake-means`, the lakes' names may come from the target or the forcing."""
         if self.path == "great-lakes":
             return great_lakes_mesh(lakes)
         if self.path == "lake-means":
-            return _lake_means(lakes, forcing, target)
+            return _lake_means(lakes, forcing, target) if target else lake_means_mesh(lakes)
         if not Path(self.path).exists():
             raise GlstError(
                 f"There is no mesh {self.path}. "
-                f"Give a mesh file, a GIS file of outlines, {' or '.join(BUILT_IN_MESHES)}."
+                f"Give a mesh file, a table of lakes, a GIS file of outlines, {' or '.join(BUILT_IN_MESHES)}."
             )
+        if _is_table_of_lakes(self.path):
+            return mesh_from_table(self.path, lakes)
         if not is_gis_file(self.path):
             return read_mesh(self.path, self.crs, lakes, name=self.name)
         choice = {key: getattr(self, key) for key in Choice.model_fields}
@@ -81,6 +87,10 @@ class MeshSpec(Choice):
         return mesh_from_outlines(
             self.path, lakes, coast_km=self.coast_km, offshore_km=self.offshore_km, **choice
         )
+
+
+def _is_table_of_lakes(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt", ".xlsx"))
 
 
 def _lake_means(lakes: list[str] | None, forcing: Source, target: Source) -> xr.Dataset:

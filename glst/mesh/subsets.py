@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from glst.mesh.locate import triangles
@@ -14,7 +15,7 @@ def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
     if lakes is None:
         return cube
     names = select_lakes(list(dict.fromkeys(cube.lake.values.tolist())), lakes)
-    kept = np.isin(cube.lake.values.tolist(), names)
+    kept = pd.Index(cube.lake.values).isin(names)
     number = np.cumsum(kept, dtype=np.int32) - 1
     if "face_nodes" in cube.variables:
         cube = cube.isel(face=kept[triangles(cube)[0]].all(axis=1))
@@ -25,7 +26,7 @@ def within_lakes(cube: xr.Dataset, lakes: Sequence[str] | None) -> xr.Dataset:
             footprint_node=cube.footprint_node.variable.copy(data=number[cube.footprint_node])
         )
     if "basin" in cube.dims:
-        cube = cube.isel(basin=np.isin(cube.basin.values.tolist(), names))
+        cube = cube.isel(basin=cube.indexes["basin"].isin(names))
     return cube.isel(node=as_index(kept))
 
 

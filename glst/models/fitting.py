@@ -1,9 +1,11 @@
 """Train a method on every lake, side by side."""
 
+import json
 import logging
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,23 +15,46 @@ import pandas as pd
 import xarray as xr
 
 from glst.cluster.progress import Progress
-from glst.errors import GlstError
+from glst.errors import GlstError, listed
 from glst.forcing.adjustment import monthly_moments, remember_forcing
 from glst.forcing.blocks import anchor_nodes, regional_mean
 from glst.forcing.out_of_range import training_ranges
 from glst.io.fingerprint import fingerprint
 from glst.io.saved_arrays import find_fit, save_fit
+from glst.mesh.sampling import is_table_of_lakes, node_groups, node_table
 from glst.models import saving
+from glst.models.general.method import General, is_general
 from glst.models.method import LakeMethod, Method, Tile, named_outputs
 from glst.models.model import Model, validation_years
+from glst.period import Period
+from glst.screening.freezing import FRESH
 from glst.training.checkpoints import FOLDER, Checkpoints
-from glst.training.data import LakeData, Sample, TrainingData
+from glst.training.data import AIR, LakeData, Sample, TrainingData
 from glst.training.held_out import HeldOutErrors, has_held_out_errors
 from glst.training.intervals import calibration_nodes
+from glst.training.loading import load_training_data
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
 _MOST_LAKES_AT_ONCE = 64
+
+
+def training_data_for(
+    method: Method,
+    forcing: xr.Dataset,
+    target: xr.Dataset,
+    mesh: xr.Dataset,
+    period: Period,
+    freezing_point: float | None,
+    longest_gap: int,
+) -> AbstractContextManager[TrainingData]:
+    """The data on the cluster. A lake with no observations is kept if the model can do without them."""
+    keeps_all = method.is_pretrained or (
+        method.serves_any_lake and is_table_of_lakes(mesh) and AIR in forcing
+    )
+    return load_training_data(
+        forcing, target, mesh, period, freezing_point, longest_gap, keeps_all, method.serves_any_lake
+    )
 
 
 def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> Model:
@@ -46,18 +71,46 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     regional = regional_mean(lake.mean_forcing for lake in data.lakes)
     for lake, parameters in _fit_groups(groups, method, seed):
         _require_finite(lake, parameters)
-        if not has_held_out_errors(parameters):
+        if not has_held_out_errors(parameters) and not is_general(parameters):
             parameters = parameters.assign(_errors_of_fit(parameters, lake, method, regional))
-        parameters = _with_training_facts(parameters, lake, method)
+        parameters = _with_training_facts(parameters, lake, method, data.period)
         fitted[lake.name] = parameters.assign_attrs(made_from=fingerprints[lake.name])
         if folder:
             save_fit(folder, lake.name, fitted[lake.name])
     provenance = {**data.provenance, "seed": str(seed), "trained_by": f"glst {__version__}"}
     lakes = {name: fitted[name] for name in fingerprints}
+    if not method.is_pretrained and (others := [name for name, own in lakes.items() if is_general(own)]):
+        log.warning(
+            "There are too few observations for %s to do better in %s. The model there is `general`, "
+            "adapted to the observations that there are.",
+            method.name,
+            listed(others),
+        )
+        provenance |= {
+            "model_asked_for": json.dumps(method.settings()),
+            "lakes_by_general": listed(others, len(others)),
+        }
+        method = General() if len(others) == len(lakes) else method
     model = Model(method, data.mesh, data.variables, data.period, lakes, provenance, data.rejected)
     if folder:
         saving.save_model(model, folder)
         shutil.rmtree(folder / FOLDER, ignore_errors=True)
+    return model
+
+
+def pretrained(
+    method: Method, mesh: xr.Dataset, forcing: xr.Dataset, freezing_point: float | None, folder: Path | None
+) -> Model:
+    """The model of lakes that have no observations. No value of the forcing is read."""
+    variables, lakes = {str(name): each.units for name, each in forcing.items()}, {}
+    for name, nodes in node_groups(mesh).items():
+        parameters = method.parameters_for(name, node_table(mesh, nodes), list(variables))
+        parameters = parameters.assign(freezing_point=FRESH if freezing_point is None else freezing_point)
+        made_from = fingerprint(name, parameters, variables, method.settings(), method.revision)
+        lakes[name] = parameters.assign_attrs(made_from=made_from)
+    model = Model(method, mesh, variables, None, lakes, {"trained_by": f"glst {__version__}"})
+    if folder:
+        saving.save_model(model, folder)
     return model
 
 
@@ -84,25 +137,27 @@ def _errors_on(
     return HeldOutErrors.between(sample.nodes, days[wanted], *values).as_parameters()
 
 
-def _with_training_facts(parameters: xr.Dataset, lake: LakeData, method: Method) -> xr.Dataset:
+def _with_training_facts(
+    parameters: xr.Dataset, lake: LakeData, method: Method, period: Period
+) -> xr.Dataset:
     """What every model keeps of its training: the season, the freezing point and the forcing that it saw."""
     held_out = validation_years(parameters)
     fitted_years = set(lake.days.year[lake.count_per_day > 0]) - set(held_out)
-    parameters = parameters.assign(
-        known_days=("calendar_day", lake.known_days(held_out)),
-        freezing_point=lake.freezing_point,
-        rejected_count=lake.rejected_count,
-    ).assign(training_ranges(pd.DataFrame(lake.mean_forcing, lake.days), fitted_years))
+    parameters = parameters.assign(freezing_point=lake.freezing_point, rejected_count=lake.rejected_count)
+    if not is_general(parameters):  # which has seen every season, and far more weather than this lake's
+        parameters = parameters.assign(known_days=("calendar_day", lake.known_days(held_out)))
+        parameters = parameters.assign(
+            training_ranges(pd.DataFrame(lake.mean_forcing, lake.days), fitted_years)
+        )
     if not method.reads_weather:
         return parameters
     anchors = lake.draw(anchor_nodes(lake.nodes.sizes["node"]))
-    return parameters.assign(
-        remember_forcing(lake.mean_forcing, lake.submit(_moments_of, anchors, lake.days).result())
-    )
+    moments = lake.submit(_moments_of, anchors, lake.days, period).result()
+    return parameters.assign(remember_forcing(lake.mean_forcing[period.holds(lake.days)], moments))
 
 
-def _moments_of(sample: Sample, days: pd.DatetimeIndex) -> np.ndarray:
-    return monthly_moments(sample.forcing, days)
+def _moments_of(sample: Sample, days: pd.DatetimeIndex, period: Period) -> np.ndarray:
+    return monthly_moments(sample.forcing[:, period.holds(days)], period.days)
 
 
 def baseline_data(data: TrainingData, model: Model) -> TrainingData:
@@ -123,7 +178,7 @@ def _groups(data: TrainingData, method: Method) -> list[list[LakeData]]:
 
 def _fingerprints(data: TrainingData, method: Method, seed: int) -> dict[str, str]:
     """For each lake, a fingerprint of everything that its fit depends on."""
-    common = data.variables, method.settings(), method.revision, seed
+    common = data.variables, method.settings(), method.revision, seed, str(data.period)
     return {
         lake.name: fingerprint(lake.name, [each.fingerprint for each in group], common)
         for group in _groups(data, method)

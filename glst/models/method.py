@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from glst.period import Period
 from glst.training.data import LakeData
+from glst.training.networks import Engine as Engine
+from glst.training.networks import State as State
 
-Engine = Literal["numba", "keras"]
-State = dict[str, np.ndarray]  # each with the nodes first
 Advance = Callable[[float], None]
 
 
@@ -47,9 +47,23 @@ class Method(BaseModel):
     revision: ClassVar[int] = 3  # raise it when the same inputs would now give another fit
     outputs: ClassVar[tuple[str, ...]] = ("lst",)  # names in `glst.cube.variables.VARIABLES`
     has_network: ClassVar[bool] = False
+    is_pretrained: ClassVar[bool] = False  # it needs no observations, and so has `parameters_for`
+    serves_any_lake: ClassVar[bool] = False  # however few its observations, given a year of weather
     loss_units: ClassVar[str] = "°C²"
     reads_weather: ClassVar[bool] = True
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
+
+    def prepared_mesh(self, mesh: xr.Dataset) -> xr.Dataset:
+        """The mesh as the model keeps it. A model that can fit many lakes at once puts them in batches."""
+        return mesh
+
+    def chosen_variables(self, forcing: xr.Dataset) -> xr.Dataset:
+        """The forcing's variables that the model reads."""
+        return forcing
+
+    def parameters_for(self, name: str, nodes: xr.Dataset, variables: list[str]) -> xr.Dataset:
+        """The parameters of a lake that has no observations."""
+        raise NotImplementedError
 
     def days_needed(self, forcing: xr.Dataset, period: Period) -> Period:
         """The days that must have forcing, for `period` to be reconstructed."""

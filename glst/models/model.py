@@ -2,13 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.errors import listed
 from glst.forcing.adjustment import TrainingForcing
 from glst.io.fingerprint import fingerprint
+from glst.mesh.sampling import BATCH, lake_nodes, node_groups
 from glst.models.method import Method
 from glst.period import Period
 from glst.screening.freezing import FRESH
@@ -27,10 +30,10 @@ class Model:
         The nodes at which it gives temperatures.
     variables : dict
         The units of each forcing variable, by name, in the order that the parameters expect.
-    period : Period
-        The days that it was trained on.
+    period : Period or None
+        The days that it was trained on. None for the general model as it ships.
     lakes : dict
-        Each lake's fitted parameters, as a dataset of plain arrays.
+        Each lake's fitted parameters, as a dataset of plain arrays. Many lakes are kept in batches.
     provenance : dict
         How it was made. A cube carries these as attributes.
     screened : pandas.DataFrame
@@ -40,7 +43,7 @@ class Model:
     method: Method
     mesh: xr.Dataset
     variables: dict[str, str]
-    period: Period
+    period: Period | None
     lakes: dict[str, xr.Dataset]
     provenance: dict[str, str]
     screened: pd.DataFrame = field(default_factory=combined)
@@ -62,8 +65,10 @@ class Model:
         return fingerprint([parameters.attrs["made_from"] for parameters in self.lakes.values()])
 
     @property
-    def training_forcing(self) -> TrainingForcing:
-        """What it remembers of the forcing that it was trained on."""
+    def training_forcing(self) -> TrainingForcing | None:
+        """What it remembers of the forcing that it was trained on, if it was trained on the user's."""
+        if self.period is None or not self.method.reads_weather:
+            return None
         return TrainingForcing(
             self.provenance["training_forcing"], self.period, self.mesh, self.variables, self.lakes
         )
@@ -80,19 +85,36 @@ class Model:
 
     def freezing_point(self, lake: str) -> float:
         """The lake's freezing point, in degC. Its water is never colder."""
-        return freezing_point(self.lakes[lake])
+        return freezing_point(self.lakes[self._batches[lake][0]] if self._batches else self.lakes[lake])
+
+    def parameters_of(self, lake: str) -> xr.Dataset:
+        """One lake's parameters, even if it is kept in a batch."""
+        if not self._batches:
+            return self.lakes[lake]
+        batch, node = self._batches[lake]
+        return self.lakes[batch].isel(node=[node])
+
+    @cached_property
+    def _batches(self) -> dict[str, tuple[str, int]]:
+        """Each lake's batch, and its node there. It is empty if the lakes are not in batches."""
+        groups = node_groups(self.mesh) if BATCH in self.mesh.variables else {}
+        return {
+            lake: (batch, node)
+            for batch, nodes in groups.items()
+            for node, lake in enumerate(self.mesh.lake.values[nodes])
+        }
 
     def validation_years(self, lake: str) -> np.ndarray:
         """The years of the training period that were kept out of this lake's fit."""
-        return validation_years(self.lakes[lake])
+        return validation_years(self.lakes[lake] if lake in self.lakes else self.parameters_of(lake))
 
     def __repr__(self) -> str:
         nodes = self.mesh.sizes["node"]
         size = "1 node" if nodes == 1 else f"{nodes:,} nodes"
         return (
             f"<glst.Model {self.method.name}>\n"
-            f"  lakes:      {', '.join(self.lakes)} ({size})\n"
-            f"  trained on: {self.period}\n"
+            f"  lakes:      {listed(lake_nodes(self.mesh))} ({size})\n"
+            f"  trained on: {self.period or 'other lakes'}\n"
             f"  forcing:    {', '.join(self.variables)}"
         )
 

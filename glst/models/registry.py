@@ -8,12 +8,13 @@ from pydantic import ValidationError
 from glst.errors import GlstError, explain_invalid
 from glst.models.air2water import Air2water
 from glst.models.climatology import Climatology
+from glst.models.general.method import General
 from glst.models.hybrid.method import Hybrid
 from glst.models.kayastha2023 import Kayastha2023
 from glst.models.method import Method
 
 METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (Hybrid, Kayastha2023, Air2water, Climatology)
+    method.name: method for method in (Hybrid, General, Kayastha2023, Air2water, Climatology)
 }
 DEFAULT = Hybrid.name
 

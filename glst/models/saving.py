@@ -32,7 +32,7 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
     files = {lake: save_fit(folder, lake, parameters) for lake, parameters in model.lakes.items()}
     manifest: dict[str, Any] = {
         "model": model.method.settings(),
-        "period": str(model.period),
+        "period": model.period and str(model.period),
         "variables": list(model.variables.items()),
         "mesh": write_arrays(model.mesh, folder / f"mesh-{fingerprint(model.mesh)}.nc"),
         "lakes": list(files.items()),
@@ -75,7 +75,7 @@ def load_model(folder: str | PathLike[str]) -> Model:
         method=saved_method(manifest["model"], manifest.get("class")),
         mesh=read_arrays(folder / manifest["mesh"]),
         variables=dict(manifest["variables"]),
-        period=Period.parse(manifest["period"]),
+        period=manifest["period"] and Period.parse(manifest["period"]),
         lakes={lake: read_arrays(folder / name) for lake, name in manifest["lakes"]},
         provenance=manifest["provenance"],
         screened=combined(

@@ -17,6 +17,7 @@ from glst.forcing.steps import LEAST_YEARS
 from glst.period import Period
 from glst.report.comparisons import shared_seasons
 from glst.report.histories import plot_years
+from glst.report.many_lakes import MOST_LISTED, spread
 from glst.report.maps import plot_change, plot_seasons, plot_trend
 from glst.report.page import Part, Section, Table, Text, picture, with_interval
 from glst.report.style import describe_years, reference_label, spoken
@@ -66,7 +67,10 @@ def climatology(seasons: Seasons) -> Section:
             maps = seasons.nodes.drop_sel(season=ANNUAL, errors="ignore").mean("year")
             parts.append(picture(plot_seasons(maps, seasons.cube), f"Mean of each whole season, {years}."))
         table = pd.DataFrame(seasons.lakes.mean("year").transpose("lake", ...).to_pandas())
-        parts.append(Table(table.reset_index(), f"Lake-wide means (°C), {years}."))
+        caption = f"Lake-wide means (°C), {years}."
+        parts.append(
+            spread(table, caption) if len(table) > MOST_LISTED else Table(table.reset_index(), caption)
+        )
     return Section("Seasons", parts, "The cube has no whole season. Reconstruct a longer period.")
 
 
@@ -80,11 +84,7 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
     parts: list[Part] = []
     found = _change(seasons.lakes, split or 0, steps)
     if found:
-        parts.append(
-            Table(
-                _by_lake(found[1], "change"), f"Change in the lake-wide mean (°C), {found[0]}. {_TABLE_MARKS}"
-            )
-        )
+        parts.append(_by_lake(found[1], "change", f"Change in the lake-wide mean (°C), {found[0]}."))
     if found and split and seasons.is_mapped and (own := _change(seasons.nodes, split, steps)):
         maps: list[Part] = [
             picture(plot_change(own[1], seasons.cube), f"Change in the cube, {own[0]}. {_MARKS}")
@@ -127,9 +127,7 @@ def trends(seasons: Seasons) -> Section:
             f"which was checked for steps. {found}"
         ),
         picture(plot_years(seasons.lakes.sel(season=season), lakes.sel(season=season)), caption),
-        Table(
-            _by_lake(lakes, "slope"), f"Trend in the lake-wide mean (°C per decade), {years}. {_TABLE_MARKS}"
-        ),
+        _by_lake(lakes, "slope", f"Trend in the lake-wide mean (°C per decade), {years}."),
     ]
     if seasons.is_mapped:
         nodes = _compute_locally(trend_of_means(seasons.nodes.isel(season=enough), steps))
@@ -163,7 +161,9 @@ def _marks(significant: bool, step_could_explain: bool) -> str:
     return "*†" if step_could_explain else "*"
 
 
-def _by_lake(result: xr.Dataset, name: str) -> pd.DataFrame:
+def _by_lake(result: xr.Dataset, name: str, caption: str) -> Table:
+    if result.sizes["lake"] > MOST_LISTED:
+        return spread(pd.DataFrame(result[name].transpose("lake", "season").to_pandas()), caption)
     rows = result.to_dataframe(["lake", "season"])
     cells = [
         with_interval(value, value - margin, value + margin) + _marks(significant, stepped)
@@ -171,4 +171,4 @@ def _by_lake(result: xr.Dataset, name: str) -> pd.DataFrame:
             [name, "margin", "significant", "step_could_explain"]
         ].itertuples(index=False)
     ]
-    return pd.Series(cells, rows.index).unstack(sort=False).reset_index()
+    return Table(pd.Series(cells, rows.index).unstack(sort=False).reset_index(), f"{caption} {_TABLE_MARKS}")

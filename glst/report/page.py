@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from glst.io.folders import replacing
 from glst.version import __version__
 
+_MOST_ROWS = 200
 _DPI = 150
 _PIXELS_PER_INCH = 96
 
@@ -70,10 +71,18 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters["cell"] = cell
     template = environment.from_string((files("glst.report") / "page.html").read_text(encoding="utf-8"))
+    sections = [each._replace(parts=[_shortened(part) for part in each.parts]) for each in sections]
     with replacing(path) as partial:
         partial.write_text(
             template.render(title=title, sections=sections, version=__version__), encoding="utf-8"
         )
+
+
+def _shortened(part: Part) -> Part:
+    if not isinstance(part, Table) or len(part.frame) <= _MOST_ROWS:
+        return part
+    words = f"These are the first {_MOST_ROWS} of {len(part.frame):,} rows."
+    return part._replace(frame=part.frame[:_MOST_ROWS], caption=f"{part.caption} {words}".strip())
 
 
 def cell(value: Any, digits: int = 2) -> str:

@@ -11,7 +11,7 @@ from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
 from glst.models.model import Model
 from glst.period import Period
-from glst.report import climate, comparisons, observations, skill_summary
+from glst.report import climate, comparisons, observations, record, skill_summary
 from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
 from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
@@ -23,7 +23,8 @@ from glst.validation.validate import Validation, validate
 _GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
 _PROVENANCE = (
     "model seed training_period validation_years training_forcing training_target training_gaps_filled "
-    "training_screened lakes_left_out trained_by forcing_screened forcing_adjusted_by "
+    "training_screened lakes_left_out lakes_by_general lakes_unlike_training "
+    "trained_by forcing_screened forcing_adjusted_by "
     "forcing forcing_variables forcing_adjustment forcing_gaps_filled forcing_steps forcing_outside_training "
     "days_left_missing observations observations_screened synthetic altered source glst_format glst_edition"
 )
@@ -71,6 +72,7 @@ def write_report(
     seasons = climate.Seasons.of(cube)
     sections = [
         skill_summary.opening_summary(cube, validation),
+        *record.sections(cube),
         observations.observations(cube, validation),
         _screening(screened),
         _mesh(cube, validation),

@@ -3,7 +3,9 @@
 import pandas as pd
 import xarray as xr
 
+from glst.errors import listed
 from glst.report.comparisons import UNSEEN, paired, plot_coverage, plot_skill
+from glst.report.many_lakes import MOST_LISTED, spread
 from glst.report.observations import gains_of
 from glst.report.page import Part, Section, Table, Text, cell, picture, with_interval
 from glst.report.style import describe_years, spoken
@@ -33,6 +35,8 @@ _COLUMNS = {
 _CAUTIONS = {
     "days_left_missing": "Training observed no such season, so these days have no value: {}.",
     "lakes_left_out": "These lakes had no observation to train on, and are left out: {}.",
+    "lakes_by_general": "These lakes have few observations, so their model is the general one, adapted: {}.",
+    "lakes_unlike_training": "The general model was trained on no lake like these, so trust it less: {}.",
     "forcing_adjusted_by": "The forcing is adjusted to that of training, which changes {}.",
     "forcing_steps": "The forcing has steps, which may pass for trends: {}.",
 }
@@ -53,6 +57,12 @@ def opening_summary(cube: xr.Dataset, validation: Validation) -> Section:
     ]
     if found:
         parts += _skill(validation, *found[0])
+    elif "lake_unfamiliar" in cube.coords:
+        words = (
+            "The model is the general one, which was trained on other lakes. No unseen year of these was "
+            "scored, so the 90% interval is the guide to its accuracy."
+        )
+        parts.append(Text(words, "lead"))
     else:
         words = (
             "No unseen year was scored, so the cube's accuracy is not known. "
@@ -176,12 +186,17 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
     has_own_series = _has_series(validation, reference) and alone.nunique() <= 2
     seen = paired(validation, reference, [period]) if has_own_series else None
     years = f" ({describe_years(seen.time.dt.year.values)})" if seen and seen.sizes["time"] else ""
+    is_many = len(rows) > MOST_LISTED
+    typical = rows[["rmse", "baseline"]].agg("median" if is_many else "mean")
+    over_lakes = (
+        f", as the median of {len(rows):,} lakes" if is_many else ", as a mean over lakes" * (len(rows) > 1)
+    )
     lead = (
         f"On {_UNSEEN_WORDS[period]}{years}, "
-        f"the RMSE against {spoken(reference)} is {rows.rmse.mean():.2f} °C"
-        f"{', as a mean over lakes' * (len(rows) > 1)}. "
-        f"The seasonal cycle alone has {rows.baseline.mean():.2f} °C."
+        f"the RMSE against {spoken(reference)} is {typical.rmse:.2f} °C{over_lakes}."
     )
+    if pd.notna(typical.baseline):
+        lead += f" The seasonal cycle alone has {typical.baseline:.2f} °C."
     parts: list[Part] = [Text(lead, "lead")]
     if left_out := int(rows.left_out.sum()):
         words = (
@@ -192,14 +207,23 @@ def _skill(validation: Validation, reference: str, period: str) -> list[Part]:
         parts.append(
             Text("This model is the seasonal cycle: it knows nothing of any year's weather.", "warning")
         )
-    elif len(worse := rows.lake[~(rows.rmse < rows.baseline)]):
-        parts.append(
-            Text(f"The model is no better than the seasonal cycle in: {', '.join(worse)}.", "warning")
-        )
+    elif len(worse := rows.lake[rows.rmse >= rows.baseline]):
+        parts.append(Text(f"The model is no better than the seasonal cycle in: {listed(worse)}.", "warning"))
     if period == "validation":
         parts.append(
             Text("Held-out years can steer a fit. For a stricter verdict, give a `test` period.", "absent")
         )
+
+    if is_many:
+        shown = {
+            "rmse": "RMSE (°C)",
+            "baseline": "cycle's RMSE (°C)",
+            "bias": "bias (°C)",
+            "in_90": "share inside the interval",
+        }
+        worst = rows.nlargest(10, "rmse")[["lake", *shown, "n"]].rename(columns=shown)
+        by_lake = rows[list(shown)].astype(float).rename(columns=shown)
+        return [*parts, spread(by_lake, "scores.csv has each lake."), Table(worst, "The ten worst lakes.")]
 
     def bounded(name: str) -> list[str]:
         return [with_interval(*each) for each in rows[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)]

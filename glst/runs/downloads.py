@@ -11,24 +11,35 @@ from glst.forcing.preparation import days_read, station_base
 from glst.models.method import Method
 from glst.period import DAY, Period
 from glst.sources.provenance import provenance_of
+from glst.training.loading import weather_days
 
 type Need = tuple[xr.Dataset, Period]  # a source, and some of its days
 
 
+def needs_of_training(
+    forcing: xr.Dataset, target: xr.Dataset | None, method: Method, period: Period | None
+) -> tuple[list[Need], list[Need]]:
+    """The days of the forcing, and of the target, that training reads."""
+    if target is None or period is None:
+        return [], []
+    read = days_read(forcing, weather_days(forcing, period, method.serves_any_lake), history=0)
+    return [(forcing, read)], [(target, period)]
+
+
 def needs_of_reconstruction(
-    forcing: xr.Dataset, method: Method, training: Period, period: Period, same_product: bool | None
+    forcing: xr.Dataset, method: Method, training: Period | None, period: Period, same_product: bool | None
 ) -> list[Need]:
     """The days of forcing that reconstructing `period` reads. Adjusting it reads more."""
     read = [days_read(forcing, method.days_needed(forcing, period), method.history)]
     if "station" in forcing.dims:
-        read.append(station_base(forcing, training) or read[0])
-    if not same_product and (overlap := overlap_with_training(training, forcing)):
+        read.append(station_base(forcing, training or period) or read[0])
+    if training and not same_product and (overlap := overlap_with_training(training, forcing)):
         read.append(overlap)
     return [(forcing, each) for each in read]
 
 
 def needs_of_assimilation(
-    sources: Iterable[xr.Dataset], target: xr.Dataset | None, training: Period, period: Period
+    sources: Iterable[xr.Dataset], target: xr.Dataset | None, training: Period | None, period: Period
 ) -> list[Need]:
     """The days of each source that a cube of `period` reads, and those that compare it with the target."""
     needs = []

@@ -19,27 +19,26 @@ from glst.cube.reconstruction import (
 from glst.errors import GlstError
 from glst.forcing.blocks import BLOCK_NODES
 from glst.forcing.gaps import SHORT_GAP, check_longest_gap
-from glst.forcing.preparation import days_read
 from glst.io.folders import claim, disk_errors
 from glst.models import saving
-from glst.models.fitting import fit
+from glst.models.choosing import method_for
+from glst.models.fitting import fit, pretrained, training_data_for
 from glst.models.method import Engine, Method
 from glst.models.model import Model
-from glst.models.registry import choose_method
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction
+from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction, needs_of_training
 from glst.screening.freezing import check_freezing_point
 from glst.screening.listing import TARGET, describe_rejected
 from glst.sources import open_forcing, open_target
 from glst.sources.provenance import provenance_of
-from glst.training.loading import load_training_data, refuse_unusable_target
+from glst.training.loading import refuse_unusable_target
 
 
 def train(
     forcing: Any,
     target: Any,
     mesh: xr.Dataset,
-    period: str | int,
+    period: str | int | None = None,
     *,
     model: str | Mapping[str, Any] | Method | None = None,
     seed: int = 0,
@@ -53,13 +52,15 @@ def train(
     ----------
     forcing, target : xarray object, path or catalog entry
         Weather and observed water temperature, as `open_forcing` and `open_target` take them.
-        Both are screened, and `Model.screened` lists what was rejected.
+        Both are screened, and `Model.screened` lists what was rejected. With None for the target, the
+        result is the general model as it ships.
     mesh : xarray.Dataset
-        The nodes. A lake that has no observation in `period` is left out.
-    period : str or int
+        The nodes. A lake that has no observation in `period` is left out, unless `general` serves it.
+    period : str or int, optional
         The days to learn from, such as "1995/2016".
     model : str, mapping or Method, optional
-        A name, or a mapping of `name` and settings. By default, `hybrid`.
+        A name, or a mapping of `name` and settings. By default `hybrid`, or `general` where that has too
+        few observations.
     seed : int
         The same inputs and seed give the same model.
     folder : path, optional
@@ -74,15 +75,20 @@ def train(
     Model
         The trained model, for `reconstruct`.
     """
-    method, span = choose_method(model), Period.parse(period)
+    method = method_for(model, mesh, has_target=target is not None)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise GlstError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    if target is not None and period is None:
+        raise GlstError('Give the `period` of the target to learn from, such as "1995/2016".')
     freezing_point, longest_gap = check_freezing_point(freezing_point), check_longest_gap(longest_gap)
     store = None if folder is None else claim(folder, saving.MARKER)
-    weather, observations = open_forcing(forcing, around=mesh), open_target(target, around=mesh)
+    mesh, weather = method.prepared_mesh(mesh), method.chosen_variables(open_forcing(forcing, around=mesh))
+    if target is None:
+        return pretrained(method, mesh, weather, freezing_point, store)
+    observations, span = open_target(target, around=mesh), Period.parse(period)
     refuse_unusable_target(observations, mesh, span)
-    download([(weather, days_read(weather, span, history=0))], [(observations, span)], longest_gap)
-    loading = load_training_data(weather, observations, mesh, span, freezing_point, longest_gap)
+    download(*needs_of_training(weather, observations, method, span), longest_gap)
+    loading = training_data_for(method, weather, observations, mesh, span, freezing_point, longest_gap)
     with disk_errors(store or Path()), loading as data:
         return fit(data, method, int(seed), store)
 
@@ -131,7 +137,7 @@ def reconstruct(
     span = Period.spanning(weather.indexes["time"]) if period is None else Period.parse(period)
     # An archive of training's own name is taken at its word, so its training years are not downloaded.
     is_same = same_product or (
-        same_product is None and provenance_of(weather).label == model.provenance["training_forcing"]
+        same_product is None and provenance_of(weather).label == model.provenance.get("training_forcing")
     )
     download(needs_of_reconstruction(weather, model.method, model.period, span, is_same), [], longest_gap)
     scanned = scan_forcing(weather, model.mesh, model.method, model.period, span, longest_gap, chunk_nodes)

@@ -13,11 +13,12 @@ import xarray as xr
 from glst.cluster.machine import SMALL_JOB_VALUES
 from glst.cube.regions import Region
 from glst.cube.resumable import write_at_once
-from glst.forcing.preparation import days_read
+from glst.errors import GlstError
 from glst.io.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
+from glst.models.choosing import method_for
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction
+from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction, needs_of_training
 from glst.runs.settings import RunFile
 from glst.screening.listing import TARGET
 from glst.sources import Source, open_forcing, open_ice, open_target
@@ -26,6 +27,7 @@ from glst.sources.cf.cells import is_grid
 from glst.sources.formats.blocks import time_chunks
 from glst.sources.formats.files import find_files, path_list, version_of
 from glst.sources.provenance import provenance_of
+from glst.training.intervals import LEAST_HELD_OUT_DAYS
 from glst.training.loading import refuse_unusable_target
 from glst.version import __version__
 
@@ -42,7 +44,7 @@ class RunInputs:
     mesh: xr.Dataset
     forcing: xr.Dataset
     reconstruction_forcing: xr.Dataset  # of the cube; the same object as `forcing`, unless it is another
-    references: dict[str, xr.Dataset]  # the target first
+    references: dict[str, xr.Dataset]  # any target first
     observations: dict[str, xr.Dataset]  # the same object as `target`, for a source that is the target
     ice: xr.Dataset | None
 
@@ -50,6 +52,10 @@ class RunInputs:
     def of(cls, settings: RunFile) -> "RunInputs":
         """Open the mesh and the sources, and refuse what is plainly wrong without reading any values."""
         mesh = settings.build_mesh()
+        asked_for = settings.model if "model" in settings.model_fields_set else None
+        method = method_for(asked_for, mesh, has_target=bool(settings.target))
+        settings = settings.model_copy(update={"model": method, "train": settings.target and settings.train})
+        mesh = method.prepared_mesh(mesh)
 
         def opened(opener: Callable[..., xr.Dataset], source: Any, needed: Iterable[str] = ()) -> xr.Dataset:
             copy = _copy_path(settings.output, source, opener, mesh)
@@ -60,14 +66,13 @@ class RunInputs:
             dataset.encoding[_COPY] = copy
             return dataset
 
-        forcing = opened(open_forcing, settings.forcing)
+        forcing = method.chosen_variables(opened(open_forcing, settings.forcing))
         of_the_cube = (
             opened(open_forcing, settings.reconstruct_from, map(str, forcing))
             if settings.reconstruct_from
             else forcing
         )
-        named = {TARGET: settings.target, **settings.references}
-        references = {name: opened(open_target, source) for name, source in named.items()}
+        references = {name: opened(open_target, source) for name, source in _references(settings).items()}
         observations = {
             name: references[TARGET] if source in (None, settings.target) else opened(open_target, source)
             for name, source in settings.observations.items()
@@ -75,9 +80,14 @@ class RunInputs:
         for reference in (*references.values(), *observations.values()):
             if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
                 observation_weights(reference, mesh, False, False)  # or it would be refused after training
-        refuse_unusable_target(references[TARGET], mesh, settings.train)
+        if settings.train:
+            refuse_unusable_target(references[TARGET], mesh, settings.train)
         if settings.reconstruct is None and provenance_of(of_the_cube).is_remote:
             given = [period for period in (settings.train, settings.test) if period]
+            if not given:
+                raise GlstError(
+                    "The forcing is an archive. Say which years to use, as in `reconstruct: 1979/2020`."
+                )
             used = Period(min(period.first for period in given), max(period.last for period in given))
             log.warning("The cube will span %s. For more of the archive, give `reconstruct`.", used)
             settings = settings.model_copy(update={"reconstruct": used})
@@ -92,16 +102,28 @@ class RunInputs:
         )
 
     @property
-    def target(self) -> xr.Dataset:
-        return self.references[TARGET]
+    def target(self) -> xr.Dataset | None:
+        return self.references.get(TARGET)
 
     @property
     def independent_references(self) -> list[str]:
         """The names of the references that share no file and no archive with an assimilated source."""
         settings = self.settings
-        used = set().union(*(_parts_of(each or settings.target) for each in settings.observations.values()))
-        named = {TARGET: settings.target, **settings.references}
+        named = _references(settings)
+        used = set().union(*(_parts_of(each or named[TARGET]) for each in settings.observations.values()))
         return [name for name, source in named.items() if not used & _parts_of(source)]
+
+    @property
+    def trains_networks(self) -> bool:
+        """Whether Keras may be needed. With only a few days observed, `hybrid` leaves all to `general`."""
+        method = self.settings.model
+        if self.target is None or method.is_pretrained or not method.has_network:
+            return False
+        if not method.serves_any_lake or is_grid(self.target) or not self.is_small:
+            return True
+        return bool(
+            self.target.lst.count("time").max().compute(scheduler="synchronous") >= LEAST_HELD_OUT_DAYS
+        )
 
     @property
     def is_small(self) -> bool:
@@ -113,7 +135,8 @@ class RunInputs:
             *self.observations.values(),
         ]
         values = sum(field.size for source in sources for field in source.values())
-        values += self.mesh.sizes["node"] * (len(self.cube_period.days) + len(self.settings.train.days))
+        periods = filter(None, [self.cube_period, self.settings.train])
+        values += self.mesh.sizes["node"] * sum(len(period.days) for period in periods)
         return values < SMALL_JOB_VALUES and not any(each.encoding.get(COSTLY) for each in sources)
 
     @property
@@ -137,8 +160,7 @@ class RunInputs:
     def fetch(self, for_training_only: bool = False) -> int:
         """Download all that the stages read of archives, and count the pieces. This needs no cluster."""
         settings = self.settings
-        forcing = [(self.forcing, days_read(self.forcing, settings.train, history=0))]
-        observations = [(self.target, settings.train)]
+        forcing, observations = needs_of_training(self.forcing, self.target, settings.model, settings.train)
         if not for_training_only:
             for source, period in self.reconstructions:
                 forcing += needs_of_reconstruction(
@@ -161,6 +183,10 @@ class RunInputs:
         for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - by_copy.keys():
             shutil.rmtree(stale)
         return replace(RunInputs.of(self.settings), mesh=self.mesh) if costly else self
+
+
+def _references(settings: RunFile) -> dict[str, Source]:
+    return ({TARGET: settings.target} if settings.target else {}) | settings.references
 
 
 def _parts_of(source: Source) -> set[str]:

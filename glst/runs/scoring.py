@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 
 
 def score(
-    cube: xr.Dataset, beyond: list[xr.Dataset], model: Model, baseline: Model, inputs: RunInputs
+    cube: xr.Dataset, beyond: list[xr.Dataset], model: Model, baseline: Model | None, inputs: RunInputs
 ) -> Validation:
     """The stored cube's errors, and those of the cubes of training and test days that lie `beyond` it."""
     settings = inputs.settings
     references = {_label(name, each): each for name, each in inputs.references.items()}
-    cycle = seasonal_cube(baseline)
+    cycle = None if baseline is None else seasonal_cube(baseline)
 
     def validated(scored: xr.Dataset) -> Validation:
         return validate(scored, references, test=settings.test, baseline=cycle, ice=inputs.ice)
@@ -39,22 +39,29 @@ def score(
         result = validated(cube.assign_attrs(model=json.dumps({"name": name})))
         parts = [validated(_joined(beyond)), replace(result, table=result.table[result.table.model == name])]
     table = pd.concat([part.table for part in parts], ignore_index=True)
-    table = _with_held_out_rows(table, next(iter(references)), [model, baseline])
-    if settings.test and "test" not in set(table.period[table.reference == next(iter(references))]):
+    screened = combined(part.screened for part in parts)
+    if inputs.target is None:
+        return replace(result, table=table, screened=screened)
+    target = _label(TARGET, inputs.target)
+    table = _with_held_out_rows(table, target, [model, baseline] if baseline else [model])
+    if settings.test and "test" not in set(table.period[table.reference == target]):
         log.warning("The target has nothing to score in the test period, %s.", settings.test)
-    screened = combined(part.screened for part in parts).replace({"source": {next(iter(references)): TARGET}})
-    return replace(result, table=table, screened=screened)
+    return replace(result, table=table, screened=screened.replace({"source": {target: TARGET}}))
 
 
 def score_best_estimate(
-    alone: Validation, best: xr.Dataset, baseline: Model, inputs: RunInputs
+    alone: Validation, best: xr.Dataset, baseline: Model | None, inputs: RunInputs
 ) -> Validation:
     """Add the scores of the cube that holds observations to those of the model `alone`."""
     references = {
         _label(name, inputs.references[name]): inputs.references[name]
         for name in inputs.independent_references
     }
-    options = {"test": inputs.settings.test, "baseline": seasonal_cube(baseline), "ice": inputs.ice}
+    options = {
+        "test": inputs.settings.test,
+        "baseline": None if baseline is None else seasonal_cube(baseline),
+        "ice": inputs.ice,
+    }
     return with_best_estimate(alone, best, references, **options)
 
 
@@ -78,11 +85,10 @@ def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
 
 def _with_held_out_rows(table: pd.DataFrame, target: str, models: list[Model]) -> pd.DataFrame:
     """Add the scores on held-out years, for a model that holds out each year in turn."""
-    if not all(model.has_interval for model in models):
+    found = [row for model in models for row in _held_out_rows(model)]
+    if not found or not all(model.has_interval for model in models):
         return table
-    rows = pd.DataFrame([row for model in models for row in _held_out_rows(model)]).drop_duplicates(
-        ["lake", "model"]
-    )
+    rows = pd.DataFrame(found).drop_duplicates(["lake", "model"])
     level = "node" if models[0].mesh.sizes["node"] > len(models[0].lakes) else "lake_mean"
     rows = rows.assign(reference=target, level=level, series="continuous", days="all", period="validation")
     return pd.concat([table, rows], ignore_index=True)
@@ -90,6 +96,8 @@ def _with_held_out_rows(table: pd.DataFrame, target: str, models: list[Model]) -
 
 def _held_out_rows(model: Model) -> Iterator[dict[str, object]]:
     for lake, parameters in model.lakes.items():
+        if "held_out_sums" not in parameters:
+            continue
         n, area, error, absolute, squared = parameters.held_out_sums.values
         errors = {
             "rmse": np.sqrt(squared / area),

@@ -60,9 +60,11 @@ class RunFile(BaseModel):
     lakes: _Names | None = None
     depth: Annotated[float | Source, PlainValidator(_read_depth)] | None = None
     forcing: Source
-    target: Source
-    model: Annotated[Method, PlainValidator(choose_method)] = choose_method(None)
-    train: PeriodSetting
+    target: Source | None = None
+    model: Annotated[Method, PlainValidator(choose_method)] = choose_method(
+        None
+    )  # `RunInputs` settles the default
+    train: PeriodSetting | None = None
     test: PeriodSetting | None = None
     reconstruct: PeriodSetting | None = None
     seed: NonNegativeInt = 0
@@ -92,8 +94,24 @@ class RunFile(BaseModel):
 
     @model_validator(mode="after")
     def _keep_test_unseen(self) -> Self:
-        if self.test and self.train.holds(self.test.days).any():
+        if self.test and self.train and self.train.holds(self.test.days).any():
             raise ValueError(f"`test` ({self.test}) overlaps `train` ({self.train}). Give them separate days")
+        return self
+
+    @model_validator(mode="after")
+    def _pair_target_with_train(self) -> Self:
+        if self.target and not self.train:
+            raise ValueError(
+                "`train` is missing. Give the period of the target to learn from, such as 1995/2016"
+            )
+        if not self.target and None in self.observations.values():
+            raise ValueError(
+                "`observations` names the target, and there is none. Give `target`, or a path there"
+            )
+        if not self.target and self.train and "model" not in self.model_fields_set:
+            raise ValueError(
+                "`target` is missing. Give it; or, for a lake with no observations, `model: general`"
+            )
         return self
 
     def build_mesh(self) -> xr.Dataset:

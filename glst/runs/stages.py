@@ -1,7 +1,8 @@
 """The stages of a run, from a run file to its output folder."""
 
+import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -34,7 +35,10 @@ from glst.mesh.sampling import lake_nodes
 from glst.mesh.subsets import within_lakes
 from glst.models import fitting, saving
 from glst.models.climatology import Climatology
-from glst.models.model import Model
+from glst.models.general.method import is_general
+from glst.models.method import Method
+from glst.models.model import Model, freezing_point
+from glst.models.registry import choose_method
 from glst.period import Period
 from glst.runs.inputs import COPIES, RunInputs
 from glst.runs.scoring import score, score_best_estimate
@@ -42,7 +46,6 @@ from glst.runs.settings import RunFile, read_run_file
 from glst.screening.listing import combined
 from glst.sources.provenance import provenance_of
 from glst.training.data import TrainingData
-from glst.training.loading import load_training_data
 from glst.validation.validate import Validation
 
 log = logging.getLogger(__name__)
@@ -126,7 +129,7 @@ def open_job(
     if settings.grid:
         refuse_other_than_grid(output / _GRID)
         check_grid(settings.grid, inputs.mesh)
-    runs_keras = settings.model.has_network and (not trained or settings.engine == "keras")
+    runs_keras = (not trained and inputs.trains_networks) or settings.engine == "keras"
     with disk_errors(output):
         output.mkdir(parents=True, exist_ok=True)
         (output / _MARKER).touch()
@@ -158,17 +161,22 @@ class Job:
             scans = self._scan_forcing(model.mesh)
         return self._report(self._reconstruct(model, baseline, scans))
 
-    def train(self) -> tuple[Model, Model]:
-        """The chosen model, and the baseline that it is scored beside."""
+    def train(self) -> tuple[Model, Model | None]:
+        """The chosen model, and the baseline that it is scored beside. Few observations give no baseline."""
+        if self.inputs.target is None:
+            self._retire_results(lambda saved: saved.fingerprint == self._pretrained().fingerprint)
+            return self._pretrained(claim(self.output / "models", saving.MARKER)), None
         self.inputs.fetch(for_training_only=True)
         with self._training_data() as data:
             folder = claim(self.output / "models", saving.MARKER)
-            self._retire_results(data)
+            self._retire_results(lambda saved: self._is_fit_of(saved, data))
             model = fitting.fit(data, self.settings.model, self.settings.seed, folder)
             if not (self.output / _SCORES).exists():
                 _write_table(model.screened, self.output / _SCREENED)
             if model.method == Climatology():
                 return model, model
+            if not _has_baseline(model):
+                return model, None
             baseline = fitting.baseline_data(data, model)
             return model, fitting.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
 
@@ -186,11 +194,11 @@ class Job:
         settings, inputs = self.settings, self.inputs
         lakes = [lake for lake in lake_nodes(inputs.mesh) if lake not in model.lakes_left_out]
         mesh = within_lakes(inputs.mesh, lakes if model.lakes_left_out and lakes else None)
-        freezing = {model.freezing_point(lake) for lake in model.lakes}
+        freezing = set(map(freezing_point, model.lakes.values()))
         stored_and_stated = {
             "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
             "training": (
-                (model.period, model.method, model.provenance["seed"]),
+                (model.period, _method_asked_for(model), model.provenance.get("seed", str(settings.seed))),
                 (settings.train, settings.model, str(settings.seed)),
             ),
             "freezing point": (
@@ -198,7 +206,10 @@ class Job:
                 freezing if settings.freezing_point is None else {settings.freezing_point},
             ),
             "mesh": (fingerprint(model.mesh), fingerprint(mesh)),
-            "target": (model.provenance["training_target"], provenance_of(inputs.target).label),
+            "target": (
+                model.provenance.get("training_target"),
+                inputs.target and provenance_of(inputs.target).label,
+            ),
             "forcing": (cube.attrs.get("forcing"), provenance_of(inputs.reconstruction_forcing).label),
             "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
             "set of observations": (
@@ -249,33 +260,48 @@ class Job:
         )
         return results
 
-    def _saved(self) -> tuple[Model, Model]:
+    def _saved(self) -> tuple[Model, Model | None]:
         model = saving.load_model(self.output / "models")
-        is_baseline = model.method == Climatology()
-        return model, model if is_baseline else saving.load_model(self.output / "models/baseline")
+        if model.method == Climatology():
+            return model, model
+        return model, saving.load_model(self.output / "models/baseline") if _has_baseline(model) else None
 
-    def _refuse_stale(self, model: Model, baseline: Model) -> None:
-        with self._training_data() as data:
-            current = fitting.is_fit_of(model, data, self.settings.model, self.settings.seed) and (
-                baseline is model
-                or fitting.is_fit_of(baseline, fitting.baseline_data(data, model), Climatology(), 0)
-            )
+    def _refuse_stale(self, model: Model, baseline: Model | None) -> None:
+        if self.inputs.target is None:
+            current = model.fingerprint == self._pretrained().fingerprint
+        else:
+            with self._training_data() as data:
+                current = self._is_fit_of(model, data) and (
+                    baseline is None
+                    or baseline is model
+                    or fitting.is_fit_of(baseline, fitting.baseline_data(data, model), Climatology(), 0)
+                )
         if not current:
             raise GlstError(
                 f"The model in {self.output / 'models'} was trained on other inputs or settings than "
                 "the run file now gives. Run `glst train` or `glst run` with it."
             )
 
+    def _is_fit_of(self, model: Model, data: TrainingData) -> bool:
+        return fitting.is_fit_of(model, data, self.settings.model, self.settings.seed)
+
+    def _pretrained(self, folder: Path | None = None) -> Model:
+        inputs, settings = self.inputs, self.settings
+        return fitting.pretrained(
+            settings.model, inputs.mesh, inputs.forcing, settings.freezing_point, folder
+        )
+
     def _training_data(self) -> AbstractContextManager[TrainingData]:
         inputs, settings = self.inputs, self.settings
+        assert inputs.target is not None and settings.train is not None
+        sources = inputs.forcing, inputs.target, inputs.mesh
         screening = settings.freezing_point, settings.longest_gap
-        return load_training_data(inputs.forcing, inputs.target, inputs.mesh, settings.train, *screening)
+        return fitting.training_data_for(settings.model, *sources, settings.train, *screening)
 
-    def _retire_results(self, data: TrainingData) -> None:
+    def _retire_results(self, is_current: Callable[[Model], bool]) -> None:
         """Before a model is replaced, drop its scores and say that its cube is the old model's."""
         with suppress(GlstError):
-            saved = saving.load_model(self.output / "models")
-            if fitting.is_fit_of(saved, data, self.settings.model, self.settings.seed):
+            if is_current(saving.load_model(self.output / "models")):
                 return
         self._drop_scores()
         if (self.output / _CUBE).exists():
@@ -286,7 +312,7 @@ class Job:
         for name in _OF_THE_CUBE:
             (self.output / name).unlink(missing_ok=True)
 
-    def _reconstruct(self, model: Model, baseline: Model, scans: list[ScannedForcing]) -> Results:
+    def _reconstruct(self, model: Model, baseline: Model | None, scans: list[ScannedForcing]) -> Results:
         settings = self.settings
         lazy, notes = reconstruct_from(model, scans[0], settings.same_product, settings.engine)
         log_notes(notes)
@@ -320,7 +346,7 @@ class Job:
         self,
         cube: xr.Dataset,
         model: Model,
-        baseline: Model,
+        baseline: Model | None,
         scans: list[ScannedForcing],
         of_observations: pd.DataFrame,
     ) -> Results:
@@ -342,6 +368,16 @@ class Job:
             _write_table(table, self.output / name)
         log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
         return Results(self.output, model, cube, validation, screened)
+
+
+def _has_baseline(model: Model) -> bool:
+    """A lake that the general model serves has too few observations for a seasonal cycle of its own."""
+    return not any(map(is_general, model.lakes.values()))
+
+
+def _method_asked_for(model: Model) -> Method:
+    asked_for = model.provenance.get("model_asked_for")
+    return choose_method(json.loads(asked_for)) if asked_for else model.method
 
 
 def _write_table(table: pd.DataFrame, path: Path) -> None:

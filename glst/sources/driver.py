@@ -33,6 +33,15 @@ class Use(NamedTuple):
         box = float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
         return box if np.isfinite(box).all() else None  # a lake's mean need not have a place
 
+    @property
+    def lakes(self) -> dict[str, tuple[float, float]]:
+        """Each lake's latitude and longitude, if the mesh has one node for each and knows where they are."""
+        if self.around is None or self.box is None:
+            return {}
+        names, lat, lon = (self.around[each].values.tolist() for each in ("lake", "lat", "lon"))
+        places = dict(zip(names, zip(lat, lon, strict=True), strict=True))
+        return places if len(places) == len(names) else {}
+
 
 class Entry(DataSource):
     """A source of canonical data."""

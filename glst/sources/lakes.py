@@ -11,6 +11,7 @@ import pandas as pd
 from glst.errors import GlstError
 
 GREAT_LAKES = ("superior", "michigan", "huron", "erie", "ontario", "st. clair")  # in GLERL's order
+BATCH_LAKES = 256  # where lakes are many, so many are read, fitted and saved together
 _HEADINGS = {"sup": "superior", "mich": "michigan", "ont": "ontario", "stclr": "st. clair"}
 _HEADINGS |= {re.sub(r"\W", "", lake): lake for lake in GREAT_LAKES}
 

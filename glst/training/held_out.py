@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.forcing.blocks import anchor_nodes
 from glst.period import Period
 from glst.training.timing import fit_timing
 
 _TIMING_NODES = 64
 _MOST_VALUES = 1_000_000  # for a lake; the latest days are kept
+_MARGIN_OVER_MEAN_ERROR = 2.06  # for normal errors
 _STEP = 0.01  # degC
 _NO_VALUE = np.iinfo(np.int16).min
 
@@ -22,6 +24,7 @@ class HeldOutErrors(NamedTuple):
     days: pd.DatetimeIndex
     error: np.ndarray  # (node, day) in degC, NaN where there is no observation
     timing: np.ndarray  # the weights for `timing_correction`
+    usual_size: np.ndarray | None = None  # (node, knot): the mean absolute error, if it is known otherwise
 
     @classmethod
     def between(
@@ -52,7 +55,11 @@ class HeldOutErrors(NamedTuple):
 
     @classmethod
     def of(cls, parameters: xr.Dataset) -> "HeldOutErrors":
-        """The errors that one lake's parameters hold."""
+        """The errors that one lake's parameters hold. A model of other lakes has only its interval."""
+        if "errors" not in parameters:
+            nodes = anchor_nodes(parameters.sizes["node"])
+            size = parameters.margin.values[nodes] / _MARGIN_OVER_MEAN_ERROR
+            return cls(nodes, pd.DatetimeIndex([]), np.empty((len(nodes), 0)), np.zeros(2), size)
         days = pd.DatetimeIndex(parameters.error_days.values.astype("datetime64[D]")).as_unit("ns")
         steps = parameters.errors.values
         error = np.where(steps == _NO_VALUE, np.nan, steps * _STEP)

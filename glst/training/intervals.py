@@ -23,7 +23,7 @@ _LEAST_ERROR = 0.03
 _MOST_NODES = 512
 _MOST_SAMPLE_BYTES = 300e6  # of all lakes
 _SEASON_LOSS = 0.3  # a fold may lack this share of the season; the final fit has all of it
-_LEAST_HELD_OUT_DAYS = 30
+LEAST_HELD_OUT_DAYS = 30
 _REACH_KM = 10  # farther from observations than this, errors are unknown
 _LEAST_REACHED_AREA = 0.8
 
@@ -43,8 +43,14 @@ def can_calibrate(lake: LakeData, folds: list[list[int]]) -> bool:
     years = [year for fold in folds for year in fold]
     return (
         len(years) > 1
-        and int(np.count_nonzero(lake.count_per_day[lake.days_of(years)])) >= _LEAST_HELD_OUT_DAYS
+        and int(np.count_nonzero(lake.count_per_day[lake.days_of(years)])) >= LEAST_HELD_OUT_DAYS
     )
+
+
+def held_out_mse(parameters: xr.Dataset) -> float:
+    """A fit's mean squared error on the years that it held out. It is infinite if there were none."""
+    _, area, _, _, squared = parameters.get("held_out_sums", [0, 1, 0, 0, np.inf])
+    return float(squared / area)
 
 
 def margins(parameters: xr.Dataset, coefficients: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:

@@ -22,10 +22,10 @@ from glst.forcing.blocks import NodeForcing, Patch, as_task
 from glst.forcing.gaps import SHORT_GAP, describe_filled
 from glst.forcing.preparation import prepare_forcing
 from glst.io.fingerprint import fingerprint
-from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.mesh.sampling import BATCH, lake_nodes, node_groups, node_table, observations_on_nodes
 from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import lakes_of_stations
-from glst.period import Period
+from glst.period import DAY, YEAR_DAYS, Period
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import TARGET, Rejected, cell_names, combined, describe_rejected, node_names
 from glst.screening.observations import screen_water
@@ -53,28 +53,40 @@ def load_training_data(
     period: Period,
     freezing_point: float | None = None,
     longest_gap: int = SHORT_GAP,
+    keep_unobserved: bool = False,
+    needs_a_year: bool = False,
 ) -> Iterator[TrainingData]:
-    """Screen canonical forcing and target, and put them on the cluster. No day outside `period` is read."""
+    """Screen canonical forcing and target, and put them on the cluster.
+
+    No observation outside `period` is read, and no weather outside its `weather_days`.
+    """
     target, rejected = _training_target(target, mesh, period, freezing_point)
     observed = observations_on_nodes(target, mesh)
-    prepared = prepare_forcing(forcing, mesh, period, for_training=True, longest_gap=longest_gap)
-    client, days = current_client(), dask.delayed(period.days.get_indexer(observed.indexes["time"]))
+    span, is_batched = weather_days(forcing, period, needs_a_year), BATCH in mesh.variables
+    prepared = prepare_forcing(forcing, mesh, span, for_training=True, longest_gap=longest_gap)
+    client, days = current_client(), dask.delayed(span.days.get_indexer(observed.indexes["time"]))
     unscreened = compute(
         [
             dask.delayed(_on_every_day)(
-                as_task(observed.data[block.nodes].rechunk(-1, method="tasks")), days, len(period.days)
+                as_task(observed.data[block.nodes].rechunk(-1, method="tasks")), days, len(span.days)
             )
             for block in prepared.blocks
         ]
     )
-    freezing = _freezing_points(prepared, unscreened, freezing_point)
-    where = lake_nodes(mesh)
-    air = {lake: to_worker_file(means.get(AIR), "air") for lake, means in prepared.lake_means.items()}
+    # The lakes of a batch share one freezing point, so it cannot be taken from any one of them.
+    freezing = _freezing_points(
+        prepared, unscreened, freezing_point or FRESH if is_batched else freezing_point
+    )
+    where = node_groups(mesh)
+    air = {
+        lake: to_worker_file(None if is_batched else means.get(AIR), "air")
+        for lake, means in prepared.lake_means.items()
+    }
     shards = compute(
         [
             dask.delayed(_make_shard)(
                 block.nodes.start - where[block.lake].start,
-                to_worker_file((block.patch, period), "weights"),
+                to_worker_file((block.patch, span, not is_batched), "weights"),
                 as_task(block.cells),
                 values,
                 freezing[block.lake],
@@ -88,14 +100,14 @@ def load_training_data(
     parts = defaultdict(list)
     for block, shard, summary in zip(prepared.blocks, shards, summaries, strict=True):
         parts[block.lake].append((shard, summary))
-    kept, left_out = _observed_lakes(parts)
+    kept, left_out = (list(parts), []) if keep_unobserved else _observed_lakes(parts)
     mesh, submitter = within_lakes(mesh, kept if left_out else None), Tasks(client)
     lakes, places, lists = [], node_names(mesh), [rejected, prepared.rejected]
-    for name, nodes in lake_nodes(mesh).items():
-        terms = _node_table(mesh, nodes), prepared.lake_means[name], freezing[name], parts[name], submitter
+    for name, nodes in node_groups(mesh).items():
+        terms = node_table(mesh, nodes), prepared.lake_means[name], freezing[name], parts[name], submitter
         lakes.append(_lake_data(name, *terms))
         for (own, _), (_, summary) in zip(lakes[-1].shards, parts[name], strict=True):
-            lists.append(summary.rejected.listed(TARGET, places[nodes][own], period.days))
+            lists.append(summary.rejected.listed(TARGET, places[nodes][own], span.days))
     rejected, filled = combined(lists), describe_filled(prepared.filled)
     if len(rejected):
         log.warning("Screening for training rejected %s.", describe_rejected(rejected))
@@ -115,6 +127,15 @@ def load_training_data(
     finally:
         for shard in shards:
             shard.release()
+
+
+def weather_days(forcing: xr.Dataset, period: Period, needs_a_year: bool) -> Period:
+    """The days of weather that training reads: the period's, or a year that holds it."""
+    if not needs_a_year:
+        return period
+    record, year = Period.spanning(forcing.indexes["time"]), (YEAR_DAYS - 1) * DAY
+    first = min(period.first, max(record.first, period.last - year))
+    return Period(first, max(period.last, min(record.last, first + year)))
 
 
 def refuse_unusable_target(target: xr.Dataset, mesh: xr.Dataset, period: Period) -> None:
@@ -189,11 +210,6 @@ def _observed_lakes(parts: dict[str, list[tuple[Future, _ShardSummary]]]) -> tup
     return kept, left_out
 
 
-def _node_table(mesh: xr.Dataset, nodes: slice) -> xr.Dataset:
-    names = [name for name in ("lon", "lat", "area", "shore_distance", "depth") if name in mesh.variables]
-    return xr.Dataset({name: ("node", mesh[name].values[nodes]) for name in names})
-
-
 def _on_every_day(observed: np.ndarray, days: np.ndarray, count: int) -> np.ndarray:
     values = np.full((len(observed), count), np.nan, np.float32)
     values[:, days] = observed
@@ -202,15 +218,17 @@ def _on_every_day(observed: np.ndarray, days: np.ndarray, count: int) -> np.ndar
 
 def _make_shard(
     first_node: int,
-    frame: tuple[Patch, Period],
+    frame: tuple[Patch, Period, bool],
     cells: np.ndarray,
     observed: np.ndarray,
     freezing_point: float,
     air: pd.Series | None,
 ) -> Shard:
-    patch, period = frame
+    patch, period, is_one_lake = frame
     air_values = None if air is None else air.to_numpy()
-    water, reasons, target = screen_water(observed, period.days, freezing_point, air_values, on_mesh=True)
+    water, reasons, target = screen_water(
+        observed, period.days, freezing_point, air_values, on_mesh=is_one_lake
+    )
     return Shard(
         first_node,
         patch._replace(cells=cells),
@@ -240,7 +258,7 @@ def _lake_data(
 ) -> LakeData:
     shards, summaries = zip(*parts, strict=True)
     per_node = np.concatenate([summary.per_node for summary in summaries])
-    if (unseen := (per_node == 0).mean()) > 0.05:
+    if (unseen := (per_node == 0).mean()) > 0.05 and "lake_area" not in nodes and per_node.any():
         log.warning("The target never observes %.0f%% of the nodes of %s.", 100 * unseen, name)
     if frozen := sum(summary.ice_surface_count for summary in summaries):
         log.warning(

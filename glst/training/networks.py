@@ -17,6 +17,8 @@ from glst.cluster.own_workers import in_own_worker
 from glst.errors import GlstError
 from glst.kernels.cell import Layer
 
+Engine = Literal["numba", "keras"]
+State = dict[str, np.ndarray]  # of a model with memory; each array has the nodes first
 _BUILDING = threading.RLock()  # Keras keeps global state while it builds
 
 

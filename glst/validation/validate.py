@@ -22,13 +22,15 @@ from glst.cube.background import assimilated_sources, model_alone, recorded_tabl
 from glst.cube.variables import BACKGROUND, SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.kernels.screening import ICE_BAND
-from glst.mesh.sampling import lake_nodes
+from glst.mesh.sampling import MANY_LAKES, lake_nodes
+from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import lakes_of_stations
 from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.screening.freezing import freezing_points
 from glst.screening.listing import Rejected, combined, describe_rejected, node_names
 from glst.sources import open_ice, open_target
 from glst.sources.cf.cells import is_grid
+from glst.sources.lakes import find_lakes
 from glst.sources.products.ndbc import POSITIONS
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
@@ -40,6 +42,7 @@ log = logging.getLogger(__name__)
 BASELINE = "climatology"
 WITH_OBSERVATIONS = " + observations"  # after a model's name, for the best estimate
 WITHHELD = "withheld"  # the period of an assimilated source's scores
+_MOST_SHOWN = 10  # lakes
 _A_POINT = " (a point, not the lake's mean)"
 _LABELS = ["reference", "level", "lake", "place", "series", "days", "period", "model"]
 
@@ -76,6 +79,11 @@ class Validation:
 
     def __repr__(self) -> str:
         rmse = self.scores.pivot_table("rmse", ["reference", "period", "model"], "lake", sort=False)
+        if len(rmse.columns) > _MOST_SHOWN:
+            spread = rmse.quantile([0.5, 0.05, 0.95], axis=1).T.set_axis(["median", "5%", "95%"], axis=1)
+            rmse = spread.assign(lakes=rmse.count(axis=1)).rename_axis(columns=None)
+        if rmse.empty:
+            return "<glst.Validation> Nothing was scored, since no observations were given."
         return f"<glst.Validation> RMSE (C)\n{rmse.to_string(float_format='%.2f', na_rep='-')}"
 
 
@@ -123,7 +131,7 @@ def validate(
             "Give the cube as `reconstruct` or `open_cube` gives it, on its mesh and with its attributes."
         )
     tested = None if test is None else Period.parse(test)
-    if tested and Period.parse(cube.training_period).holds(tested.days).any():
+    if tested and _is_in_training(cube, tested.days).any():
         raise GlstError(
             f"The test period {tested} overlaps training, {cube.training_period}. Give other days."
         )
@@ -131,6 +139,8 @@ def validate(
     cover = None if ice is None else open_ice(ice, around=cube)
     days = cube.indexes["time"]
     fetch([each.isel(time=each.indexes["time"].isin(days)) for each in (*opened.values(), cover) if each])
+    if baseline is None:
+        cube = _within_observed_lakes(cube, list(opened.values()))
     cube = _lazy(cube)
     cubes = Cubes(cube, _checked(baseline, cube) if baseline else _own_cycle(cube) if opened else cube)
     stations = _stations(opened, cube)
@@ -191,10 +201,16 @@ def with_best_estimate(
     return replace(alone, table=table.reindex(columns=alone.table.columns))
 
 
+def _is_in_training(cube: xr.Dataset, days: pd.DatetimeIndex) -> np.ndarray:
+    if not cube.training_period:
+        return np.zeros(len(days), bool)
+    return np.array(Period.parse(cube.training_period).holds(days))
+
+
 def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
     """Each day's position in PERIODS."""
     days = cube.indexes["time"]
-    trained = Period.parse(cube.training_period).holds(days)
+    trained = _is_in_training(cube, days)
     held_out = np.isin(days.year, json.loads(cube.validation_years).get(lake, []))
     conditions = [trained & ~held_out, trained, test.holds(days) if test else np.zeros(len(days), bool)]
     return np.select(conditions, range(len(conditions)), len(PERIODS) - 1)
@@ -239,7 +255,10 @@ def _compare(
         for lake, total in error_sums.items()
         for row in score_rows(total, calendars[lake], models)
     ]
-    periods = {lake: np.take(PERIODS, each.periods[each.groups]) for lake, each in calendars.items()}
+    periods = {
+        lake: np.take(np.array(PERIODS, object), each.periods[each.groups])
+        for lake, each in calendars.items()
+    }
     for level, paired in series.items():
         rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
         paired.coords["period"] = ("place", "time"), [periods[lake] for lake in paired.lake.values]
@@ -357,6 +376,15 @@ def _afloat(reference: xr.Dataset, cube: xr.Dataset) -> pd.DataFrame:
     return points
 
 
+def _within_observed_lakes(cube: xr.Dataset, references: list[xr.Dataset]) -> xr.Dataset:
+    """Of many lakes, only those that a reference names need be read."""
+    lakes = np.array(list(lake_nodes(cube)), object)
+    if len(lakes) <= MANY_LAKES or not references or not all("lake" in each.dims for each in references):
+        return cube
+    is_named = np.any([find_lakes(lakes, each.lake.values) >= 0 for each in references], axis=0)
+    return within_lakes(cube, lakes[is_named].tolist()) if is_named.any() else cube
+
+
 def _lazy(cube: xr.Dataset) -> xr.Dataset:
     return cube.assign(
         {name: chunked(cube[name].variable, {}).transpose("time", "node") for name in SCORED if name in cube}
@@ -372,7 +400,9 @@ def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
 
 def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
     days = cube.indexes["time"]
-    trained = Period.parse(cube.training_period).holds(days)
+    trained = _is_in_training(cube, days)
+    if trained.sum() < 365 and "lake_unfamiliar" in cube.coords:  # the general model needs no training years
+        trained[:] = True
     if trained.sum() < 365:
         raise GlstError(
             "The cube holds too little of its training period to give a seasonal cycle. "

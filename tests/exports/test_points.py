@@ -46,7 +46,7 @@ def test_points_in_a_workbook_and_in_pandas(tmp_path):
     [
         ("name,lon,lat\na,-77.4,43.6\nb,,43.5\n", "'b' lacks its longitude"),
         ("name,lon,lat\na,-77.4,43.6\nb,77 W,43.5\n", "line 3: '77 W'"),
-        ("name,lon,lat\na,-77.4,43.6\na,-77.5,43.5\n", "Two points are named 'a'"),
+        ("name,lon,lat\na,-77.4,43.6\na,-77.5,43.5\n", "Two are named 'a'"),
         ("name,x,y\na,-77.4,43.6\n", "no positions"),
         ("lon,lat\n-77.4,43.6\n", "No column is headed name"),
     ],

@@ -236,6 +236,42 @@ def _lake_means(year):
     ).encode()
 
 
+def point_weather(days, lat):
+    """Air temperature, shortwave and wind, as (day, variable), with summer where the latitude has it."""
+    season = -np.sign(lat) * np.cos(2 * np.pi * (days.day_of_year.to_numpy() - 15) / 365)
+    spells = np.sin(days.to_julian_date().to_numpy() / 4.1) + np.sin(days.to_julian_date().to_numpy() / 17.3)
+    return np.column_stack([8 + 14 * season + 2 * spells, 160 + 110 * season + 9 * spells, 4 + spells])
+
+
+def _open_meteo(query):
+    daily = "temperature_2m_mean,shortwave_radiation_sum,wind_speed_10m_max"
+    wanted = {"daily": daily, "models": "era5", "timezone": "UTC", "wind_speed_unit": "ms", "format": "csv"}
+    _require(wanted.items() <= query.items() and abs(float(query["longitude"])) <= 180, 400)
+    days = pd.date_range(query["start_date"], query["end_date"])
+    lines = [
+        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation",
+        f"{query['latitude']},{query['longitude']},200.0,0,GMT,GMT\n",
+        "time,temperature_2m_mean (°C),shortwave_radiation_sum (MJ/m²),wind_speed_10m_max (m/s)",
+    ]
+    for day, (air, light, wind) in zip(days, point_weather(days, float(query["latitude"])), strict=True):
+        lines.append(f"{day:%Y-%m-%d},{air:.1f},{light * 0.0864:.2f},{wind:.2f}")
+    return ("\n".join(lines) + "\n").encode()
+
+
+def _nasa_power(query):
+    _require(query["parameters"] == "T2M,ALLSKY_SFC_SW_DWN,WS10M" and query["time-standard"] == "UTC", 422)
+    days = pd.date_range(query["start"], query["end"])
+    lines = [
+        "-BEGIN HEADER-\nNASA/POWER made-up values in UTC",
+        f"Location: latitude  {query['latitude']}   longitude {query['longitude']}",
+        "T2M  Air (C)\nALLSKY_SFC_SW_DWN  Sun (W/m^2)\nWS10M  Wind (m/s)\n-END HEADER-",
+        "YEAR,MO,DY,T2M,ALLSKY_SFC_SW_DWN,WS10M",
+    ]
+    for day, values in zip(days, point_weather(days, float(query["latitude"])), strict=True):
+        lines.append(f"{day:%Y,%m,%d}," + ",".join(f"{each:.2f}" for each in values))
+    return "\r\n".join(lines).encode()
+
+
 def _answer(server, address):
     url = urlsplit(address)
     _require("[" not in url.query, 400)
@@ -252,6 +288,8 @@ def _answer(server, address):
         subset + r"Datasets/noaa.oisst.v2.highres/sst.day.mean.(\d{4}).nc": (_oisst, query),
         r"/erddap/griddap/(\w+)\.nc": (_erddap, server, constraint),
         r"/coastwatch/ftp/glsea/avgtemps/(\d{4})/glsea-temps\1_1024\.dat": (_lake_means,),
+        "/v1/archive": (_open_meteo, query),
+        "/api/temporal/daily/point": (_nasa_power, query),
         "/data/historical/stdmet/": (_buoy_listing,),
         r"/data/historical/stdmet/(\w{5})h(\d{4})\.txt\.gz": (_buoy,),
     }

@@ -11,7 +11,7 @@ from glst.air2water.bounds import lake_bounds
 from glst.kernels.inputs import assemble
 from glst.models.air2water import Air2water, NodeFitter, simulate
 from glst.models.method import State
-from glst.period import DAY, YEAR_DAYS, calendar_day
+from glst.period import DAY, calendar_day
 from glst.statistics.seasons import (
     KNOTS,
     evaluate_cycles,
@@ -21,8 +21,8 @@ from glst.statistics.seasons import (
     whole_year,
 )
 from glst.training.data import AIR, LakeData, Sample
+from glst.training.windows import SPIN_UP
 
-SPIN_UP = YEAR_DAYS
 WEATHER_KNOTS = 6
 _HEAT_DEBT = -30.0  # Air2water cools below 0 here, so that a hard winter delays the spring
 _ROUNDS = 12, 6  # for the lake and for each node; more do not lower the held-out error

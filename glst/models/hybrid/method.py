@@ -1,7 +1,7 @@
 """The default model: Air2water and the seasonal cycle, each corrected by LSTMs that all lakes share.
 
 Each fold of years trains one network for each first guess, without those years. Their errors there set the
-interval; the reconstruction is the mean over all networks.
+interval; the reconstruction is the mean over all networks. A lake with few observations goes to `general`.
 """
 
 from typing import ClassVar, NamedTuple
@@ -15,11 +15,10 @@ from pydantic import Field
 from glst.cluster.progress import results
 from glst.errors import GlstError
 from glst.forcing.blocks import regional_mean
+from glst.kernels.inputs import OTHER_INPUTS
 from glst.mesh.weights import nearest_among
-from glst.models.hybrid import correctors
-from glst.models.hybrid.correctors import FIRST_GUESSES, Corrector
+from glst.models.general.method import General, is_general
 from glst.models.hybrid.first_guess import (
-    SPIN_UP,
     NetworkInputs,
     NodeParameters,
     ParameterFitter,
@@ -28,12 +27,16 @@ from glst.models.hybrid.first_guess import (
     parameter_fitter,
     weather_of,
 )
-from glst.models.hybrid.windows import Examples
 from glst.models.method import Advance, Engine, Method, Predictor, State, Tile
 from glst.period import MOST_YEARS
-from glst.training import intervals
-from glst.training.data import LakeData, Sample, Shard, joined
+from glst.training import correctors, intervals
+from glst.training.correctors import Corrector
+from glst.training.data import AIR, LakeData, Sample, Shard, joined
+from glst.training.windows import SPIN_UP, Examples, InputUse
 
+FIRST_GUESSES = ("air2water", "cycle")
+# Inputs that make a guess's network worse on held-out years.
+_WITHHELD = {"air2water": ["air2water_anomaly"], "cycle": ["air_over_water", "regional_over_local"]}
 _EXAMPLE_BYTES = 120e6  # of all lakes, for one fold
 _PARAMETER_DIMS = {
     "cycle": ("node", "knot"),
@@ -42,12 +45,14 @@ _PARAMETER_DIMS = {
     "regional_cycle": ("node", "weather_knot"),
     "weather_cycle": ("node", "variable", "weather_knot"),
 }
+_PLENTY_OF_DAYS = 1500  # a lake that was observed on so many is left to this model
 _CURVES = ["step", "loss", "validation_loss"]
 
 
 class Hybrid(Method):
     name: ClassVar[str] = "hybrid"
     has_network: ClassVar[bool] = True
+    serves_any_lake: ClassVar[bool] = True
     history: ClassVar[int | None] = None
 
     folds: int = Field(intervals.FOLDS, ge=2, le=MOST_YEARS)
@@ -55,16 +60,30 @@ class Hybrid(Method):
     steps: int = Field(250, ge=1, le=1_000_000)
 
     def fit(self, lakes: list[LakeData], seed: int, advance: Advance) -> list[xr.Dataset]:
+        regional = regional_mean(lake.mean_forcing for lake in lakes)
         lakes = [lake.with_whole_seasons() for lake in lakes]
+        rich = self._with_enough_years(lakes)
+        own = self._fit_together(rich, regional, seed, advance) if rich else []
+        fitted = dict(zip([lake.name for lake in rich], own, strict=True))
+        return [_better_of(fitted.get(lake.name), lake, seed) for lake in lakes]
+
+    def _with_enough_years(self, lakes: list[LakeData]) -> list[LakeData]:
+        """The lakes that can be calibrated. They share their folds, so dropping one may affect another."""
+        observed = [lake for lake in lakes if lake.count_per_day.any() and len(lake.days) >= SPIN_UP]
+        folds = intervals.year_folds(observed, self.folds)
+        kept = [lake for lake, own in zip(observed, folds, strict=True) if intervals.can_calibrate(lake, own)]
+        return kept if len(kept) == len(observed) else self._with_enough_years(kept)
+
+    def _fit_together(
+        self, lakes: list[LakeData], regional: np.ndarray, seed: int, advance: Advance
+    ) -> list[xr.Dataset]:
         folds = intervals.year_folds(lakes, self.folds)
-        for lake, own_folds in zip(lakes, folds, strict=True):
-            _require_years(lake, own_folds)
         weather, constants = weather_of(lakes), _constants(lakes)
         samples = [lake.draw(intervals.calibration_nodes(lake, len(lakes))) for lake in lakes]
         networks, held_out = [], []
         for index, years in enumerate(zip(*folds, strict=True)):
             hiding = [lake.without(own) for lake, own in zip(lakes, years, strict=True)]
-            pair, predictions = self._fit_fold(hiding, samples, weather, constants, [seed, index])
+            pair, predictions = self._fit_fold(hiding, samples, weather, regional, constants, [seed, index])
             networks += pair
             held_out.append(predictions)
         margins = [
@@ -73,7 +92,6 @@ class Hybrid(Method):
                 lakes, samples, folds, zip(*held_out, strict=True), strict=True
             )
         ]
-        regional = regional_mean(lake.mean_forcing for lake in lakes)
         fitted = [
             lake.fit_shards(_fit_shard, parameter_fitter(lake, weather.air_column, regional, seed))
             for lake in lakes
@@ -96,13 +114,14 @@ class Hybrid(Method):
         lakes: list[LakeData],
         samples: list[Future],
         weather: Weather,
+        regional: np.ndarray,
         constants: list[np.ndarray],
         seed: list[int],
     ) -> tuple[list[Future], list[Future]]:
         """The fold's networks, and each lake's predictions for the years that it hides."""
         submit, days = lakes[0].submit, lakes[0].days
         most = max(1, int(_EXAMPLE_BYTES / (4 * len(days) * (len(weather.spread) + 10) * len(lakes))))
-        terms, regional = [], regional_mean(lake.mean_forcing for lake in lakes)
+        terms = []
         for lake, sample, fixed in zip(lakes, samples, constants, strict=True):
             fitted = submit(
                 ParameterFitter.fit, parameter_fitter(lake, weather.air_column, regional, seed[0]), sample
@@ -117,6 +136,7 @@ class Hybrid(Method):
                 kept(f"network-{seed[1]}-{guess}", correctors.train_corrector),
                 examples,
                 guess,
+                _input_use(FIRST_GUESSES[guess], weather),
                 self.units,
                 self.steps,
                 own,
@@ -126,6 +146,8 @@ class Hybrid(Method):
         return pair, [submit(_predict_held_out, *own, pair) for own in terms]
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
+        if is_general(parameters):
+            return General().predictor(parameters, engine)
         fitted = NodeParameters(*(parameters[name].values for name in NodeParameters._fields))
         weather = Weather(int(parameters.air_column), parameters.spread.values)
         constants = parameters.constants.values
@@ -141,13 +163,27 @@ class Hybrid(Method):
         return predict
 
 
-def _require_years(lake: LakeData, folds: list[list[int]]) -> None:
-    if not intervals.can_calibrate(lake, folds) or len(lake.days) < SPIN_UP:
+def _better_of(own: xr.Dataset | None, lake: LakeData, seed: int) -> xr.Dataset:
+    """This model's parameters, or the general model's if those do better on the years that both held out."""
+    can_be_general = AIR in lake.variables and len(lake.days) >= SPIN_UP
+    if own is None and not can_be_general:
         raise GlstError(
             f"The hybrid model holds out each year in turn, so it needs the same season of {lake.name} "
             "observed in two training years or more, on 30 days in all, and in different folds. "
-            "Train on more years, or choose `model: air2water`."
+            f"Train on more years; or give a year or more of {AIR}, so that the general model can serve."
         )
+    if own is None:
+        return General().fit_lake(lake, seed, lambda _: None)
+    is_in_doubt = lake.nodes.sizes["node"] == 1 and np.count_nonzero(lake.count_per_day) < _PLENTY_OF_DAYS
+    if not (is_in_doubt and can_be_general):
+        return own
+    general = General().fit_lake(lake, seed, lambda _: None)
+    return min(general, own, key=intervals.held_out_mse)
+
+
+def _input_use(guess: str, weather: Weather) -> InputUse:
+    withheld = tuple(OTHER_INPUTS.index(name) - len(OTHER_INPUTS) for name in _WITHHELD[guess])
+    return InputUse(len(weather.spread), withheld=withheld)
 
 
 def _corrected(
@@ -195,8 +231,9 @@ def _examples(sample: Sample, fitted: NodeParameters, fold: _Fold, most: int, se
     inputs = build_inputs(fitted.at(some), fold.weather, sample.forcing[some], fold.regional, fold.days)
     nodes = sample.nodes[some]
     return Examples(
-        inputs,
+        inputs.series,
         fold.constants[nodes],
+        inputs.first_guesses,
         sample.target[some],
         sample.visited[some],
         fold.held_out,

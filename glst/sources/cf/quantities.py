@@ -31,6 +31,7 @@ WEATHER = {
     "surface_upward_latent_heat_flux": Quantity("W m-2", -900, 3000),
     "surface_upward_sensible_heat_flux": Quantity("W m-2", -900, 3000),
     "wind_speed": Quantity("m s-1", -0.1, 90),
+    "wind_speed_max": Quantity("m s-1", -0.1, 90),
 }
 # A satellite sees the top of the ice, so `lst` may lie well below freezing.
 QUANTITIES = WEATHER | {
@@ -46,6 +47,7 @@ GLSEA_ICE_CODE = 0.2  # degC; GLSEA writes this for ice, at any concentration fr
 AIR = "air_temperature"
 # These are read only to make up the mean air temperature of a source that has none.
 HIGHEST_AIR, LOWEST_AIR = "daily_maximum_air_temperature", "daily_minimum_air_temperature"
+GREATEST_WIND = "wind_speed_max"  # of a day's hours: the one extreme that is a variable of its own
 PRECIPITATION = "lwe_precipitation_rate"
 SHORTWAVE = "surface_downwelling_shortwave_flux_in_air"
 LONGWAVE = "surface_downwelling_longwave_flux_in_air"
@@ -78,7 +80,7 @@ DESCRIBES_OTHERS = "glst_describes_others"  # an attribute: the field is a flag 
 LEFT_OUT = "glst_left_out"  # an attribute: why a field of a known product is not used unless it is named
 UNUSABLE = "glst_unusable"  # an attribute: why a field is refused even if it is named
 FILLED_BY_EXTREMES = "glst_filled_by_extremes"  # an attribute of a mean air temperature that may have gaps
-_NEVER_NEGATIVE = ("wind_speed", "lwe_precipitation_rate", "surface_downwelling_shortwave_flux_in_air")
+_NEVER_NEGATIVE = ("wind_speed", GREATEST_WIND, PRECIPITATION, SHORTWAVE)
 
 
 def fold(name: Any) -> str:

@@ -15,6 +15,7 @@ from glst.sources.cf.quantities import (
     DESCRIBES_OTHERS,
     DOWNWARD,
     FILLED_BY_EXTREMES,
+    GREATEST_WIND,
     HIGHEST_AIR,
     LAND_MASK,
     LEFT_OUT,
@@ -73,7 +74,7 @@ def match_variables(datasets: Mapping[str, xr.Dataset], role: Role, hints: Hints
         if UNUSABLE in match.field.attrs:
             raise GlstError(f"{match.origin}: {match.field.name} {match.field.attrs[UNUSABLE]}.")
     for own, name in {str(m.field.name): m.name for m in matches if is_extreme(m.field)}.items():
-        if canonical_name(name):
+        if canonical_name(name) not in (None, GREATEST_WIND):
             log.warning(
                 "%s: %s is a maximum or minimum, but `variables` makes it the mean %s.", first, own, name
             )
@@ -215,6 +216,8 @@ def _refuse_absent_names(
 
 def recognise(field: xr.DataArray) -> str | None:
     """The standard name or own name under which a field is known, if any."""
+    if fold(field.name) == GREATEST_WIND:
+        return GREATEST_WIND
     for label in (field.attrs.get("standard_name"), field.name):
         if canonical_name(label):
             return None if is_extreme(field) else fold(label)  # a daily extreme has the mean's standard name

@@ -5,12 +5,13 @@ from collections import Counter
 from functools import reduce
 from math import prod
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box, Space, space_of, unplaced_cells, within
-from glst.sources.cf.daily import plan_days, refuse_sparse_records, samples_per_day
+from glst.sources.cf.daily import Days, plan_days, refuse_sparse_records, samples_per_day
 from glst.sources.cf.quality import least_quality, levels_for, quality_levels
 from glst.sources.cf.quantities import LATENT, ROLE_OF, SENSIBLE
 from glst.sources.cf.times import (
@@ -32,6 +33,7 @@ from glst.sources.formats.blocks import VERSIONS, FilePart, daily_array, time_ch
 from glst.sources.formats.regrid import onto, over_water
 from glst.sources.formats.series import are_passes, are_readings, daily_passes, daily_readings
 from glst.sources.hints import Hints
+from glst.sources.lakes import BATCH_LAKES
 
 log = logging.getLogger(__name__)
 # GLSEA's south-east corner is in Maryland, on land, and in many files holds a false value.
@@ -157,7 +159,9 @@ def join_parts(
 
 
 def rechunk_in_time(dataset: xr.Dataset) -> xr.Dataset:
-    """One chunking for all variables: whole grids, and runs of days."""
+    """One chunking for all variables: whole grids, and runs of days. Runs of lakes stay as they are."""
+    if all(len(array.chunksizes.get("lake", ())) > 1 for array in dataset.values()):
+        return dataset
     chunks: dict = dict.fromkeys(dataset.dims, -1)
     if "time" in chunks:
         first = next(iter(dataset.data_vars.values()))
@@ -222,12 +226,32 @@ def _join(
         dates, values = daily_passes(name, pieces)
     else:
         days = plan_days(stamps, name)
-        dates, values = days.dates, daily_array(name, pieces, days)
+        dates, values = days.dates, _daily_values(name, pieces, days)
     array = xr.DataArray(values, {"time": dates, **space.coords}, ["time", *space.dims])
     if name in (LATENT, SENSIBLE):
         for water in (water for grid, water in masks if grid.matches(space)):
             array = over_water(array, water)
     return array.isel(time=0, drop=True) if name == "depth" else array
+
+
+def _daily_values(name: str, pieces: list[FilePart], days: Days) -> da.Array:
+    """A file that keeps each of many lakes' series together is read a run of lakes at a time."""
+    stored, space = pieces[0].stored, pieces[0].space
+    if "lake" not in space.dims or space.shape[0] <= BATCH_LAKES:
+        return daily_array(name, pieces, days)
+    along, count = space.dims["lake"], space.shape[0]
+    native = stored.encoding.get("preferred_chunks", {}).get(along, 1 if stored.dims[0] == along else count)
+    is_in_memory = "version" not in stored.encoding
+    if is_in_memory or native > BATCH_LAKES or np.abs(np.diff(space.orders["lake"])).mean() > 2:
+        return daily_array(name, pieces, days)
+    runs = np.split(np.arange(count), range(BATCH_LAKES, count, BATCH_LAKES))
+    return da.concatenate(
+        [
+            daily_array(name, [each._replace(space=each.space.select(lake=run)) for each in pieces], days)
+            for run in runs
+        ],
+        axis=1,
+    )
 
 
 def _without_overlaps(pieces: list[FilePart]) -> list[FilePart]:

@@ -1,4 +1,4 @@
-"""The hybrid model's networks: small LSTMs with memory, each of which corrects one first guess."""
+"""Small LSTMs with memory, each of which corrects one first guess of the water's temperature."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,15 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from glst.kernels import lstm
-from glst.kernels.inputs import OTHER_INPUTS
-from glst.models.hybrid.first_guess import SPIN_UP
-from glst.models.hybrid.windows import Examples, WindowDrawer
-from glst.models.method import Engine, State
 from glst.training import keras_engine, networks, trainer
+from glst.training.networks import Engine, State
+from glst.training.windows import SPIN_UP, Examples, InputUse, WindowDrawer
 
-FIRST_GUESSES = ("air2water", "cycle")
-# Inputs that make a guess's network worse on held-out years.
-_WITHHELD = {"air2water": ["air2water_anomaly"], "cycle": ["air_over_water", "regional_over_local"]}
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.5
 _LONGEST_MEMORY_DAYS = 100
@@ -64,22 +59,22 @@ def build_network(keras: Any, shape: CorrectorShape, seed: int) -> Any:
     return network
 
 
-def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, seed: int) -> xr.Dataset:
+def train_corrector(
+    lakes: list[Examples], guess: int, use: InputUse, units: int, steps: int, seed: int
+) -> xr.Dataset:
     """The weights of a network that corrects `guess` in all the lakes, and its loss curves."""
-    misses = [lake.target - lake.inputs.first_guesses[guess] for lake in lakes]
+    misses = [lake.target - lake.first_guesses[guess] for lake in lakes]
     wanted = [np.where(lake.held_out, np.nan, miss) for lake, miss in zip(lakes, misses, strict=True)]
     scale = max(float(np.sqrt(np.mean([np.nanmean(each**2) for each in wanted]))), 0.01)
-    shape = CorrectorShape(lakes[0].constants.shape[1] + lakes[0].inputs.series.shape[2], units, steps)
-    seen = np.ones(shape.inputs, np.float32)
-    seen[-len(OTHER_INPUTS) :] = [name not in _WITHHELD[FIRST_GUESSES[guess]] for name in OTHER_INPUTS]
-    drawer = WindowDrawer(lakes, [each / scale for each in wanted], seen, seed)
+    shape = CorrectorShape(lakes[0].constants.shape[1] + lakes[0].series.shape[2], units, steps)
+    drawer = WindowDrawer(lakes, [each / scale for each in wanted], use, seed)
     design = trainer.NetworkDesign(build_network, shape)
     state, curve = trainer.initial_state(design, seed), []
     marks = np.unique(np.linspace(0, steps, _CURVE_POINTS + 1).astype(int))
     for count in np.diff(marks):
         state = trainer.train_steps(design, state, drawer.blocks(count))
         weights = networks.weights_dataset(state.weights)
-        weights["lstm_kernel"] = weights.lstm_kernel * seen[:, None]
+        weights["lstm_kernel"] = weights.lstm_kernel * use.seen(shape.inputs)[:, None]
         weights = weights.assign(weights[["head_kernel", "head_bias"]] * scale)
         curve.append((state.loss * scale**2, _held_out_loss(corrector([weights], "numba"), lakes, misses)))
     loss, validation_loss = np.transpose(curve)
@@ -90,10 +85,11 @@ def train_corrector(lakes: list[Examples], guess: int, units: int, steps: int, s
 
 def _held_out_loss(correct: Corrector, lakes: list[Examples], misses: list[np.ndarray]) -> float:
     errors = [
-        (correct(lake.inputs.series, lake.constants)[:, SPIN_UP:] - miss)[:, lake.held_out].ravel()
+        (correct(lake.series, lake.constants)[:, SPIN_UP:] - miss)[:, lake.held_out].ravel()
         for lake, miss in zip(lakes, misses, strict=True)
+        if lake.held_out.any()
     ]
-    return float(pd.Series(np.concatenate(errors) ** 2).mean())
+    return float(pd.Series(np.concatenate([np.empty(0), *errors]) ** 2).mean())
 
 
 def corrector(members: list[xr.Dataset], engine: Engine) -> Corrector:
