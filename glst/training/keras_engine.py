@@ -91,14 +91,17 @@ def _compiled(keras: Any, function: Callable[..., Any], layer: Any) -> Callable[
         def call(self, inputs: tuple[Any, ...]) -> Any:
             return function(keras.ops, *inputs)
 
-    model = Compiled()
-    model.compile(jit_compile=True)
+    # One model for each shape, since TensorFlow would trace a model again with its sizes unknown.
+    models: dict[tuple[int, ...], Any] = {}
     # On JAX each call hands the weights' buffers to the device and gets new ones, so two cannot overlap.
     one_call = threading.Lock()
 
     def call(*inputs: np.ndarray) -> Any:
         with one_call:
-            return model.predict_on_batch(inputs)
+            if (shape := inputs[0].shape) not in models:
+                models[shape] = networks.build(lambda _: Compiled())
+                models[shape].compile(jit_compile=True)
+            return models[shape].predict_on_batch(inputs)
 
     return call
 

@@ -71,6 +71,7 @@ def test_a_site_lays_its_catalog_over_ours(lakes, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_an_archive_describes_itself_truly_and_downloads_nothing(name, server, tmp_path):
     entry, kind = catalog()[name], ARCHIVES[name]
+    entry = entry(at=[43.1, -89.4]) if name in ("open_meteo", "nasa_power") else entry
     about, lazy = entry.describe()["metadata"], entry.to_dask()
     assert entry.description
     assert about["citation"]

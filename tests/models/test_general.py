@@ -106,12 +106,15 @@ def test_more_visits_lower_the_error_and_narrow_the_interval(lakes):
     weather, mesh = air(north), glst.mesh_from_table(table(north))
     truth = reconstructed(air({"north": (0, 0, 0, 8, 15)}), glst.with_depth(mesh, 20))[1]
     truth = glst.lake_means(truth).lst.drop_vars(["lat", "freezing_point"]).reset_coords(drop=True)
-    days = np.random.default_rng(1).permutation(4 * 365)
-    errors, widths = [], []
-    for count in (1, 15, 400):
-        _, cube = reconstructed(weather, mesh, truth[np.sort(days[:count])], "2001/2004", model="general")
-        errors.append(float(np.sqrt(((cube.lst - truth.values) ** 2).sel(time=slice("2005", None)).mean())))
-        widths.append(float((cube.lst_upper - cube.lst).mean()))
+
+    def error_and_width(count, seed):
+        days = np.sort(np.random.default_rng(seed).permutation(4 * 365)[:count])
+        _, cube = reconstructed(weather, mesh, truth[days], "2001/2004", model="general")
+        squares = ((cube.lst - truth.values) ** 2).sel(time=slice("2005", None))
+        return float(np.sqrt(squares.mean())), float((cube.lst_upper - cube.lst).mean())
+
+    # One draw of a few visits may miss the seasons in which the lake differs.
+    errors, widths = np.mean([[error_and_width(n, seed) for n in (1, 15, 400)] for seed in (1, 2, 3)], 0).T
     unadapted = float(np.sqrt(((lakes.lst[:, :1] - truth.values) ** 2).sel(time=slice("2005", None)).mean()))
     assert errors[0] < 1.05 * unadapted and errors[1] < 0.75 * unadapted and errors[2] < 0.75 * errors[1]
     assert widths[2] < widths[0]

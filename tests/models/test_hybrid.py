@@ -206,7 +206,7 @@ def test_air2water_recovers_each_nodes_own_response():
 @pytest.mark.parametrize(
     ("model", "variable", "period", "message"),
     [
-        ("hybrid", "air_temperature", 2002, "two training years or more"),
+        ("hybrid", "eastward_wind", 2002, "two training years or more"),
         ("air2water", "eastward_wind", "2001/2004", "needs air_temperature"),
         ("air2water", "air_temperature", "2002-03/2002-09", "a training year or more"),
     ],
