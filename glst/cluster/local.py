@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from distributed import Client, LocalCluster, Worker, WorkerPlugin
+from distributed import Client, LocalCluster, Scheduler, SpecCluster, Worker, WorkerPlugin
 
 from glst.cluster import machine, tls
 from glst.cluster.nanny import ScriptHidingNanny
@@ -54,15 +54,14 @@ def local_workers(spec: ClusterSpec, client_class: type[Client]) -> Iterator[Cli
 @contextmanager
 def threads_in_this_process() -> Iterator[Client]:
     """Yield a client whose worker is a few threads. A small job ends before processes would start."""
-    options = {
-        "n_workers": 1,
-        "threads_per_worker": min(machine.cores(), _MOST_THREADS),
-        "memory_limit": None,
-    }
-    # Its pages of health and metrics cannot be turned off, so they are kept to this machine.
-    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    quiet = {"scheduler_kwargs": {"dashboard": False}, "dashboard": False, "silence_logs": logging.CRITICAL}
-    with LocalCluster(processes=False, **options, **addresses, **quiet) as cluster, Client(cluster) as client:
+    # Their pages of health and metrics cannot be turned off, so they are kept to this machine.
+    shared = {"protocol": "inproc://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    threads = {"nthreads": min(machine.cores(), _MOST_THREADS), "memory_limit": None}
+    scheduler, worker = {"cls": Scheduler, "options": shared}, {"cls": Worker, "options": shared | threads}
+    with (
+        SpecCluster({0: worker}, scheduler, silence_logs=logging.CRITICAL) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
