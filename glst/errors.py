@@ -34,6 +34,10 @@ class SourceKeyError(GlstError):
         self.key, self.value, self.problem = key, value, message
 
 
+class UnrecognisedError(SourceKeyError):
+    """A source has no variable that is known to serve the purpose for which it was opened."""
+
+
 class RowError(GlstError):
     """A row of a table that must be corrected. `row` is the table's path and the number of the line."""
 

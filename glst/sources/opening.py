@@ -130,7 +130,7 @@ def open_depth(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
 
 
 def open_ice(source: SourceLike, **hints: Unpack[Keywords]) -> xr.Dataset:
-    """Open ice cover lazily.
+    """Open ice cover lazily: maps, series, or a table of the dates of ice-on and ice-off.
 
     Parameters
     ----------

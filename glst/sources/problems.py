@@ -41,7 +41,7 @@ def read_or_explain(
     if not keyed:
         raise GlstError(text)
     is_cured = any(each.value is not None for each in keyed)
-    whole = SourceKeyError(
+    whole = type(keyed[0])(
         text + (_lines(keys, role, paths) if is_cured else ""), keyed[0].key, keyed[0].value
     )
     whole.problem = text

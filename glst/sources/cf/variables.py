@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from glst.errors import GlstError, SourceKeyError
+from glst.errors import GlstError, SourceKeyError, UnrecognisedError
 from glst.sources.cf.extremes import air_extreme, is_extreme
 from glst.sources.cf.quantities import (
     AIR,
@@ -142,7 +142,9 @@ def _nothing_recognised(fields: list[xr.DataArray], role: Role, origin: str) -> 
         pair = f" Or name both of the air's, as {HIGHEST_AIR} and {LOWEST_AIR} under `variables`."
         return GlstError(f"{problem} Give the daily mean.{pair if _serves(AIR, role) else ''}")
     suggestion = {NAME_OF_ROLE.get(role, AIR): likeliest} if likeliest else None
-    return SourceKeyError(f"{problem} Say which is which, as in {_example(role)}.", "variables", suggestion)
+    return UnrecognisedError(
+        f"{problem} Say which is which, as in {_example(role)}.", "variables", suggestion
+    )
 
 
 def _likeliest(fields: list[xr.DataArray], role: Role) -> str | None:

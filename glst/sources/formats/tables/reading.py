@@ -31,6 +31,7 @@ from glst.sources.formats.tables.columns import is_empty, name_columns
 from glst.sources.formats.tables.flags import FLAGGED_BY, warn_of_unknown_flags, with_flags
 from glst.sources.formats.tables.forms import OF_PAST_STEP, ORDINARY, STEP_SECONDS, TableForm, matches
 from glst.sources.formats.tables.frames import frame_rows
+from glst.sources.formats.tables.ice_dates import as_daily_cover, holds_ice_dates
 from glst.sources.formats.tables.places import at_stations, placed_table
 from glst.sources.formats.tables.spreadsheet import is_spreadsheet, read_sheet
 from glst.sources.formats.tables.stamps import stamps_of
@@ -172,6 +173,10 @@ def _from_product(product: ProductTable, path: Path, hints: Hints, role: Role) -
 
 def _from_cells(cells: Cells, form: TableForm, path: Path, hints: Hints, role: Role) -> xr.Dataset:
     columns = name_columns(cells, path, hints, form)
+    if holds_ice_dates(cells, columns, role):
+        cells = as_daily_cover(cells, columns, hints)
+        hints = Hints(variables=hints.variables)
+        columns = name_columns(cells, path, hints)
     table = columns.dataset()
     stamps, is_local = stamps_of(columns, cells, form, hints)
     if stamps is not None:
