@@ -7,6 +7,7 @@ from .climate.climatology import seasonal_climatology as seasonal_climatology
 from .climate.climatology import seasonal_means as seasonal_means
 from .climate.events import crossing_dates as crossing_dates
 from .climate.events import heatwaves as heatwaves
+from .climate.ice import ice_dates as ice_dates
 from .climate.means import lake_means as lake_means
 from .climate.trends import period_change as period_change
 from .climate.trends import trend as trend

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from distributed import Future
 
 from glst.assimilation.error_model import ErrorModel, learn_errors
 from glst.assimilation.estimate import LakeYear, best_estimate
+from glst.assimilation.ice import NO_ICE_TO_CORRECT, best_ice, ice_evidence
 from glst.assimilation.scanning import YearSummary, plan_scan
 from glst.assimilation.withheld import withheld_scores, withheld_sums
 from glst.cluster import compute
@@ -22,16 +24,18 @@ from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked, to_worker_file
 from glst.cube.background import source_label
 from glst.cube.rows import ROW_DAYS, row_periods, row_task, with_row_fingerprints
-from glst.cube.variables import BACKGROUND, OF_LAKES, VARIABLES, with_bounds
+from glst.cube.variables import BACKGROUND, ICE_VARIABLES, OF_LAKES, VARIABLES, with_bounds
 from glst.errors import GlstError
 from glst.forcing.blocks import BLOCK_NODES
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import lake_nodes
 from glst.mesh.subsets import within_lakes
 from glst.models.general.method import is_general
+from glst.models.ice.nodes import LakeIce
 from glst.models.model import Model
 from glst.period import Period
 from glst.screening.listing import cell_names, combined, describe_rejected
+from glst.sources.ice import is_ice
 from glst.sources.provenance import synthetic_label
 from glst.training.held_out import HeldOutErrors, has_held_out_errors
 from glst.version import __version__
@@ -62,6 +66,12 @@ def best_cube(
 ) -> tuple[xr.Dataset, pd.DataFrame]:
     """Read the sources now. Give the lazy cube, and the values that screening rejected."""
     check_cube(cube, model)
+    labels = {name: source_label(each) for name, each in sources.items()}
+    charts = {name: each for name, each in sources.items() if is_ice(each)}
+    sources = {name: each for name, each in sources.items() if name not in charts}
+    has_ice = all(name in cube for name in ICE_VARIABLES)
+    if charts and not has_ice:
+        raise GlstError(NO_ICE_TO_CORRECT)
     cube = cube.assign(
         {
             name: chunked(each.variable, each.chunksizes).transpose("time", "node")
@@ -69,12 +79,15 @@ def best_cube(
         }
     )
     parts, periods = _parts(cube), row_periods(cube)
-    changed = [name for name in with_bounds("lst") if name in cube]
+    changed = [name for name in (*with_bounds("lst"), *(ICE_VARIABLES if has_ice else ())) if name in cube]
     learned = [dask.delayed(_learn)(to_worker_file(_error_inputs(model, lakes), "errors")) for lakes in parts]
     errors = dask.delayed(_merged)(learned)
     plans = {name: plan_scan(source, cube, errors, target, model.period) for name, source in sources.items()}
+    ice, of_charts = zip(*ice_evidence(cube, model, charts), strict=True) if has_ice else ((), ())
     of_model = [
-        dask.delayed(fingerprint)([row_task(each, year) for each in cube.values()])
+        dask.delayed(fingerprint)(
+            [row_task(each, year) for each in cube.values()], of_charts[year : year + 1]
+        )
         for year in range(len(periods))
     ]
     held = [errors, *(each for plan in plans.values() for each in (plan.operators, *plan.years.values()))]
@@ -99,7 +112,7 @@ def best_cube(
 
     works = [work(year) for year in range(len(periods))]
     best = cube.assign({BACKGROUND: cube.lst.assign_attrs(VARIABLES[BACKGROUND].attributes)})
-    best = _with_estimates(best, cube, model, changed, parts, works)
+    best = _with_estimates(best, cube, model, changed, parts, works, ice)
     rejected = _rejected(scans, sources, periods)
     best.attrs = {
         key: value
@@ -107,12 +120,15 @@ def best_cube(
         if key not in ("complete", "glst_edition", "glst_format")
     } | {
         "title": "Daily lake surface temperature, from weather and observations",
-        **synthetic_label(*sources.values()),
-        "observations": json.dumps({name: source_label(each) for name, each in sources.items()}),
+        **synthetic_label(*sources.values(), *charts.values()),
+        "observations": json.dumps(labels),
+        "ice_observations": ", ".join(charts),
         "observation_errors": json.dumps(_source_statistics(scans)),
         "observations_screened": describe_rejected(rejected),
         "withheld_scores": json.dumps(_withheld(scans, works, parts, periods, model, cube)),
     }
+    if charts:  # a lake's cover is then surer than the model's spread says
+        best = best.drop_vars("ice_spread")
     common = __version__, _REVISION, model.fingerprint, list(cube)
     made_from = []
     for year, own in enumerate(of_model):
@@ -123,7 +139,11 @@ def best_cube(
 
 def check_cube(cube: xr.Dataset, model: Model) -> None:
     """Refuse a cube that is not this model's own, over whole lakes and consecutive days."""
-    if not isinstance(cube, xr.Dataset) or cube.attrs.get("model_fingerprint") != model.fingerprint:
+    if (
+        not isinstance(cube, xr.Dataset)
+        or cube.attrs.get("model_fingerprint") != model.fingerprint
+        or cube.attrs.get("ice_fingerprint", "") != model.ice_fingerprint
+    ):
         raise GlstError("The cube is not this model's. Give it as `reconstruct` or `open_cube` gives it.")
     if BACKGROUND in cube:
         raise GlstError(
@@ -193,6 +213,7 @@ def _with_estimates(
     changed: list[str],
     parts: list[dict[str, slice]],
     works: list[Delayed],
+    ice: Sequence[Delayed],
 ) -> xr.Dataset:
     """Replace the `changed` variables, and the coordinates by lake, by lazy best estimates."""
     has_interval = "lake_mean_margin" in cube.coords
@@ -208,10 +229,13 @@ def _with_estimates(
         if has_interval:
             arrays["lake_mean_margin"] = cube.lake_mean_margin.sel(basin=list(lakes)).chunk()
         where = to_worker_file(own, "lakes")
+        of_ice = {lake: (*each, LakeIce.of(model.ice_of(lake))) for lake, each in own.items() if ice}
+        with_ice = to_worker_file(of_ice, "lakes")
         for year, work in enumerate(works):
-            result = dask.delayed(best_estimate)(
-                work, where, {name: row_task(each, year) for name, each in arrays.items()}
-            )
+            row = {name: row_task(each, year) for name, each in arrays.items()}
+            result = dask.delayed(best_estimate)(work, where, row)
+            if ice:
+                result = dask.delayed(best_ice)(ice[year], with_ice, first, row, result)
             days = min(ROW_DAYS, cube.sizes["time"] - year * ROW_DAYS)
             for name in names:
                 shape = days, len(lakes) if name in OF_LAKES else stop - first

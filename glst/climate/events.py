@@ -54,7 +54,7 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
     outputs = xr.apply_ufunc(
         _heatwaves,
         daily,
-        _at_each_place(daily, "freezing_point", 0),
+        at_each_place(daily, "freezing_point", 0),
         kwargs={"record": Period.spanning(days), "baseline": span, "share": percentile / 100},
         input_core_dims=[["time"], []],
         output_core_dims=[["time"], ["dayofyear"], ["dayofyear"], *[["year"]] * len(_YEARLY)],
@@ -65,7 +65,7 @@ def heatwaves(data: Daily, baseline: Any = None, *, percentile: float = 90) -> x
     units = {"category": "1", "climatology": "degC", "threshold": "degC"} | _YEARLY
     axes = {"year": years, "dayofyear": np.arange(1, YEAR_DAYS + 1)}
     result = xr.Dataset(dict(zip(units, outputs, strict=True)), axes, {"baseline": str(span)})
-    return _labelled(daily, result, units)
+    return labelled(daily, result, units)
 
 
 def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = None) -> xr.Dataset:
@@ -93,7 +93,7 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
     """
     daily = whole_series(as_daily(data, temperature=True))
     days = daily.indexes["time"]
-    latitude = _at_each_place(daily, "lat", np.nan)
+    latitude = at_each_place(daily, "lat", np.nan)
     if southern is not None:
         latitude = xr.full_like(latitude, -45 if southern else 45)
     years = np.arange(days.year[0], days.year[-1] + 1)
@@ -108,7 +108,7 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
         output_dtypes=[np.float32] * 3,
         dask_gufunc_kwargs={"output_sizes": {"year": len(years)}},
     )
-    new_year = xr.DataArray(_year_edges(days, 0)[:-1], {"year": years})
+    new_year = xr.DataArray(year_edges(days, 0)[:-1], {"year": years})
     arrays = {
         "spring_day": spring - new_year + 1,
         "autumn_day": autumn - new_year + 1,
@@ -118,10 +118,10 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
         arrays[name] = (days[0].to_datetime64() + day.fillna(0).astype(int) * np.timedelta64(1, "D")).where(
             day.notnull()
         )
-    return _labelled(daily, xr.Dataset(arrays), {"spring_day": "1", "autumn_day": "1", "warm_days": "day"})
+    return labelled(daily, xr.Dataset(arrays), {"spring_day": "1", "autumn_day": "1", "warm_days": "day"})
 
 
-def _labelled(daily: xr.DataArray, result: xr.Dataset, units: dict[str, str]) -> xr.Dataset:
+def labelled(daily: xr.DataArray, result: xr.Dataset, units: dict[str, str]) -> xr.Dataset:
     result = result.transpose(..., *daily.dims[1:])
     for name, array in result.items():
         array.attrs = {key: each for key, each in daily.attrs.items() if key == "grid_mapping"}
@@ -129,12 +129,12 @@ def _labelled(daily: xr.DataArray, result: xr.Dataset, units: dict[str, str]) ->
     return result.assign_coords(yearly_steps(daily, result.year.values))
 
 
-def _at_each_place(daily: xr.DataArray, coordinate: str, default: float) -> xr.DataArray:
+def at_each_place(daily: xr.DataArray, coordinate: str, default: float) -> xr.DataArray:
     """A coordinate's value for each series, or the default if the data lacks that coordinate."""
     return xr.zeros_like(daily.isel(time=0, drop=True)) + daily.coords.get(coordinate, default)
 
 
-def _year_edges(days: pd.DatetimeIndex, shift: int) -> np.ndarray:
+def year_edges(days: pd.DatetimeIndex, shift: int) -> np.ndarray:
     """The start of each year and the end of the last, as day numbers. Years start `shift` months late."""
     months = 12 * (np.arange(days.year[0], days.year[-1] + 2) - 1970) + shift
     return (months.astype("datetime64[M]") - days[0].to_datetime64()) // np.timedelta64(1, "D")
@@ -145,9 +145,9 @@ def _crossings(
 ) -> tuple[np.ndarray, ...]:
     days, rows = record.days, np.require(block.reshape(-1, block.shape[-1]), requirements=["C", "W"])
     south, no_latitude = np.ravel(latitude < 0), np.ravel(np.isnan(latitude))
-    south[no_latitude] = _is_warmer_in_january(rows[no_latitude], days)
-    summers = [np.add.outer(_year_edges(days, 0)[:-1], each) for each in _SUMMERS]
-    edges = [_year_edges(days, shift) for shift in _YEAR_STARTS]
+    south[no_latitude] = is_warmer_in_january(rows[no_latitude], days)
+    summers = [np.add.outer(year_edges(days, 0)[:-1], each) for each in _SUMMERS]
+    edges = [year_edges(days, shift) for shift in _YEAR_STARTS]
     found = [
         climate.crossings(series, summers[side], edges[side], level)
         for series, side in zip(rows, south.tolist(), strict=True)
@@ -155,7 +155,7 @@ def _crossings(
     return tuple(np.stack(found, axis=1).reshape(3, *block.shape[:-1], -1))
 
 
-def _is_warmer_in_january(rows: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
+def is_warmer_in_january(rows: np.ndarray, days: pd.DatetimeIndex) -> np.ndarray:
     """Compare January and February with July and August. If only one pair has values, it is summer."""
     january, july = (pd.DataFrame(rows[:, days.month.isin(each)]).mean(axis=1) for each in ([1, 2], [7, 8]))
     return (january > july.fillna(-np.inf)).to_numpy()

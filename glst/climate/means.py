@@ -6,8 +6,9 @@ import pandas as pd
 import xarray as xr
 
 from glst.climate.series import refuse_path
-from glst.cube.variables import VARIABLES, variables_in, with_bounds
+from glst.cube.variables import ICE_VARIABLES, VARIABLES, variables_in, with_bounds
 from glst.mesh.sampling import has_one_node_a_lake, lake_nodes
+from glst.models.ice.distribution import ALL_OR_NOTHING, ice_variables
 from glst.screening.freezing import freezing_points
 
 
@@ -24,7 +25,8 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     xarray.Dataset
         `lst` in degC on (time, lake), lazy if the cube is. It is missing on a day when any node of the lake
         is missing. If the model gives intervals, `lst_lower` and `lst_upper` are the 90% interval of the
-        lake's mean. They are missing for a lake of which the cube holds only some nodes.
+        lake's mean. They are missing for a lake of which the cube holds only some nodes. Any ice is given
+        likewise, with the interval and the probability of the whole lake's cover.
 
     Examples
     --------
@@ -36,7 +38,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     array([11.])
     """
     refuse_path(cube)
-    lakes, area = lake_nodes(cube), cube.area.values
+    lakes = lake_nodes(cube)
     # The mean of an interval's ends is no interval of the mean.
     averaged = [
         "lst",
@@ -54,17 +56,53 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
         "long_name": "lake-wide mean surface temperature",
         "units": cube.lst.attrs.get("units", ""),
     }
+    means = _with_ice_of_lakes(means, cube) if "ice_probability" in means else means
     if "lake_mean_margin" not in cube.coords:
         bounds = [name for name in with_bounds("lst")[1:] if name in cube and has_one_node_a_lake(cube)]
         return means.assign({name: area_means(cube[name], cube) for name in bounds})
-    index = pd.Index(cube.basin.values).get_indexer(list(lakes))
-    whole = np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
+    index, whole = _basins(cube)
     margin = cube.lake_mean_margin.transpose(..., "basin").values[..., index] * np.where(whole, 1, np.nan)
     return means.assign(
         lst_lower=(means.lst - margin).clip(
             min=xr.where(means.lst < means.freezing_point - 0.01, -np.inf, means.freezing_point)
         ),
         lst_upper=means.lst + margin,
+    )
+
+
+def _basins(cube: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each lake's place along `basin`, and whether the cube holds all of its nodes."""
+    lakes, area = lake_nodes(cube), cube.area.values
+    index = pd.Index(cube.basin.values).get_indexer(list(lakes))
+    return index, np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
+
+
+def _with_ice_of_lakes(means: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
+    """The interval of a lake's cover, and its chance of 15%, are not the means of its nodes'."""
+    if has_one_node_a_lake(cube):
+        return means.assign({name: area_means(cube[name], cube) for name in ICE_VARIABLES if name in cube})
+    if "ice_spread" not in cube.coords or "ice_concentration" not in cube or not _basins(cube)[1].all():
+        return means.drop_vars("ice_probability")
+    spread = xr.DataArray(cube.ice_spread.values[_basins(cube)[0]], dims="lake")
+    is_whole = spread > ALL_OR_NOTHING
+    expected = means.ice_probability.where(is_whole, means.ice_concentration / 100)
+    found = xr.apply_ufunc(
+        lambda *arrays: tuple(ice_variables(*arrays).values()),
+        *(expected, spread, is_whole),
+        output_core_dims=[[]] * len(ICE_VARIABLES),
+        dask="parallelized",
+        output_dtypes=[np.float32] * len(ICE_VARIABLES),
+        keep_attrs=False,
+    )
+    _, lower, upper, probability = found
+    cover = means.ice_concentration
+    arrays = {
+        "ice_lower": np.minimum(lower, cover),
+        "ice_upper": np.maximum(upper, cover),
+        "ice_probability": probability,
+    }
+    return means.assign(
+        {name: each.assign_attrs(VARIABLES[name].attributes_of_lakes) for name, each in arrays.items()}
     )
 
 

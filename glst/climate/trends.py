@@ -34,7 +34,8 @@ def trend(
     ----------
     data : xarray.Dataset, xarray.DataArray or pandas.Series
         Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
-        It may also be an array along `year`, such as the `days` of `heatwaves`.
+        It may also be an array along `year`, such as the `days` of `heatwaves`; or all of `ice_dates` or
+        `crossing_dates`, whose trends then lie along `quantity`.
     period : str, optional
         The days to use, such as "1991/2020". The default is all of the data.
     seasons : sequence of str
@@ -62,6 +63,11 @@ def trend(
     >>> print(f"{float(glst.trend(water, seasons=['JJA']).slope[0]):.2f} degC per decade")
     0.30 degC per decade
     """
+    if isinstance(data, xr.Dataset) and "year" in data.dims and "time" not in data.dims:
+        names = [name for name, each in data.items() if each.dtype.kind in "fiu"]
+        found = [trend(data[name], period, alpha=alpha, steps=steps).drop_attrs() for name in names]
+        units = ("quantity", [f"{data[name].attrs.get('units', '')} decade-1".strip() for name in names])
+        return xr.concat(found, "quantity").assign_coords(quantity=names, units=units)
     if isinstance(data, xr.DataArray) and "year" in data.dims:
         yearly = _within(data, period)
     else:
@@ -107,7 +113,7 @@ def period_change(
 def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
     if yearly.dtype.kind not in "fiu":
         raise GlstError(
-            f"A trend needs numbers, not {yearly.dtype}. For dates, take `spring_day` or `autumn_day`."
+            f"A trend needs numbers, not {yearly.dtype}. For a date, take its day, such as `spring_day`."
         )
     if period is None:
         return yearly.sortby("year")

@@ -6,10 +6,16 @@ import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from glst.cube.variables import BACKGROUND, OF_LAKES, with_bounds
+from glst.cube.variables import BACKGROUND, ICE_VARIABLES, OF_LAKES, with_bounds
 from glst.sources.provenance import provenance_of
 
-_RECORDS = ("observations", "observation_errors", "observations_screened", "withheld_scores")
+_RECORDS = (
+    "observations",
+    "observation_errors",
+    "observations_screened",
+    "withheld_scores",
+    "ice_observations",
+)
 
 
 def source_label(source: xr.Dataset) -> str:
@@ -17,7 +23,7 @@ def source_label(source: xr.Dataset) -> str:
     provenance = provenance_of(source)
     if provenance.is_named:
         return provenance.label
-    return f"{provenance.label} {tokenize(source.lst.data)[:8]}"
+    return f"{provenance.label} {tokenize(next(iter(source.values())).data)[:8]}"
 
 
 def assimilated_sources(cube: xr.Dataset) -> dict[str, str]:
@@ -31,9 +37,11 @@ def recorded_table(cube: xr.Dataset, name: str) -> pd.DataFrame:
 
 
 def model_alone(cube: xr.Dataset) -> xr.Dataset:
-    """The cube without its observations. The interval goes too, since it is that of the best estimate."""
+    """The cube without its observations. The interval goes too, and so does any ice that charts corrected."""
     if BACKGROUND not in cube:
         return cube
     alone = cube.drop_vars([*with_bounds("lst"), *OF_LAKES], errors="ignore").rename({BACKGROUND: "lst"})
+    if cube.attrs.get("ice_observations"):
+        alone = alone.drop_vars(ICE_VARIABLES)
     alone.attrs = {key: value for key, value in cube.attrs.items() if key not in _RECORDS}
     return alone

@@ -81,6 +81,11 @@ def describe(
         "forcing_steps": "; ".join(f"{year}: {', '.join(what)}" for year, what in steps.items()),
         "days_left_missing": unknown,
     }
+    if model.ice:
+        cube.attrs["ice_fingerprint"] = model.ice_fingerprint
+        spread = np.concatenate([each.spread.values for each in model.ice.values()])
+        about = {"long_name": "variance of the lake's ice cover c, over c (1 - c)", "units": "1"}
+        cube = cube.assign_coords(ice_spread=("basin", spread, about))
     notes = []
     if adjustment.rescalings:
         notes.append(

@@ -8,8 +8,21 @@ import pandas as pd
 import xarray as xr
 
 from glst.cube.variables import CubeVariable
+from glst.models.ice.distribution import WARM_WATER, ice_variables, warmest_water
 from glst.models.model import freezing_point
 from glst.training.intervals import margins
+
+_THAWING = 2.0  # degrees below `WARM_WATER`, from which the water limits the ice
+_SURE_MARGIN = 1.5  # degC
+_TRACE = 0.02
+
+
+class ExpectedIce(NamedTuple):
+    """What `ice_variables` takes, before the water's temperature is considered."""
+
+    share: np.ndarray
+    spread: np.ndarray
+    is_whole: np.ndarray
 
 
 class Prediction(NamedTuple):
@@ -20,15 +33,33 @@ class Prediction(NamedTuple):
     parameters: xr.Dataset  # the lake's
     nodes: np.ndarray  # numbered within the lake
     days: pd.DatetimeIndex
+    ice: ExpectedIce | None = None
 
 
 def add_interval(prediction: Prediction) -> None:
     """Fill the ends of the 90% interval, if the model has one."""
-    values, variables, parameters, nodes, days = prediction
+    values, variables, parameters, nodes, days, _ = prediction
     if "lst_lower" in values:
         margin = margins(parameters, parameters.margin.values[nodes], days)
         np.maximum(values["lst"] - margin, variables["lst_lower"].least, out=values["lst_lower"])
         np.add(values["lst"], margin, out=values["lst_upper"])
+
+
+def add_ice(prediction: Prediction) -> None:
+    """Fill the variables of ice, if the model has them. Warm water loses its ice, and ice cools the water."""
+    values, ice = prediction.values, prediction.ice
+    if ice is None:
+        return
+    water = values["lst"]
+    if "lst_lower" in values:  # an unsure temperature gives way to more than a trace of ice
+        doubt = np.maximum(water - values["lst_lower"] - np.float32(_SURE_MARGIN), 0)
+        water = water - doubt * np.minimum(ice.share / np.float32(_TRACE), 1)
+    most = np.maximum((np.float32(WARM_WATER) - water) / np.float32(_THAWING), 0)
+    for name, array in ice_variables(np.fmin(ice.share, most), ice.spread, ice.is_whole).items():
+        values[name][:] = array
+    warmest = warmest_water(values["ice_concentration"])
+    for name in {"lst", "lst_lower"} & values.keys():
+        np.minimum(values[name], warmest, out=values[name])
 
 
 def add_freezing_point(prediction: Prediction) -> None:
@@ -39,4 +70,4 @@ def add_freezing_point(prediction: Prediction) -> None:
                 values += freezing
 
 
-STEPS: tuple[Callable[[Prediction], None], ...] = (add_interval, add_freezing_point)
+STEPS: tuple[Callable[[Prediction], None], ...] = (add_interval, add_ice, add_freezing_point)

@@ -8,19 +8,30 @@ import numpy as np
 import xarray as xr
 
 from glst.cluster import reuse_freed_memory, worker_has_gpu
-from glst.cube.finishing import STEPS, Prediction
+from glst.cube.finishing import STEPS, ExpectedIce, Prediction
 from glst.cube.variables import CubeVariable
 from glst.errors import GlstError
 from glst.forcing.blocks import TILE_BYTES, Patch
 from glst.io.fingerprint import fingerprint
+from glst.models.ice.nodes import LakeIce
 from glst.models.method import Engine, LakeMethod, Method, Predictor, State, Tile, named_outputs
+from glst.models.model import freezing_point
 from glst.period import Period, calendar_day
 from glst.version import __version__
 
 _MOST_LOADED = 32
+_ICE_STATE = "ice_cover"
 _GPU_TILE_BYTES = 225e6  # 512 nodes of 42 years and seven variables
 _loaded: dict[tuple[str, Engine], Predictor] = {}
 _loading = threading.Lock()
+
+
+class IceInputs(NamedTuple):
+    """One lake's part of a model's ice, and where its weather is."""
+
+    parameters: LakeIce
+    air: int  # its place among the forcing's variables
+    lake_air: np.ndarray | None  # the mean over a lake of many nodes, on the forcing's days
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,11 @@ class LakeModel:
     method: Method
     parameters: xr.Dataset
     fingerprint: str
+    ice: IceInputs | None = None
+
+    def lake_air(self, days: int | None = None) -> np.ndarray | None:
+        """The first days of the air by which each node's ice depends on the lake's other nodes."""
+        return None if self.ice is None or self.ice.lake_air is None else self.ice.lake_air[:days]
 
     def predictor(self, engine: Engine | None) -> Predictor:
         """A lake's predictor. It is loaded once per process, however many blocks and threads use it."""
@@ -92,14 +108,18 @@ class Inference:
             nodes = block.nodes[tile]
             values = dict(zip(self.variables, result[tile[0] : tile[-1] + 1].swapaxes(0, 1), strict=True))
             states.append({name: each[tile] for name, each in state.items()})
+            ice_state = states[-1].pop(_ICE_STATE, None)
             weather = Tile(patch.at(tile), days, nodes, block.regional[window], states[-1])
             predicted = named_outputs(predict(weather))
             for name in block.model.method.outputs:
                 _hold_within_limits(
                     predicted[name][:, wanted], self.variables[name], is_in_season, values[name]
                 )
+            ice = None
+            if block.model.ice:
+                ice, states[-1][_ICE_STATE] = _expected_ice(block.model, weather, window, wanted, ice_state)
             for step in STEPS:
-                step(Prediction(values, self.variables, parameters, nodes, days[wanted]))
+                step(Prediction(values, self.variables, parameters, nodes, days[wanted], ice))
         state |= joined_states(states)
         return result
 
@@ -124,11 +144,32 @@ class Inference:
             self.engine,
             block.model.fingerprint,
         )
-        forcing = patch.weights, patch.normals, rescaling, patch.cells[:, :stop], regional
+        forcing = (
+            patch.weights,
+            patch.normals,
+            rescaling,
+            patch.cells[:, :stop],
+            regional,
+            block.model.lake_air(stop),
+        )
         return fingerprint(start, block.nodes, forcing)
 
     def _index(self, day: int) -> int:
         return (self.period.first - self.read.first).days + day
+
+
+def _expected_ice(
+    model: LakeModel, weather: Tile, window: slice, wanted: slice, state: np.ndarray | None
+) -> tuple[ExpectedIce, np.ndarray]:
+    """The ice of the `wanted` days, and the state at the end. A given `state` is that before those days."""
+    assert model.ice is not None
+    ice, index, lake_air = model.ice
+    first, nodes = 0 if state is None else wanted.start, weather.nodes
+    air = weather.forcing[:, :, index] if lake_air is None else lake_air[None, window]
+    air = air[:, first:] - np.float32(freezing_point(model.parameters))
+    share, state = ice.expected(nodes, air, weather.days[first:], state)
+    share = share[:, wanted.start - first : wanted.stop - first]
+    return ExpectedIce(share, ice.spread_at(nodes), ice.is_whole_at(nodes)), state
 
 
 def _hold_within_limits(

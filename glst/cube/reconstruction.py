@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
 import dask.array as da
@@ -10,17 +11,20 @@ import xarray as xr
 
 from glst.cluster.worker_files import to_worker_file
 from glst.cube.description import describe, lake_coordinates
-from glst.cube.inference import Inference, LakeModel
-from glst.cube.variables import SAME_EVERY_YEAR, VARIABLES, CubeVariable, with_bounds
+from glst.cube.inference import IceInputs, Inference, LakeModel
+from glst.cube.variables import ICE_VARIABLES, SAME_EVERY_YEAR, VARIABLES, CubeVariable, with_bounds
 from glst.errors import GlstError
 from glst.forcing.adjustment import Adjustment, adjustment_for, describe_change
 from glst.forcing.blocks import BLOCK_NODES, NodeForcing, regional_mean
 from glst.forcing.preparation import prepare_forcing, rescaled
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import BATCH, node_groups
+from glst.models.ice.cover import HISTORY, require_a_year
+from glst.models.ice.nodes import LakeIce
 from glst.models.method import Engine, LakeMethod, Method
 from glst.models.model import Model
-from glst.period import COMMON_YEAR, Period
+from glst.period import COMMON_YEAR, DAY, YEAR_DAYS, Period
+from glst.sources.cf.quantities import AIR
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
@@ -76,6 +80,20 @@ def check_options(engine: Engine | None, chunk_nodes: int) -> None:
         raise GlstError(f"`chunk_nodes` must be 1 or more, not {chunk_nodes}.")
 
 
+def days_needed(
+    method: Method, forcing: xr.Dataset, period: Period, with_ice: bool
+) -> tuple[Period, int | None]:
+    """The days that must have forcing, and how many earlier ones are read: None for all."""
+    needed, history = method.days_needed(forcing, period), method.history
+    if not with_ice:
+        return needed, history
+    record = Period.spanning(forcing.indexes["time"])
+    spin_up_end = min(record.first + (YEAR_DAYS - 1) * DAY, record.last)
+    return Period(needed.first, max(needed.last, spin_up_end)), None if history is None else max(
+        history, HISTORY
+    )
+
+
 def scan_forcing(
     forcing: xr.Dataset,
     mesh: xr.Dataset,
@@ -84,11 +102,12 @@ def scan_forcing(
     period: Period,
     longest_gap: int,
     chunk_nodes: int = BLOCK_NODES,
+    with_ice: bool = False,
 ) -> ScannedForcing:
     """Read the forcing that a cube needs, and refuse it if it cannot serve. This needs no trained model."""
-    needed = method.days_needed(forcing, period)
+    needed, history = days_needed(method, forcing, period, with_ice)
     at_nodes = prepare_forcing(
-        forcing, mesh, needed, method.history, chunk_nodes, longest_gap=longest_gap, training=training
+        forcing, mesh, needed, history, chunk_nodes, longest_gap=longest_gap, training=training
     )
     return ScannedForcing(forcing, period, needed, at_nodes, longest_gap, chunk_nodes)
 
@@ -124,7 +143,7 @@ def log_notes(notes: list[str]) -> None:
 
 def seasonal_cube(model: Model) -> xr.Dataset:
     """One lazy year of a model that reads no weather, and so is the same in every year."""
-    period = COMMON_YEAR
+    period, model = COMMON_YEAR, replace(model, ice={})
     coords = {"time": period.days, "lake": list(model.lakes)}
     nothing = xr.DataArray(da.zeros((len(period.days), len(model.lakes)), dtype=np.float32), coords)
     scanned = scan_forcing(nothing.to_dataset(name="nothing"), model.mesh, model.method, period, period, 0)
@@ -151,10 +170,7 @@ def _map_blocks(
 ) -> tuple[dict[str, xr.Variable], Derivation]:
     """The cube's lazy variables, and what they are computed from."""
     forcing, period, chunk_nodes = scanned.at_nodes, scanned.period, scanned.chunk_nodes
-    lakes = {
-        name: LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
-        for name, parameters in model.lakes.items()
-    }
+    lakes = {name: _lake_model(model, name, forcing) for name in model.lakes}
     boxes = {name: _boxed(lake, "model") for name, lake in lakes.items()}
     first_nodes = {name: nodes.start for name, nodes in node_groups(model.mesh).items()}
     inference = Inference(Period.spanning(forcing.days), period, scanned.needed, engine, _variables_of(model))
@@ -167,7 +183,7 @@ def _map_blocks(
         blocks[column].append(
             [da.arange(first, stop, chunks=-1), block.cells, shared, patch, boxes[block.lake]]
         )
-        parts[column].append((block.fingerprint, lakes[block.lake].fingerprint))
+        parts[column].append((block.fingerprint, lakes[block.lake].fingerprint, lakes[block.lake].lake_air()))
     of_other_lakes = None if isinstance(model.method, LakeMethod) else fingerprint(regional)
     common = __version__, repr(inference), of_other_lakes
     columns = [Column(blocks[index], fingerprint(common, parts[index])) for index in blocks]
@@ -183,6 +199,19 @@ def _map_blocks(
     return arrays, Derivation(names, chunk_nodes, columns, inference, is_extendable, model.method.has_network)
 
 
+def _lake_model(model: Model, lake: str, forcing: NodeForcing) -> LakeModel:
+    parameters = model.lakes[lake]
+    if not model.ice:
+        return LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
+    require_a_year(len(forcing.days))
+    ice = LakeIce.of(model.ice[lake])
+    lake_air = None if ice.pattern is None else forcing.lake_means[lake][AIR].to_numpy(np.float32)
+    made_from = fingerprint(model.method.settings(), parameters, model.ice[lake])
+    return LakeModel(
+        model.method, parameters, made_from, IceInputs(ice, list(model.variables).index(AIR), lake_air)
+    )
+
+
 def _variables_of(model: Model) -> dict[str, CubeVariable]:
     """Those that its predictor gives, and the ends of its interval."""
     if unknown := [name for name in model.method.outputs if name not in VARIABLES]:
@@ -190,6 +219,7 @@ def _variables_of(model: Model) -> dict[str, CubeVariable]:
             f"The model gives {unknown[0]}, which is not in glst.cube.variables.VARIABLES. Add it there."
         )
     names = {*model.method.outputs, *(with_bounds("lst") if model.has_interval else ())}
+    names |= {*ICE_VARIABLES} if model.ice else set()
     return {name: variable for name, variable in VARIABLES.items() if name in names}
 
 

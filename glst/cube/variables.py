@@ -49,6 +49,7 @@ class CubeVariable(NamedTuple):
 
 BACKGROUND = "lst_background"
 _LST = CubeVariable("lake surface temperature", "degC", step=0.01, least=0.0, is_water_temperature=True)
+_ICE = CubeVariable("share of the area that ice covers", "%", step=0.1, least=0.0, most=100.0)
 
 VARIABLES: dict[str, CubeVariable] = {
     "lst": _LST._replace(
@@ -64,7 +65,18 @@ VARIABLES: dict[str, CubeVariable] = {
         long_name=f"upper end of the 90% interval of {_LST.long_name}", bound_of="lst"
     ),
     BACKGROUND: _LST._replace(long_name=f"{_LST.long_name} of the model alone"),
+    "ice_concentration": _ICE._replace(more_attributes=(("standard_name", "sea_ice_area_fraction"),)),
+    "ice_lower": _ICE._replace(
+        long_name="lower end of the 90% interval of ice cover", bound_of="ice_concentration"
+    ),
+    "ice_upper": _ICE._replace(
+        long_name="upper end of the 90% interval of ice cover", bound_of="ice_concentration"
+    ),
+    "ice_probability": CubeVariable(
+        "chance that ice covers 15% or more", "1", step=0.001, least=0.0, most=1.0
+    ),
 }
+ICE_VARIABLES = tuple(name for name in VARIABLES if name.startswith("ice_"))
 
 # Coordinates along `time` and `basin` that assimilation computes with the variables.
 OF_LAKES: dict[str, CubeVariable] = {

@@ -75,7 +75,8 @@ def export(
     prefix : str, optional
         For WPS: the start of the files' names. By default "GLST".
     ice : xarray object, path or catalog entry, optional
-        For WPS: ice cover in %. Days near freezing need this, or `open_water`.
+        For WPS: charts, which replace the cube's own ice. In a cube with no ice, days near freezing need
+        them, or `open_water`.
     open_water : bool
         For WPS: assume no ice where none is known.
     overwrite : bool

@@ -6,20 +6,20 @@ import xarray as xr
 from glst.archives import fetch
 from glst.errors import GlstError
 from glst.exports.selection import slabs
-from glst.mesh.sampling import lake_nodes, observations_on_nodes
+from glst.mesh.sampling import lake_nodes
 from glst.mesh.weights import nearest_among
+from glst.models.ice.charts import CHARTED, shares_on_nodes
 from glst.period import Period, describe_days
 from glst.sources import open_ice
 from glst.sources.opening import SourceLike
 
 FREEZING = 1.0  # degC. Under ice the target is 0 to 0.2, and a model is off by several tenths.
-_CHARTED = 0.8  # of a lake's nodes; the rest are then bays that the chart takes for land
 
 
 def with_ice(cube: xr.Dataset, source: SourceLike) -> xr.Dataset:
     """The cube with `ice`, a lazy fraction that is NaN where there is no chart."""
     mesh = cube.drop_dims("time")
-    charts = open_ice(source, around=mesh).rename(ice_concentration="lst")
+    charts = open_ice(source, around=mesh)
     charted, exported = charts.indexes["time"], cube.indexes["time"]
     charts = charts.sel(time=charted.intersection(exported))
     if not charts.sizes["time"]:
@@ -29,20 +29,20 @@ def with_ice(cube: xr.Dataset, source: SourceLike) -> xr.Dataset:
             "leave out `ice` and ask for `open_water` (--open-water)."
         )
     fetch(charts)
-    percent = observations_on_nodes(charts, mesh).reindex(time=cube.time.values)
-    return cube.assign(ice=(percent.variable.T / 100).clip(0, 1))
+    return cube.assign(ice=shares_on_nodes(charts, mesh).reindex(time=cube.time.values).variable.T)
 
 
 def ice_cover(slab: xr.Dataset) -> np.ndarray:
-    """A loaded slab's ice, as (day, node), carried into the bays of each lake that is charted."""
+    """A loaded slab's ice, as (day, node): the charts', carried into the bays; or else the cube's own."""
+    own = slab.get("ice_concentration", slab.lst * np.nan).values / 100
     if "ice" not in slab:
-        return np.full(slab.lst.shape, np.nan, np.float32)
+        return own
     cover = slab.ice.values.copy()
     for nodes in lake_nodes(slab).values():
         lake, known = slab[["lon", "lat"]].isel(node=nodes), np.isfinite(cover[:, nodes])
-        for day in np.flatnonzero((known.mean(axis=1) >= _CHARTED) & ~known.all(axis=1)):
+        for day in np.flatnonzero((known.mean(axis=1) >= CHARTED) & ~known.all(axis=1)):
             cover[day, nodes] = cover[day, nodes][nearest_among(lake, known[day])]
-    return cover
+    return np.where(np.isnan(cover), own, cover)
 
 
 def refuse_unknown_surface(cube: xr.Dataset, open_water: bool) -> None:
@@ -63,7 +63,7 @@ def refuse_unknown_surface(cube: xr.Dataset, open_water: bool) -> None:
         cure = (
             "The ice source has no chart there and then. Give one that has"
             if "ice" in cube
-            else ("`lst` is the water's temperature, and says nothing of ice. Give `ice`, such as glsea_ice")
+            else "This cube has no ice. Give `ice`, such as glsea_ice, here or in the run file"
         )
         raise GlstError(
             f"Some water is below {FREEZING:g} C, and may be frozen, on {describe_days(days, flags)}. "

@@ -59,10 +59,10 @@ def write_wps(
         _refuse_foreign([folder / name for name in files])
     made, weights, sources = _plan(cube, step)
     # metgrid masks SEAICE with the last LANDSEA that it read, which must therefore be on our grid.
-    fields = list(_FIELDS) if ice is not None or open_water else ["SST"]
+    fields = list(_FIELDS) if ice is not None or open_water or "ice_concentration" in cube else ["SST"]
     land = (sources < 0).astype(">f4").tobytes()
     _require_room(folder, len(files) * len(fields) * sources.size * 4)
-    cube = cube.drop_vars(cube.keys() - {"lst"})
+    cube = cube.drop_vars(cube.keys() - {"lst", "ice_concentration"})
     cube = cube if ice is None else with_ice(cube, ice)
     refuse_unknown_surface(cube, open_water)
     source = f"glst {__version__}{' SYNTHETIC' * ('synthetic' in cube.attrs)}"

@@ -114,8 +114,6 @@ def _column(rows: xr.Dataset, name: str, lakes: list[str]) -> np.ndarray:
 
 def _mean_depths(mean: np.ndarray, greatest: np.ndarray, lakes: list[str]) -> np.ndarray:
     """Where the mean is blank, or no less than the greatest depth, it is made from that."""
-    for at in np.flatnonzero(np.isnan(mean) & np.isnan(greatest)):
-        raise GlstError(f"{lakes[at]} has no depth. Give its mean or its greatest depth, or remove its row.")
     is_impossible = mean >= greatest
     if (mean > greatest).mean() > 0.5:
         raise GlstError("Most of the lakes' mean depths exceed their greatest. Check the two headings.")

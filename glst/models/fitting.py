@@ -98,9 +98,7 @@ def fit(data: TrainingData, method: Method, seed: int, folder: Path | None) -> M
     return model
 
 
-def pretrained(
-    method: Method, mesh: xr.Dataset, forcing: xr.Dataset, freezing_point: float | None, folder: Path | None
-) -> Model:
+def pretrained(method: Method, mesh: xr.Dataset, forcing: xr.Dataset, freezing_point: float | None) -> Model:
     """The model of lakes that have no observations. No value of the forcing is read."""
     variables, lakes = {str(name): each.units for name, each in forcing.items()}, {}
     for name, nodes in node_groups(mesh).items():
@@ -108,10 +106,7 @@ def pretrained(
         parameters = parameters.assign(freezing_point=FRESH if freezing_point is None else freezing_point)
         made_from = fingerprint(name, parameters, variables, method.settings(), method.revision)
         lakes[name] = parameters.assign_attrs(made_from=made_from)
-    model = Model(method, mesh, variables, None, lakes, {"trained_by": f"glst {__version__}"})
-    if folder:
-        saving.save_model(model, folder)
-    return model
+    return Model(method, mesh, variables, None, lakes, {"trained_by": f"glst {__version__}"})
 
 
 def _errors_of_fit(

@@ -38,6 +38,8 @@ class Model:
         How it was made. A cube carries these as attributes.
     screened : pandas.DataFrame
         The values that screening kept out of training, as in screened.csv.
+    ice : dict
+        The parameters of each lake's ice, as for `lakes`. It is empty if the model gives no ice.
     """
 
     method: Method
@@ -47,6 +49,7 @@ class Model:
     lakes: dict[str, xr.Dataset]
     provenance: dict[str, str]
     screened: pd.DataFrame = field(default_factory=combined)
+    ice: dict[str, xr.Dataset] = field(default_factory=dict)
 
     @property
     def loss_curves(self) -> pd.DataFrame:
@@ -63,6 +66,11 @@ class Model:
     def fingerprint(self) -> str:
         """A hash of the data, the settings and the seed that it was trained with."""
         return fingerprint([parameters.attrs["made_from"] for parameters in self.lakes.values()])
+
+    @property
+    def ice_fingerprint(self) -> str:
+        """A hash of the parameters of its ice, or nothing if it gives no ice."""
+        return fingerprint([each.attrs["made_from"] for each in self.ice.values()]) if self.ice else ""
 
     @property
     def training_forcing(self) -> TrainingForcing | None:
@@ -93,6 +101,13 @@ class Model:
             return self.lakes[lake]
         batch, node = self._batches[lake]
         return self.lakes[batch].isel(node=[node])
+
+    def ice_of(self, lake: str) -> xr.Dataset:
+        """The parameters of one lake's ice, even if it is kept in a batch."""
+        if not self._batches:
+            return self.ice[lake]
+        batch, node = self._batches[lake]
+        return self.ice[batch].isel(basin=[node])
 
     @cached_property
     def _batches(self) -> dict[str, tuple[str, int]]:

@@ -38,12 +38,16 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
         "lakes": list(files.items()),
         "provenance": model.provenance,
     }
+    ice = {lake: save_fit(folder, f"ice {lake}", parameters) for lake, parameters in model.ice.items()}
+    if ice:
+        manifest["ice"] = list(ice.items())
     if class_name := own_class(model.method):
         manifest["class"] = class_name
     if len(model.screened):
         screened = xr.Dataset({name: ("row", column.to_numpy()) for name, column in model.screened.items()})
         manifest["screened"] = write_arrays(screened, folder / f"screened-{fingerprint(screened)}.nc")
-    _MANIFEST.write(folder, manifest, [manifest["mesh"], manifest.get("screened", ""), *files.values()])
+    kept = [manifest["mesh"], manifest.get("screened", ""), *files.values(), *ice.values()]
+    _MANIFEST.write(folder, manifest, kept)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -81,4 +85,5 @@ def load_model(folder: str | PathLike[str]) -> Model:
         screened=combined(
             [read_arrays(folder / manifest["screened"]).to_dataframe()] if "screened" in manifest else []
         ),
+        ice={lake: read_arrays(folder / name) for lake, name in manifest.get("ice", [])},
     )

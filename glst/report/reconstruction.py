@@ -17,6 +17,7 @@ from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
 from glst.report.page import Part, Section, Table, Text, picture, write_page
 from glst.report.style import describe_years, spoken
+from glst.report.winter import winter
 from glst.screening.listing import combined, summary
 from glst.validation.validate import Validation, validate
 
@@ -26,6 +27,7 @@ _PROVENANCE = (
     "training_screened lakes_left_out lakes_by_general lakes_unlike_training "
     "trained_by forcing_screened forcing_adjusted_by "
     "forcing forcing_variables forcing_adjustment forcing_gaps_filled forcing_steps forcing_outside_training "
+    "ice_training_period ice_training_sources ice_from_size_alone ice_pattern_assumed "
     "days_left_missing observations observations_screened synthetic altered source glst_format glst_edition"
 )
 
@@ -91,6 +93,7 @@ def write_report(
         ),
         skill_summary.coverage(validation),
         skill_summary.score_tables(validation),
+        winter(cube, validation.ice),
         climate.climatology(seasons),
         climate.change(seasons, validation, split),
         climate.trends(seasons),

@@ -6,10 +6,12 @@ import xarray as xr
 
 from glst.archives import fetch
 from glst.assimilation.scanning import overlap_days
+from glst.cube.reconstruction import days_needed
 from glst.forcing.adjustment import overlap_with_training
 from glst.forcing.preparation import days_read, station_base
 from glst.models.method import Method
 from glst.period import DAY, Period
+from glst.sources.ice import is_ice
 from glst.sources.provenance import provenance_of
 from glst.training.loading import weather_days
 
@@ -26,11 +28,25 @@ def needs_of_training(
     return [(forcing, read)], [(target, period)]
 
 
+def needs_of_ice(
+    forcing: xr.Dataset, ice: list[xr.Dataset], period: Period | None
+) -> tuple[list[Need], list[Need]]:
+    """The days of the forcing, and of the charts, from which ice is learned."""
+    if not ice or period is None:
+        return [], []
+    return [(forcing, weather_days(forcing, period, needs_a_year=True))], [(each, period) for each in ice]
+
+
 def needs_of_reconstruction(
-    forcing: xr.Dataset, method: Method, training: Period | None, period: Period, same_product: bool | None
+    forcing: xr.Dataset,
+    method: Method,
+    training: Period | None,
+    period: Period,
+    same_product: bool | None,
+    with_ice: bool,
 ) -> list[Need]:
     """The days of forcing that reconstructing `period` reads. Adjusting it reads more."""
-    read = [days_read(forcing, method.days_needed(forcing, period), method.history)]
+    read = [days_read(forcing, *days_needed(method, forcing, period, with_ice))]
     if "station" in forcing.dims:
         read.append(station_base(forcing, training or period) or read[0])
     if training and not same_product and (overlap := overlap_with_training(training, forcing)):
@@ -45,7 +61,7 @@ def needs_of_assimilation(
     needs = []
     for source in sources:
         needs.append((source, period))
-        if target and len(overlap := overlap_days(source, target, training)):
+        if target and not is_ice(source) and len(overlap := overlap_days(source, target, training)):
             needs += [(each, Period.spanning(overlap)) for each in (source, target)]
     return needs
 

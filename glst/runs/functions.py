@@ -23,13 +23,21 @@ from glst.io.folders import claim, disk_errors
 from glst.models import saving
 from glst.models.choosing import method_for
 from glst.models.fitting import fit, pretrained, training_data_for
+from glst.models.ice.fitting import ice_period_of, with_ice
 from glst.models.method import Engine, Method
 from glst.models.model import Model
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction, needs_of_training
+from glst.runs.downloads import (
+    download,
+    needs_of_assimilation,
+    needs_of_ice,
+    needs_of_reconstruction,
+    needs_of_training,
+)
 from glst.screening.freezing import check_freezing_point
 from glst.screening.listing import TARGET, describe_rejected
 from glst.sources import open_forcing, open_target
+from glst.sources.ice import open_ice_sources, open_observed
 from glst.sources.provenance import provenance_of
 from glst.training.loading import refuse_unusable_target
 
@@ -41,6 +49,7 @@ def train(
     period: str | int | None = None,
     *,
     model: str | Mapping[str, Any] | Method | None = None,
+    ice: Any = None,
     seed: int = 0,
     folder: str | PathLike[str] | None = None,
     freezing_point: float | None = None,
@@ -61,6 +70,9 @@ def train(
     model : str, mapping or Method, optional
         A name, or a mapping of `name` and settings. By default `hybrid`, or `general` where that has too
         few observations.
+    ice : xarray object, path or catalog entry, or a list of them, optional
+        Lake-wide cover, maps, or dates of ice-on and ice-off, as `open_ice` takes them. The model then gives
+        ice too, if they chart two winters of `period`. The general model gives ice in any case.
     seed : int
         The same inputs and seed give the same model.
     folder : path, optional
@@ -83,14 +95,22 @@ def train(
     freezing_point, longest_gap = check_freezing_point(freezing_point), check_longest_gap(longest_gap)
     store = None if folder is None else claim(folder, saving.MARKER)
     mesh, weather = method.prepared_mesh(mesh), method.chosen_variables(open_forcing(forcing, around=mesh))
-    if target is None:
-        return pretrained(method, mesh, weather, freezing_point, store)
-    observations, span = open_target(target, around=mesh), Period.parse(period)
-    refuse_unusable_target(observations, mesh, span)
-    download(*needs_of_training(weather, observations, method, span), longest_gap)
-    loading = training_data_for(method, weather, observations, mesh, span, freezing_point, longest_gap)
-    with disk_errors(store or Path()), loading as data:
-        return fit(data, method, int(seed), store)
+    charts = open_ice_sources(ice, mesh)
+    span = ice_period_of(charts, weather) if period is None else Period.parse(period)
+    download(*needs_of_ice(weather, charts, span), longest_gap)
+    if target is None or span is None:
+        trained = pretrained(method, mesh, weather, freezing_point)
+    else:
+        observations = open_target(target, around=mesh)
+        refuse_unusable_target(observations, mesh, span)
+        download(*needs_of_training(weather, observations, method, span), longest_gap)
+        loading = training_data_for(method, weather, observations, mesh, span, freezing_point, longest_gap)
+        with disk_errors(store or Path()), loading as data:
+            trained = fit(data, method, int(seed), store)
+    trained = with_ice(trained, charts, weather, span, longest_gap)
+    if store and trained.ice:
+        saving.save_model(trained, store)
+    return trained
 
 
 def reconstruct(
@@ -127,7 +147,7 @@ def reconstruct(
     Returns
     -------
     xarray.Dataset
-        `lst` in degC, with the bounds of its 90% interval if the model has them.
+        `lst` in degC, with the bounds of its 90% interval if the model has them; and likewise any ice.
     """
     check_options(engine, chunk_nodes)
     longest_gap = check_longest_gap(longest_gap)
@@ -139,8 +159,13 @@ def reconstruct(
     is_same = same_product or (
         same_product is None and provenance_of(weather).label == model.provenance.get("training_forcing")
     )
-    download(needs_of_reconstruction(weather, model.method, model.period, span, is_same), [], longest_gap)
-    scanned = scan_forcing(weather, model.mesh, model.method, model.period, span, longest_gap, chunk_nodes)
+    has_ice = bool(model.ice)
+    download(
+        needs_of_reconstruction(weather, model.method, model.period, span, is_same, has_ice), [], longest_gap
+    )
+    scanned = scan_forcing(
+        weather, model.mesh, model.method, model.period, span, longest_gap, chunk_nodes, has_ice
+    )
     cube, notes = reconstruct_from(model, scanned, same_product, engine)
     log_notes(notes)
     return cube
@@ -161,7 +186,7 @@ def assimilate(
     model : Model
         The model that made the cube. Its held-out errors say how far an observation reaches.
     observations : mapping
-        Sources by name. Each is anything that `open_target` opens, or the word "target".
+        Sources by name. Each is anything that `open_target` opens, or ice, or the word "target".
     target : xarray object, path or catalog entry, optional
         What the model was trained on. A source that overlaps it in the training period is brought to its
         scale. Without it, each source's bias and noise are learned from its departures from the model.
@@ -179,7 +204,7 @@ def assimilate(
     for name, source in observations.items():
         is_target = source is target or (isinstance(source, str) and source in (TARGET, str(target)))
         if not is_target:
-            sources[str(name)] = open_target(source, around=model.mesh)
+            sources[str(name)] = open_observed(source, around=model.mesh)
         elif opened is None:
             raise GlstError(f"The observations '{name}' are the target. Give that too, as `target=`.")
         else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from glst.assimilation.ice import NO_ICE_TO_CORRECT
 from glst.cluster.machine import SMALL_JOB_VALUES
 from glst.cube.regions import Region
 from glst.cube.resumable import write_at_once
@@ -17,8 +18,15 @@ from glst.errors import GlstError
 from glst.io.fingerprint import fingerprint
 from glst.mesh.weights import observation_weights
 from glst.models.choosing import method_for
+from glst.models.ice.fitting import ice_period_of
 from glst.period import Period
-from glst.runs.downloads import download, needs_of_assimilation, needs_of_reconstruction, needs_of_training
+from glst.runs.downloads import (
+    download,
+    needs_of_assimilation,
+    needs_of_ice,
+    needs_of_reconstruction,
+    needs_of_training,
+)
 from glst.runs.settings import RunFile
 from glst.screening.listing import TARGET
 from glst.sources import Source, open_forcing, open_ice, open_target
@@ -26,6 +34,7 @@ from glst.sources.canonical import COSTLY
 from glst.sources.cf.cells import is_grid
 from glst.sources.formats.blocks import time_chunks
 from glst.sources.formats.files import find_files, path_list, version_of
+from glst.sources.ice import is_ice, open_observed
 from glst.sources.provenance import provenance_of
 from glst.training.intervals import LEAST_HELD_OUT_DAYS
 from glst.training.loading import refuse_unusable_target
@@ -46,7 +55,8 @@ class RunInputs:
     reconstruction_forcing: xr.Dataset  # of the cube; the same object as `forcing`, unless it is another
     references: dict[str, xr.Dataset]  # any target first
     observations: dict[str, xr.Dataset]  # the same object as `target`, for a source that is the target
-    ice: xr.Dataset | None
+    ice: list[xr.Dataset]
+    ice_period: Period | None  # from which ice is learned
 
     @classmethod
     def of(cls, settings: RunFile) -> "RunInputs":
@@ -54,6 +64,7 @@ class RunInputs:
         mesh = settings.build_mesh()
         asked_for = settings.model if "model" in settings.model_fields_set else None
         method = method_for(asked_for, mesh, has_target=bool(settings.target))
+        stated_training = settings.train
         settings = settings.model_copy(update={"model": method, "train": settings.target and settings.train})
         mesh = method.prepared_mesh(mesh)
 
@@ -74,11 +85,15 @@ class RunInputs:
         )
         references = {name: opened(open_target, source) for name, source in _references(settings).items()}
         observations = {
-            name: references[TARGET] if source in (None, settings.target) else opened(open_target, source)
+            name: references[TARGET] if source in (None, settings.target) else opened(open_observed, source)
             for name, source in settings.observations.items()
         }
         for reference in (*references.values(), *observations.values()):
-            if not is_grid(reference) and ("station" not in reference.dims or "face" not in mesh.dims):
+            if (
+                not is_ice(reference)
+                and not is_grid(reference)
+                and ("station" not in reference.dims or "face" not in mesh.dims)
+            ):
                 observation_weights(reference, mesh, False, False)  # or it would be refused after training
         if settings.train:
             refuse_unusable_target(references[TARGET], mesh, settings.train)
@@ -91,15 +106,25 @@ class RunInputs:
             used = Period(min(period.first for period in given), max(period.last for period in given))
             log.warning("The cube will span %s. For more of the archive, give `reconstruct`.", used)
             settings = settings.model_copy(update={"reconstruct": used})
-        return cls(
+        ice = [opened(open_ice, source) for source in settings.ice]
+        inputs = cls(
             settings,
             mesh,
             forcing,
             of_the_cube,
             references,
             observations,
-            opened(open_ice, settings.ice) if settings.ice else None,
+            ice,
+            stated_training or ice_period_of(ice, forcing),
         )
+        if not inputs.may_have_ice and any(map(is_ice, observations.values())):
+            raise GlstError(NO_ICE_TO_CORRECT)
+        return inputs
+
+    @property
+    def may_have_ice(self) -> bool:
+        """Whether the model will give ice, as far as that can be told before any value is read."""
+        return bool(self.ice) or self.settings.model.is_pretrained
 
     @property
     def target(self) -> xr.Dataset | None:
@@ -133,6 +158,7 @@ class RunInputs:
             self.reconstruction_forcing,
             *self.references.values(),
             *self.observations.values(),
+            *self.ice,
         ]
         values = sum(field.size for source in sources for field in source.values())
         periods = filter(None, [self.cube_period, self.settings.train])
@@ -161,12 +187,14 @@ class RunInputs:
         """Download all that the stages read of archives, and count the pieces. This needs no cluster."""
         settings = self.settings
         forcing, observations = needs_of_training(self.forcing, self.target, settings.model, settings.train)
+        of_ice = needs_of_ice(self.forcing, self.ice, self.ice_period)
+        forcing, observations = forcing + of_ice[0], observations + of_ice[1]
         if not for_training_only:
             for source, period in self.reconstructions:
                 forcing += needs_of_reconstruction(
-                    source, settings.model, settings.train, period, settings.same_product
+                    source, settings.model, settings.train, period, settings.same_product, self.may_have_ice
                 )
-                observations += [(each, period) for each in (*self.references.values(), self.ice) if each]
+                observations += [(each, period) for each in (*self.references.values(), *self.ice)]
             observations += needs_of_assimilation(
                 self.observations.values(), self.target, settings.train, self.cube_period
             )
@@ -174,15 +202,19 @@ class RunInputs:
 
     def with_daily_copies(self) -> "RunInputs":
         """Decode sub-daily files once, on the current cluster, and not at each pass of each stage."""
-        sources = [self.forcing, self.reconstruction_forcing, *self.references.values(), self.ice]
+        sources = [self.forcing, self.reconstruction_forcing, *self.references.values(), *self.ice]
         sources += self.observations.values()
-        by_copy = {each.encoding[_COPY]: each for each in sources if each and each.encoding[_COPY]}
+        by_copy = {each.encoding[_COPY]: each for each in sources if each.encoding[_COPY]}
         costly = {path: each for path, each in by_copy.items() if each.encoding.get(COSTLY)}
         for path, dataset in costly.items():
             _write_copy(dataset, path)
         for stale in set((self.settings.output / COPIES).absolute().glob("*/")) - by_copy.keys():
             shutil.rmtree(stale)
-        return replace(RunInputs.of(self.settings), mesh=self.mesh) if costly else self
+        return (
+            replace(RunInputs.of(self.settings), mesh=self.mesh, ice_period=self.ice_period)
+            if costly
+            else self
+        )
 
 
 def _references(settings: RunFile) -> dict[str, Source]:

@@ -46,6 +46,10 @@ def _read_depth(given: Any) -> float | Source | None:
     return given if given is None or type(given) in (int, float) else depth_source(given)
 
 
+def _as_list(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [] if given is None else [given]
+
+
 def _read_observed(given: Any) -> Source | None:
     return None if given == TARGET else Source.parse(given)
 
@@ -75,7 +79,7 @@ class RunFile(BaseModel):
     same_product: bool | None = None
     references: dict[str, Source] = Field({}, alias="validate")
     observations: dict[str, Annotated[Source | None, PlainValidator(_read_observed)]] = {}  # None: the target
-    ice: Source | None = None
+    ice: Annotated[list[Source], BeforeValidator(_as_list)] = []
     grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
     split: Annotated[int, Field(ge=1700, le=2260)] | None = None
     cluster: ClusterSpec | None = None
@@ -103,6 +107,10 @@ class RunFile(BaseModel):
         if self.target and not self.train:
             raise ValueError(
                 "`train` is missing. Give the period of the target to learn from, such as 1995/2016"
+            )
+        if self.ice and self.test and not self.train:
+            raise ValueError(
+                "`train` is missing. Give the winters of `ice` to learn from, such as 1981-09/2002-08"
             )
         if not self.target and None in self.observations.values():
             raise ValueError(

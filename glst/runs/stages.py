@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -36,6 +36,7 @@ from glst.mesh.subsets import within_lakes
 from glst.models import fitting, saving
 from glst.models.climatology import Climatology
 from glst.models.general.method import is_general
+from glst.models.ice.fitting import with_ice
 from glst.models.method import Method
 from glst.models.model import Model, freezing_point
 from glst.models.registry import choose_method
@@ -53,7 +54,8 @@ _CUBE, _GRID = "lst.zarr", "lst_grid.zarr"
 _BACKGROUND = "background.zarr"  # the model's own cube, in a run that has observations
 _MARKER = ".glst-run"
 _SCREENED = "screened.csv"
-_SCORES, _VALIDATION, _REPORT = _OF_THE_CUBE = "scores.csv", "validation.csv", "report.html"
+_OF_THE_CUBE = "scores.csv", "validation.csv", "ice_scores.csv", "report.html"
+_SCORES, _VALIDATION, _ICE_SCORES, _REPORT = _OF_THE_CUBE
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,27 +157,38 @@ class Job:
         """Do every stage."""
         self.inputs.fetch()
         # Forcing that cannot give the cube is refused now, and not after hours of training.
-        scans = self._scan_forcing(self.inputs.mesh)
+        scans = self._scan_forcing(self.inputs.mesh, self.inputs.may_have_ice)
         model, baseline = self.train()
-        if model.lakes_left_out:
-            scans = self._scan_forcing(model.mesh)
+        if model.lakes_left_out or bool(model.ice) != self.inputs.may_have_ice:
+            scans = self._scan_forcing(model.mesh, bool(model.ice))
         return self._report(self._reconstruct(model, baseline, scans))
 
     def train(self) -> tuple[Model, Model | None]:
         """The chosen model, and the baseline that it is scored beside. Few observations give no baseline."""
-        if self.inputs.target is None:
-            self._retire_results(lambda saved: saved.fingerprint == self._pretrained().fingerprint)
-            return self._pretrained(claim(self.output / "models", saving.MARKER)), None
         self.inputs.fetch(for_training_only=True)
+        earlier = self._earlier_model()
+        model, baseline = (self._pretrained(), None) if self.inputs.target is None else self._fit(earlier)
+        model = self._with_ice(model)
+        if not earlier or (earlier.fingerprint, earlier.ice_fingerprint) != (
+            model.fingerprint,
+            model.ice_fingerprint,
+        ):
+            self._drop_scores()
+            if (self.output / _CUBE).exists():
+                log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
+        if model.ice:
+            saving.save_model(model, self.output / "models")
+        return model, model if model.method == Climatology() else baseline
+
+    def _fit(self, earlier: Model | None) -> tuple[Model, Model | None]:
         with self._training_data() as data:
             folder = claim(self.output / "models", saving.MARKER)
-            self._retire_results(lambda saved: self._is_fit_of(saved, data))
+            if not earlier or not self._is_fit_of(earlier, data):
+                self._drop_scores()  # now, since a run that is killed may have replaced the model
             model = fitting.fit(data, self.settings.model, self.settings.seed, folder)
             if not (self.output / _SCORES).exists():
                 _write_table(model.screened, self.output / _SCREENED)
-            if model.method == Climatology():
-                return model, model
-            if not _has_baseline(model):
+            if model.method == Climatology() or not _has_baseline(model):
                 return model, None
             baseline = fitting.baseline_data(data, model)
             return model, fitting.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
@@ -185,7 +198,7 @@ class Job:
         model, baseline = self._saved()
         self.inputs.fetch()
         self._refuse_stale(model, baseline)
-        return self._reconstruct(model, baseline, self._scan_forcing(model.mesh))
+        return self._reconstruct(model, baseline, self._scan_forcing(model.mesh, bool(model.ice)))
 
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
@@ -197,6 +210,7 @@ class Job:
         freezing = set(map(freezing_point, model.lakes.values()))
         stored_and_stated = {
             "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
+            "ice": (cube.attrs.get("ice_fingerprint", ""), model.ice_fingerprint),
             "training": (
                 (model.period, _method_asked_for(model), model.provenance.get("seed", str(settings.seed))),
                 (settings.train, settings.model, str(settings.seed)),
@@ -227,10 +241,12 @@ class Job:
             self._refuse_stale(model, baseline)
         of_observations = self._assimilate(model)[1] if inputs.observations else combined()
         return self._report(
-            self._score(cube, model, baseline, self._scan_forcing(model.mesh), of_observations)
+            self._score(
+                cube, model, baseline, self._scan_forcing(model.mesh, bool(model.ice)), of_observations
+            )
         )
 
-    def _scan_forcing(self, mesh: xr.Dataset) -> list[ScannedForcing]:
+    def _scan_forcing(self, mesh: xr.Dataset, has_ice: bool) -> list[ScannedForcing]:
         """Read, once, the forcing of the cube and then that of any scored days beyond it."""
         settings = self.settings
         units = {str(name): each.units for name, each in self.inputs.forcing.items()}
@@ -242,6 +258,7 @@ class Job:
                 settings.train,
                 period,
                 settings.longest_gap,
+                with_ice=has_ice,
             )
             for source, period in self.inputs.reconstructions
         ]
@@ -276,7 +293,7 @@ class Job:
                     or baseline is model
                     or fitting.is_fit_of(baseline, fitting.baseline_data(data, model), Climatology(), 0)
                 )
-        if not current:
+        if not current or self._with_ice(replace(model, ice={})).ice_fingerprint != model.ice_fingerprint:
             raise GlstError(
                 f"The model in {self.output / 'models'} was trained on other inputs or settings than "
                 "the run file now gives. Run `glst train` or `glst run` with it."
@@ -285,11 +302,9 @@ class Job:
     def _is_fit_of(self, model: Model, data: TrainingData) -> bool:
         return fitting.is_fit_of(model, data, self.settings.model, self.settings.seed)
 
-    def _pretrained(self, folder: Path | None = None) -> Model:
+    def _pretrained(self) -> Model:
         inputs, settings = self.inputs, self.settings
-        return fitting.pretrained(
-            settings.model, inputs.mesh, inputs.forcing, settings.freezing_point, folder
-        )
+        return fitting.pretrained(settings.model, inputs.mesh, inputs.forcing, settings.freezing_point)
 
     def _training_data(self) -> AbstractContextManager[TrainingData]:
         inputs, settings = self.inputs, self.settings
@@ -298,14 +313,14 @@ class Job:
         screening = settings.freezing_point, settings.longest_gap
         return fitting.training_data_for(settings.model, *sources, settings.train, *screening)
 
-    def _retire_results(self, is_current: Callable[[Model], bool]) -> None:
-        """Before a model is replaced, drop its scores and say that its cube is the old model's."""
+    def _earlier_model(self) -> Model | None:
         with suppress(GlstError):
-            if is_current(saving.load_model(self.output / "models")):
-                return
-        self._drop_scores()
-        if (self.output / _CUBE).exists():
-            log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
+            return saving.load_model(self.output / "models")
+        return None
+
+    def _with_ice(self, model: Model) -> Model:
+        inputs = self.inputs
+        return with_ice(model, inputs.ice, inputs.forcing, inputs.ice_period, self.settings.longest_gap)
 
     def _drop_scores(self) -> None:
         """Remove the scores, which must not outlive the cube that they describe."""
@@ -366,6 +381,8 @@ class Job:
             _VALIDATION: validation.table,
         }.items():
             _write_table(table, self.output / name)
+        if validation.ice is not None:
+            _write_table(validation.ice.scores, self.output / _ICE_SCORES)
         log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
         return Results(self.output, model, cube, validation, screened)
 

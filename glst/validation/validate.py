@@ -19,7 +19,7 @@ from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked
 from glst.cube.background import assimilated_sources, model_alone, recorded_table, source_label
-from glst.cube.variables import BACKGROUND, SAME_EVERY_YEAR
+from glst.cube.variables import BACKGROUND, ICE_VARIABLES, SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.kernels.screening import ICE_BAND
 from glst.mesh.sampling import MANY_LAKES, lake_nodes
@@ -28,13 +28,15 @@ from glst.mesh.weights import lakes_of_stations
 from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.screening.freezing import freezing_points
 from glst.screening.listing import Rejected, combined, describe_rejected, node_names
-from glst.sources import open_ice, open_target
+from glst.sources import open_target
 from glst.sources.cf.cells import is_grid
+from glst.sources.ice import open_ice_sources
 from glst.sources.lakes import find_lakes
 from glst.sources.products.ndbc import POSITIONS
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
 from glst.validation.error_sums import PERIODS, Calendar, score_rows, sum_errors
+from glst.validation.ice import IceValidation, validate_ice
 from glst.validation.pairing import SCORED, Cubes, on_days
 from glst.validation.scores import score_columns
 
@@ -61,12 +63,15 @@ class Validation:
         For each gridded reference, its and the cube's seasonal means, as (year, season, node).
     screened : pandas.DataFrame
         The values that screening left out of the references, as in screened.csv.
+    ice : IceValidation or None
+        The `scores` of the cube's ice, as in ice_scores.csv, and the `series` that were compared.
     """
 
     table: pd.DataFrame
     series: dict[tuple[str, str], xr.Dataset]
     seasons: dict[str, xr.Dataset]
     screened: pd.DataFrame = field(default_factory=combined)
+    ice: IceValidation | None = None
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -82,9 +87,20 @@ class Validation:
         if len(rmse.columns) > _MOST_SHOWN:
             spread = rmse.quantile([0.5, 0.05, 0.95], axis=1).T.set_axis(["median", "5%", "95%"], axis=1)
             rmse = spread.assign(lakes=rmse.count(axis=1)).rename_axis(columns=None)
-        if rmse.empty:
-            return "<glst.Validation> Nothing was scored, since no observations were given."
-        return f"<glst.Validation> RMSE (C)\n{rmse.to_string(float_format='%.2f', na_rep='-')}"
+        tables = {"RMSE (C)": rmse}
+        if self.ice is not None:
+            scores = self.ice.scores.drop(columns=["lake", "n", "winters"])
+            tables["Ice, mean of the lakes (points of cover; days)"] = scores.groupby(
+                ["period", "model"], sort=False
+            ).mean()
+        shown = [
+            f"{title}\n{each.to_string(float_format='%.2f', na_rep='-')}"
+            for title, each in tables.items()
+            if len(each)
+        ]
+        return "<glst.Validation> " + (
+            "\n".join(shown) or "Nothing was scored, since no observations were given."
+        )
 
 
 def validate(
@@ -111,8 +127,9 @@ def validate(
         The days to report as the test period, such as "2017/2020".
     baseline : xarray.Dataset, optional
         The cube of a `climatology` model. By default, the cube's own mean seasonal cycle.
-    ice : xarray object, path or catalog entry, optional
-        Ice cover in %, to score days of ice apart. Without it, only water observed at freezing counts as ice.
+    ice : xarray object, path or catalog entry, or a list of them, optional
+        Ice cover or dates. They score any ice that the cube has, and mark the days of ice for the other
+        scores. Without them, only water observed at freezing counts as ice.
 
     Returns
     -------
@@ -136,9 +153,13 @@ def validate(
             f"The test period {tested} overlaps training, {cube.training_period}. Give other days."
         )
     opened = {str(name): open_target(source, around=cube) for name, source in references.items()}
-    cover = None if ice is None else open_ice(ice, around=cube)
+    charts = open_ice_sources(ice, cube)
     days = cube.indexes["time"]
-    fetch([each.isel(time=each.indexes["time"].isin(days)) for each in (*opened.values(), cover) if each])
+    fetch([each.isel(time=each.indexes["time"].isin(days)) for each in (*opened.values(), *charts)])
+    if learned := cube.attrs.get("ice_training_period"):  # for the seasonal cycle
+        fetch([each.isel(time=Period.parse(learned).holds(each.indexes["time"])) for each in charts])
+    of_ice = validate_ice(cube, charts, tested)
+    cover = max(charts, key=is_grid, default=None)  # maps mark the days of ice best
     if baseline is None:
         cube = _within_observed_lakes(cube, list(opened.values()))
     cube = _lazy(cube)
@@ -170,7 +191,9 @@ def validate(
         seasons |= {} if found.seasons is None else {name: found.seasons}
     if len(screened):
         log.warning("Screening left out of the scores %s.", describe_rejected(screened))
-    return Validation(pd.DataFrame(rows, columns=[*_LABELS, *score_columns()]), series, seasons, screened)
+    return Validation(
+        pd.DataFrame(rows, columns=[*_LABELS, *score_columns()]), series, seasons, screened, of_ice
+    )
 
 
 def with_best_estimate(
@@ -184,7 +207,9 @@ def with_best_estimate(
         for name, each in opened.items()
         if name not in sources and source_label(each) not in sources.values()
     }
-    best = cube.drop_vars(BACKGROUND).assign_attrs(model=json.dumps({"name": model + WITH_OBSERVATIONS}))
+    best = cube.drop_vars([BACKGROUND, *ICE_VARIABLES], errors="ignore").assign_attrs(
+        model=json.dumps({"name": model + WITH_OBSERVATIONS})
+    )
     tables = [alone.table, validate(best, independent, **options).table.query("model != @BASELINE")]
     if len(withheld := recorded_table(cube, "withheld_scores")):
         labels = {"level": "as_observed", "series": "continuous", "days": "all", "period": WITHHELD}

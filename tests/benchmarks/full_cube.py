@@ -10,17 +10,21 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from common import CORES, peak_memory, quick_model
 from inference import keras_network, kernel_rate
 
 import glst
 from glst.cluster import connect
+from glst.models.ice.fitting import with_ice
+from glst.sources import open_ice
 from glst.sources.synthetic import synthetic_weather
 from glst.training import batches
 
 PERIOD = "1979/2020"
 SLICE_DAYS = 120
+WITH_ICE = "hybrid-with-ice"
 MODELS = {"kayastha2023": {"max_steps": 400}, "hybrid": {"steps": 50}}
 
 
@@ -35,6 +39,17 @@ def prepare(folder):
     with connect(workers=CORES):
         for name, settings in MODELS.items():
             glst.save_model(quick_model({"name": name, **settings}), folder / name)
+        glst.save_model(with_charts(glst.load_model(folder / "hybrid")), folder / WITH_ICE)
+
+
+def with_charts(model):
+    """Every lake is up to 80% frozen for four months of each year."""
+    days = model.period.days
+    cover = 80 * np.clip(2 * np.cos(2 * np.pi * (days.day_of_year - 45) / 365) - 1, 0, 1)
+    charts = open_ice(
+        pd.concat(pd.DataFrame({"date": days, "lake": lake, "ice cover (%)": cover}) for lake in model.lakes)
+    )
+    return with_ice(model, [charts], glst.open_forcing(synthetic_weather(str(model.period))), model.period, 3)
 
 
 def ours(folder, name):
@@ -86,6 +101,7 @@ def plain(folder):
     )
     default = float((folder / "hybrid.seconds").read_text())
     print(f"the default model takes {default * rate / cube.size:.2f} of the time of the paper's")
+    print(f"ice adds {float((folder / f'{WITH_ICE}.seconds').read_text()) / default - 1:.0%} to its time")
     print(f"glst runs at {rate / kernel_rate(model):.0%} of the kernel's own rate")
 
 
@@ -94,5 +110,5 @@ if __name__ == "__main__":
         {"prepare": prepare, "ours": ours, "plain": plain}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            for stage, *more in [["prepare"], *(["ours", name] for name in MODELS), ["plain"]]:
+            for stage, *more in [["prepare"], *(["ours", name] for name in [*MODELS, WITH_ICE]), ["plain"]]:
                 subprocess.run([sys.executable, __file__, stage, scratch, *more], check=True)

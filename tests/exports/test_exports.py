@@ -316,6 +316,8 @@ def test_freezing_days_need_ice_or_open_water(server, tmp_path):
     assert (read_wps(out / "GLST:2011-07-02_00")[0]["SEAICE"][water] == 0).all()
     glst.export(cold, out, format="wps", open_water=True)
     assert (read_wps(out / "GLST:2011-06-29_18")[0]["SEAICE"][water] == 0).all()
+    glst.export(cold.assign(ice_concentration=xr.full_like(cold.lst, 40)), out, format="wps")
+    np.testing.assert_allclose(read_wps(out / "GLST:2011-06-29_18")[0]["SEAICE"][water], 0.4, atol=1e-6)
 
 
 @pytest.mark.parametrize("choice", [{"open_water": True}, {"ice": "glsea_ice"}])

@@ -37,7 +37,6 @@ def test_a_table_as_people_save_it(tmp_path, text):
         ("depth (m),max", "depth,max", "has no units"),
         ("area (km2)", "area (m)", "Give it in km2"),
         ("3.048", "-999", "No lake has the mean depth -999"),
-        (",,12,", ",,,", "Birch has no depth"),
         ("Birch", "ALDER", "named|same name"),
         ("45.5,-84.25", "-104.25,45.5", "not in degrees"),
         (

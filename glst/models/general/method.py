@@ -54,8 +54,8 @@ class General(LakeMethod):
         return Period(period.first, max(period.last, record.first + (YEAR_DAYS - 1) * DAY))
 
     def parameters_for(self, name: str, nodes: xr.Dataset, variables: list[str]) -> xr.Dataset:
-        traits = _traits_of(name, nodes)
-        if np.isnan(traits.latitude).any() or traits.has_no_depth.any():
+        traits = traits_of(name, nodes)
+        if np.isnan(traits.latitude).any() or (traits.has_no_depth.any() and "depth" not in nodes):
             raise GlstError(
                 f"With no observations, the general model needs the latitude and the depth of {name}. Give "
                 "`mesh: lakes.csv`, with the columns lake, lat, lon and depth (m); or an outline and `depth`."
@@ -64,7 +64,7 @@ class General(LakeMethod):
 
     def fit_lake(self, lake: LakeData, seed: int, advance: Advance) -> xr.Dataset:
         _require_a_year(len(lake.days))
-        traits = _traits_of(lake.name, lake.nodes)
+        traits = traits_of(lake.name, lake.nodes)
         if np.isnan(traits.latitude).any():
             latitude = likely_latitude(lake.mean_forcing[:, lake.variables.index(AIR)], lake.days)
             log.warning(
@@ -157,7 +157,7 @@ def _require_a_year(days: int) -> None:
         )
 
 
-def _traits_of(name: str, nodes: xr.Dataset) -> Traits:
+def traits_of(name: str, nodes: xr.Dataset) -> Traits:
     """Every node of a lake has the whole lake's depth and area."""
     unknown = np.full(nodes.sizes["node"], np.nan)
     if "lake_area" in nodes:  # a table of lakes
