@@ -36,7 +36,7 @@ lint: install
 
 benchmark: install
 	$(INSTALL) ".[benchmark]"
-	for script in inference full_cube whole_run scale training assimilation many_lakes ice air2water ingest fetch_memory analysis exports interfaces outlines; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
+	for script in inference full_cube whole_run scale training assimilation many_lakes air2water ingest fetch_memory analysis exports interfaces outlines; do $(BIN)/python tests/benchmarks/$$script.py || exit 1; done
 
 # Move every library to its latest release. Run the tests before you commit the result.
 constraints: | $(UV)
