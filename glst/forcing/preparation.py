@@ -68,7 +68,7 @@ def prepare_forcing(
         for lake, nodes in node_blocks(mesh, block_nodes, not for_training):
             own_weights, own = select(weights, nodes)
             blocks.append(Block(lake, nodes, own_weights, read_cells(own).rechunk(-1, method="tasks"), own))
-        found = _scan(forcing, used, blocks, shares, days, screen=of_stations is None)
+        found = _scan(forcing, used, blocks, shares, days, of_stations is None, BATCH in mesh.variables)
         return found if of_stations is None else found._replace(rejected=of_stations)
 
     first, last = read.first, read.last
@@ -266,6 +266,7 @@ def _scan(
     shares: np.ndarray,
     days: pd.DatetimeIndex,
     screen: bool,
+    is_batched: bool,
 ) -> _Scan:
     check, units = dask.delayed(_check_block, name="check-forcing"), _units(forcing)
     variables, span = list(units), Period.spanning(days)
@@ -275,6 +276,7 @@ def _scan(
             as_task(block.cells),
             units,
             screen,
+            is_batched,
         )
         for block in blocks
     ]
@@ -300,10 +302,14 @@ def _scan(
 
 
 def _check_block(
-    terms: tuple[Patch, np.ndarray, Period], cells: np.ndarray, units: dict[str, str], screen: bool
+    terms: tuple[Patch, np.ndarray, Period],
+    cells: np.ndarray,
+    units: dict[str, str],
+    screen: bool,
+    is_batched: bool,
 ) -> _BlockCheck:
     patch, shares, span = terms
-    rejected = screen_weather(cells, list(units)) if screen else {}
+    rejected = screen_weather(cells, list(units), is_batched) if screen else {}
     patch = patch._replace(cells=without_rejected(cells, list(units), rejected))
     longest = np.zeros(cells.shape[1:], np.int32)
     if np.isnan(patch.cells).any():

@@ -14,7 +14,7 @@ LEAST_RUN = 5  # equal values in a row, for a sensor to be suspected
 
 _SAME = 1e-4  # interpolation leaves rounding errors on equal values
 _LEAST_CODE_JUMPS = 3
-_CHANCE = 1e-7  # of a run of one value, below which the sensor is stuck
+CHANCE = 1e-7  # of a run of one value, below which the sensor is stuck
 _STUCK_CHANGE = 3.0  # degC that the water must have moved, for a run to do harm
 _DENSEST = 4.0  # degC; water under ice is no warmer
 _LONGEST_WEATHER_FAULT = 92  # days
@@ -53,7 +53,7 @@ def _run_edges(values: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int) -> bool:
+def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int, chance: float = CHANCE) -> bool:
     """Whether a run is too long for chance, given how often the runs within `reach` of it repeat a value.
 
     Each side is judged alone, since an instrument may have been changed for a finer one.
@@ -64,7 +64,7 @@ def _is_beyond_chance(lengths: np.ndarray, run: int, reach: int) -> bool:
         if len(side) >= LEAST_RUN:
             # Another stuck run must not count for much. A calm season repeats more than the runs nearby.
             repeats = max(repeats, 1.5 * (1 - len(side) / (np.minimum(side, 30).sum() + 1)))
-    return bool(0 < repeats < 1 and repeats ** (lengths[run] - 1) < _CHANCE)
+    return bool(0 < repeats < 1 and repeats ** (lengths[run] - 1) < chance)
 
 
 @kernel()
@@ -297,7 +297,9 @@ def mark_lone_nodes(anomaly: np.ndarray, spread: np.ndarray, reasons: np.ndarray
 
 
 @kernel()
-def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, reasons: np.ndarray) -> None:
+def mark_stuck_weather(
+    series: np.ndarray, at_rest: np.ndarray, least_run: int, chance: float, reasons: np.ndarray
+) -> None:
     """Mark runs of one value that are too long for chance, given how often the series repeats itself.
 
     Values that are `at_rest`, as rain is on a dry day, may repeat for any time.
@@ -309,7 +311,7 @@ def mark_stuck_weather(series: np.ndarray, at_rest: np.ndarray, least_run: int, 
         edges = _run_edges(series[place][days])
         lengths = np.diff(edges) * ~at_rest[place][days[edges[:-1]]]
         for run in np.flatnonzero(lengths >= least_run):
-            if _is_beyond_chance(lengths, int(run), 150):
+            if _is_beyond_chance(lengths, int(run), 150, chance):
                 reasons[place][days[edges[run] : edges[run + 1]]] = STUCK
 
 

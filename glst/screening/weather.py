@@ -23,12 +23,15 @@ _LEAST_SPIKE = {
 }
 _CODE_JUMP = 4  # times the median change in a day
 _LONGEST_CLEAR_SPELL = 15  # days; near a solstice, clear days all have the same sunshine
+_CHANCE_AMONG_MANY = 1e-12  # of a run of one value; 10,000 lakes have half a billion values
 _NO_SUN = 0.1  # W m-2
 _DARK = 20  # W m-2; the days next to a polar night have less sunshine than this
 _MOST_SAMPLED = 2000  # days, for a median
 
 
-def screen_weather(cells: np.ndarray, variables: Sequence[str]) -> dict[str, Rejected]:
+def screen_weather(
+    cells: np.ndarray, variables: Sequence[str], has_many_lakes: bool = False
+) -> dict[str, Rejected]:
     """Find missing codes, stuck sensors and spikes.
 
     Parameters
@@ -37,6 +40,8 @@ def screen_weather(cells: np.ndarray, variables: Sequence[str]) -> dict[str, Rej
         The forcing (cell, day, variable) on consecutive days, in canonical units.
     variables : sequence of str
         The names of its last axis.
+    has_many_lakes : bool
+        Whether these are some of thousands of series, in which rarer things happen by chance.
 
     Returns
     -------
@@ -59,7 +64,8 @@ def screen_weather(cells: np.ndarray, variables: Sequence[str]) -> dict[str, Rej
         if "shortwave" in name:
             reasons[(series < _NO_SUN) & ~at_rest] = tests.MISSING_CODE
             least_run = _LONGEST_CLEAR_SPELL
-        tests.mark_stuck_weather(series, at_rest, least_run, reasons)
+        chance = _CHANCE_AMONG_MANY if has_many_lakes else tests.CHANCE
+        tests.mark_stuck_weather(series, at_rest, least_run, chance, reasons)
         if name in _LEAST_SPIKE:
             tests.mark_weather_spikes(series, float(_LEAST_SPIKE[name]), reasons)
         if reasons.any():

@@ -269,3 +269,11 @@ def test_spikes_under_ice_and_a_record_of_winters_alone_cost_no_ice():
     spiked = held(held(WATER, "2003-02-03", "2003-02-03", 31.5), "2005-02-09", "2005-02-10", 33.1)
     assert (screened(spiked)[1] > 0).sum() == 3
     assert not screened(WATER[DAYS.month.isin([12, 1, 2, 3, 4])])[1].any()
+
+
+def test_among_thousands_of_lakes_a_short_run_is_chance_and_a_long_one_is_not():
+    wind = np.random.default_rng(0).normal(6, 0.8, 3000).round(1)
+    wind[1000:1009], wind[2000:2020] = 6.1, 5.9
+    for has_many_lakes, first in [(False, 1000), (True, 2000)]:
+        found = screen_weather(wind.astype("f4")[None, :, None], ["wind_speed"], has_many_lakes)
+        assert found["wind_speed"].days.min() == first
