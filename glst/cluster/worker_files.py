@@ -21,6 +21,7 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 from dask.delayed import Delayed
 from distributed import LocalCluster, get_client
 from distributed.protocol.pickle import dumps
@@ -53,7 +54,8 @@ def chunked(variable: xr.Variable, chunks: Mapping[Any, Any]) -> xr.Variable:
         return variable.chunk(chunks)
     source, sizes = _ArrayToSend(variable.values.copy()), tuple(chunks.get(dim, -1) for dim in variable.dims)
     meta = np.empty((0,) * variable.ndim, variable.dtype)
-    return variable.copy(data=da.from_array(source, sizes, name=source.name, meta=meta))
+    name = f"array-{tokenize(variable.values, sizes)}"  # equal values are known as the same source
+    return variable.copy(data=da.from_array(source, sizes, name=name, meta=meta))
 
 
 @contextmanager

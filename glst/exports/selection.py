@@ -64,9 +64,11 @@ def slab_days(cube: xr.Dataset) -> int:
     return 3 * block_days(cube)
 
 
-def slabs(cube: xr.Dataset, title: str) -> Iterator[tuple[int, xr.Dataset]]:
+def slabs(cube: xr.Dataset, title: str, years_at_once: bool = False) -> Iterator[tuple[int, xr.Dataset]]:
     """Runs of days in this process's memory, each with the index of its first."""
     days, step = cube.sizes["time"], slab_days(cube)
+    if years_at_once:  # as many as a small mesh allows
+        step *= max(1, _BLOCK_VALUES // (step * cube.sizes["node"]))
     with Progress(title, days) as progress:
         for first in range(0, days, step):
             yield first, cube.isel(time=slice(first, first + step)).compute()

@@ -23,7 +23,7 @@ MOST_ROWS = 5_000_000
 
 def write_means(cube: xr.Dataset, path: Path) -> None:
     _refuse_too_long(cube, len(lake_nodes(cube)), "lakes")
-    means = xr.concat([lake_means(slab) for _, slab in slabs(cube, "Exporting")], "time")
+    means = xr.concat([lake_means(slab) for _, slab in slabs(cube, "Exporting", years_at_once=True)], "time")
     _write(cube, means, pd.DataFrame({"lake": means.lake.values}), path)
 
 
@@ -48,7 +48,7 @@ def write_points(cube: xr.Dataset, points: Points, path: Path) -> None:
         xr.Dataset(
             {name: (("time", "point"), interpolate_cells(weights, slab[name].values.T).T) for name in slab}
         )
-        for _, slab in slabs(cube, "Exporting")
+        for _, slab in slabs(cube, "Exporting", years_at_once=True)
     ]
     _write(cube, xr.concat(parts, "time"), places, path)
 

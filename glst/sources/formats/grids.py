@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from glst.cluster.worker_files import chunked
 from glst.errors import GlstError
 from glst.sources.cf.axes import Box, Space, space_of, unplaced_cells, within
 from glst.sources.cf.daily import Days, plan_days, refuse_sparse_records, samples_per_day
@@ -167,7 +168,7 @@ def rechunk_in_time(dataset: xr.Dataset) -> xr.Dataset:
         first = next(iter(dataset.data_vars.values()))
         sizes = first.chunksizes.get("time", first.shape[:1])
         chunks["time"] = time_chunks(sizes, prod(first.shape[1:]), merge=False)
-    return dataset.assign({name: array.variable.chunk(chunks) for name, array in dataset.items()})
+    return dataset.assign({name: chunked(array.variable, chunks) for name, array in dataset.items()})
 
 
 def _with_only(variable: xr.Variable, dims: list[str], label: str) -> xr.Variable:
