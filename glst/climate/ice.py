@@ -62,7 +62,7 @@ def ice_dates(data: Daily, threshold: float = FROZEN_PERCENT, *, southern: bool 
         _winters,
         daily,
         latitude,
-        kwargs={"record": Period.spanning(days), "threshold": threshold},
+        kwargs={"record": Period.spanning(days), "threshold": threshold, "has_units": "units" in daily.attrs},
         input_core_dims=[["time"], []],
         output_core_dims=[["year"]] * len(_UNITS),
         dask="parallelized",
@@ -93,9 +93,11 @@ def _cover_in(data: Daily) -> Daily:
 
 
 def _winters(
-    block: np.ndarray, latitude: np.ndarray, record: Period, threshold: float
+    block: np.ndarray, latitude: np.ndarray, record: Period, threshold: float, has_units: bool
 ) -> tuple[np.ndarray, ...]:
     days, rows = record.days, block.reshape(-1, block.shape[-1])
+    if not has_units and 0 < np.fmax.reduce(rows, axis=None) <= 1:
+        raise GlstError("The cover is never above 1, so it seems to be a fraction. Multiply it by 100.")
     south, no_latitude = np.ravel(latitude < 0), np.ravel(np.isnan(latitude))
     # Less ice in January than in July is the south's mark, as warmer water is.
     south[no_latitude] = is_warmer_in_january(-np.nan_to_num(rows[no_latitude]), days)

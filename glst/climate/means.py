@@ -88,13 +88,13 @@ def _with_ice_of_lakes(means: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
     expected = means.ice_probability.where(is_whole, means.ice_concentration / 100)
     found = xr.apply_ufunc(
         lambda *arrays: tuple(ice_variables(*arrays).values()),
-        *(expected, spread, is_whole),
+        *(expected.fillna(0), spread, is_whole),
         output_core_dims=[[]] * len(ICE_VARIABLES),
         dask="parallelized",
         output_dtypes=[np.float32] * len(ICE_VARIABLES),
         keep_attrs=False,
     )
-    _, lower, upper, probability = found
+    _, lower, upper, probability = (each.where(expected.notnull()) for each in found)
     cover = means.ice_concentration
     arrays = {
         "ice_lower": np.minimum(lower, cover),

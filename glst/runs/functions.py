@@ -108,7 +108,7 @@ def train(
         with disk_errors(store or Path()), loading as data:
             trained = fit(data, method, int(seed), store)
     trained = with_ice(trained, charts, weather, span, longest_gap)
-    if store and trained.ice:
+    if store and (trained.ice or target is None):
         saving.save_model(trained, store)
     return trained
 

@@ -176,7 +176,7 @@ class Job:
             self._drop_scores()
             if (self.output / _CUBE).exists():
                 log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
-        if model.ice:
+        if model.ice or self.inputs.target is None:
             saving.save_model(model, self.output / "models")
         return model, model if model.method == Climatology() else baseline
 

@@ -98,8 +98,12 @@ def test_winters_that_the_record_cuts_are_missing_and_the_trend_takes_all_dates(
     )
 
 
-def test_temperatures_are_refused():
+def test_temperatures_and_fractions_are_refused():
     water = xr.DataArray(np.ones(400), {"time": pd.date_range("2001", periods=400)}, attrs={"units": "degC"})
-    for data, message in [(water, "cover in %"), (water.to_dataset(name="lst"), "no `ice_concentration`")]:
+    for data, message in [
+        (water, "cover in %"),
+        (water.to_dataset(name="lst"), "no `ice_concentration`"),
+        (water.drop_attrs(), "a fraction"),
+    ]:
         with pytest.raises(glst.GlstError, match=message):
-            glst.ice_dates(data)
+            glst.ice_dates(data).compute(scheduler="synchronous")
