@@ -23,6 +23,7 @@ class ExpectedIce(NamedTuple):
     share: np.ndarray
     spread: np.ndarray
     is_whole: np.ndarray
+    follows_water: np.ndarray
 
 
 class Prediction(NamedTuple):
@@ -55,6 +56,10 @@ def add_ice(prediction: Prediction) -> None:
         doubt = np.maximum(water - values["lst_lower"] - np.float32(_SURE_MARGIN), 0)
         water = water - doubt * np.minimum(ice.share / np.float32(_TRACE), 1)
     most = np.maximum((np.float32(WARM_WATER) - water) / np.float32(_THAWING), 0)
+    if ice.follows_water.any():
+        # A lake that freezes as a whole is then frozen only where its water is within `_SURE_MARGIN` of that.
+        open_water = np.where(ice.is_whole, 2 * _SURE_MARGIN, WARM_WATER).astype(np.float32)
+        most = np.where(ice.follows_water, np.maximum(1 - water / open_water, 0), most)
     for name, array in ice_variables(np.fmin(ice.share, most), ice.spread, ice.is_whole).items():
         values[name][:] = array
     warmest = warmest_water(values["ice_concentration"])

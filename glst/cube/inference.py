@@ -169,7 +169,9 @@ def _expected_ice(
     air = air[:, first:] - np.float32(freezing_point(model.parameters))
     share, state = ice.expected(nodes, air, weather.days[first:], state)
     share = share[:, wanted.start - first : wanted.stop - first]
-    return ExpectedIce(share, ice.spread_at(nodes), ice.is_whole_at(nodes)), state
+    return ExpectedIce(
+        share, ice.spread_at(nodes), ice.is_whole_at(nodes), ice.follows_water_at(nodes)
+    ), state
 
 
 def _hold_within_limits(

@@ -159,7 +159,7 @@ def test_many_lakes_are_batched_and_each_has_the_values_that_it_has_alone(lakes,
     }
     (tmp_path / "run.yaml").write_text(json.dumps(run))
     results = glst.run(tmp_path / "run.yaml")
-    assert len(list((tmp_path / "out/models").glob("*.nc"))) == 3  # the mesh and two batches
+    assert len(list((tmp_path / "out/models").glob("*.nc"))) == 5  # the mesh, two batches and their ice
     difference = (results.cube.lst - np.tile(lakes.lst, 60)).compute()
     assert results.cube.lake.values[(abs(difference) > 0.0051).any("time")].tolist() == ["north 55"]
     assert 1 < difference.sel(time="2004-07")[:, 275].mean() < 2.3

@@ -121,7 +121,7 @@ def test_assimilated_charts_are_met_and_distant_days_keep_the_model(cube, model)
 
 
 def test_water_that_is_seen_to_be_warm_loses_the_models_ice():
-    ice = LakeIce(np.zeros((1, 14)), np.array([45.0]), np.array([0.03]), None, 0)
+    ice = LakeIce(np.zeros((1, 14)), np.array([45.0]), np.array([0.03]), np.array([False]), None, 0)
     model = {"lst": np.full((3, 1), 0.5, "f4")} | ice_variables(
         np.full((3, 1), 0.8), ice.spread, np.array(False)
     )

@@ -195,9 +195,9 @@ def test_a_daily_copy_that_has_lost_a_chunk_is_made_again(tmp_path):
 def test_a_run_scans_the_forcing_once_for_its_cube_and_once_for_training(tmp_path, monkeypatch):
     scan, scanned = preparation._scan, []
 
-    def counted(forcing, used, blocks, shares, days, screen):
+    def counted(forcing, used, blocks, shares, days, *screening):
         scanned.extend([str(Period.spanning(days))] if "air_temperature" in forcing else [])
-        return scan(forcing, used, blocks, shares, days, screen)
+        return scan(forcing, used, blocks, shares, days, *screening)
 
     monkeypatch.setattr(preparation, "_scan", counted)
     glst.run(ponds.write_run(tmp_path, model="air2water"))

@@ -62,6 +62,11 @@ def with_ice(
     ice = {}
     for group, nodes in node_groups(model.mesh).items():
         parameters = _parameters(lakes[group], traits[group], adapted)
+        is_charted = pd.Index(lakes[group]).isin(list(adapted))
+        parameters["follows_water"] = (
+            "basin",
+            _has_own_temperatures(model.lakes[group], len(is_charted)) & ~is_charted,
+        )
         if nodes.stop - nodes.start > len(lakes[group]):
             parameters = _with_pattern(parameters, node_table(model.mesh, nodes), sums.get(group))
         ice[group] = parameters.assign_attrs(made_from=fingerprint(_REVISION, parameters))
@@ -122,6 +127,14 @@ def _traits(model: Model, group: str, nodes: slice, air: pd.DataFrame) -> Traits
     if np.isnan(latitude := traits.latitude.mean()):
         latitude = _likely_latitude(model, group, air)
     return traits.at(slice(1))._replace(latitude=np.array([latitude]))
+
+
+def _has_own_temperatures(parameters: xr.Dataset, lakes: int) -> np.ndarray:
+    """Whether the temperature of a lake, or of each in a batch, was fitted to its own observations."""
+    if not is_general(parameters) or "adaptation" not in parameters:
+        return np.array(not is_general(parameters))
+    is_adapted = parameters.adaptation.values.any(axis=1)
+    return is_adapted.reshape(lakes, -1).any(axis=1)
 
 
 def _likely_latitude(model: Model, lake: str, air: pd.DataFrame) -> float:

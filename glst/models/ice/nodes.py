@@ -17,16 +17,19 @@ class LakeIce(NamedTuple):
     coefficients: np.ndarray
     latitude: np.ndarray
     spread: np.ndarray
+    follows_water: np.ndarray  # the lake has temperatures of its own and no charts, so those are surer
     pattern: Pattern | None
     pattern_spread: float
 
     @classmethod
     def of(cls, parameters: xr.Dataset) -> "LakeIce":
-        coefficients, latitude, spread = (parameters[name].values for name in cls._fields[:3])
+        coefficients, latitude, spread, follows_water = (parameters[name].values for name in cls._fields[:4])
         pattern = None
         if "log_odds" in parameters:
             pattern = Pattern(parameters.log_odds.values, parameters.cover_at_shifts.values)
-        return cls(coefficients, latitude, spread, pattern, float(parameters.get("pattern_spread", 0)))
+        return cls(
+            coefficients, latitude, spread, follows_water, pattern, float(parameters.get("pattern_spread", 0))
+        )
 
     def expected(
         self, nodes: np.ndarray, air: np.ndarray, days: pd.DatetimeIndex, state: np.ndarray | None
@@ -50,6 +53,10 @@ class LakeIce(NamedTuple):
     def is_whole_at(self, nodes: np.ndarray) -> np.ndarray:
         """Whether each node's lake freezes as a whole, as (node, 1) or (1, 1)."""
         return self.spread[self._lakes_of(nodes), None] > ALL_OR_NOTHING
+
+    def follows_water_at(self, nodes: np.ndarray) -> np.ndarray:
+        """As (node, 1) or (1, 1)."""
+        return self.follows_water[self._lakes_of(nodes), None]
 
     def _lakes_of(self, nodes: np.ndarray) -> np.ndarray:
         return nodes if self.pattern is None else np.zeros(1, int)
