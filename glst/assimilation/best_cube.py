@@ -41,7 +41,7 @@ from glst.training.held_out import HeldOutErrors, has_held_out_errors
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
-_REVISION = 1  # raise it when the same inputs would now give another analysis
+_REVISION = 2  # raise it when the same inputs would now give another analysis
 _SCORED_NODE_YEARS = 100_000  # each source is scored on withheld days in this many, and in one year at least
 
 

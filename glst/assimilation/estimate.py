@@ -13,9 +13,9 @@ from glst.cluster import reuse_freed_memory
 from glst.period import DAY, Period
 from glst.training.timing import timing_correction
 
-# An interval's width goes as this power of the variance. Normal errors would have 0.5, which at a mesh's
-# nodes holds 97% of the values: there most of what is left lies in a few fronts and upwellings.
-_NARROWING_AT_NODES = 0.7
+# An interval's width goes as this power of the variance. Normal errors would have 0.5, which holds 94% to
+# 97% of real values: most of what is left lies in a few fronts and upwellings.
+_NARROWING = 0.7
 
 
 class LakeYear(NamedTuple):
@@ -77,10 +77,12 @@ def best_estimate(
             1 - (errors.area / errors.area.sum()).astype(np.float32) @ share_left
         )
         if "lst_upper" in model:
-            narrowing = share_left.T ** np.float32(_NARROWING_AT_NODES if len(errors.area) > 1 else 0.5)
+            narrowing = share_left.T ** np.float32(_NARROWING)
             margin = (model["lst_upper"][:, nodes] - model["lst"][:, nodes]) * narrowing
             np.maximum(lst - margin, floor, out=best["lst_lower"][:, nodes])
             np.add(lst, margin, out=best["lst_upper"][:, nodes])
         if "lake_mean_margin" in model:
-            best["lake_mean_margin"][:, index] *= np.sqrt(share_left_of_mean)
+            best["lake_mean_margin"][:, index] *= share_left_of_mean ** (
+                _NARROWING if len(errors.area) == 1 else 0.5
+            )
     return best
