@@ -34,7 +34,7 @@ from glst.models.general.method import is_general
 from glst.models.ice.nodes import LakeIce
 from glst.models.model import Model
 from glst.period import Period
-from glst.screening.listing import cell_names, combined, describe_rejected
+from glst.screening.listing import combined, describe_rejected
 from glst.sources.ice import is_ice
 from glst.sources.provenance import synthetic_label
 from glst.training.held_out import HeldOutErrors, has_held_out_errors
@@ -259,11 +259,8 @@ def _rejected(
     lists = []
     for name, scan in scans.items():
         for year, summary in scan.summaries.items():
-            cells, places = np.unique(summary.rejected.places, return_inverse=True)
             days = pd.date_range(periods[year].first, periods=ROW_DAYS, unit="ns")
-            lists.append(
-                summary.rejected._replace(places=places).listed(name, cell_names(sources[name], cells), days)
-            )
+            lists.append(summary.rejected.listed_by_cell(name, sources[name], days))
     return combined(lists)
 
 

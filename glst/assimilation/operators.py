@@ -80,11 +80,6 @@ def operators_of(
     return operators
 
 
-def open_water_cells(grid: xr.Dataset, mesh: xr.Dataset) -> np.ndarray:
-    """The numbers of a grid's cells that are surely water. A gap among them is cloud."""
-    return np.unique(node_weights(grid, mesh, sees_land=True).cells)
-
-
 def _of_stations(source: xr.Dataset, mesh: xr.Dataset, is_means: bool) -> tuple[Weights, sparse.csr_array]:
     """Each function like this gives the reading, and what the places see, in the order of their lakes."""
     count, nodes = source.sizes["station"], mesh.sizes["node"]

@@ -14,7 +14,7 @@ from glst.assimilation import sensors
 from glst.assimilation.analysis import REACH_DAYS, Evidence
 from glst.assimilation.departures import Departures, departures_of
 from glst.assimilation.error_model import ErrorModel
-from glst.assimilation.operators import Operator, open_water_cells, operators_of
+from glst.assimilation.operators import Operator, operators_of
 from glst.assimilation.reading import group_means, read_chunk, screen_groups
 from glst.assimilation.sensors import SensorErrors
 from glst.cluster.worker_files import chunked, to_worker_file
@@ -23,6 +23,7 @@ from glst.forcing.blocks import as_task
 from glst.io.fingerprint import fingerprint
 from glst.kernels.interpolation import weights_of
 from glst.mesh.sampling import interpolate_cells, lake_nodes, observations_on_nodes
+from glst.mesh.weights import open_water_cells
 from glst.period import DAY, Period
 from glst.screening.freezing import freezing_points
 from glst.screening.listing import Rejected

@@ -7,12 +7,14 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
 from glst.cluster.worker_files import to_worker_file
 from glst.errors import GlstError
 from glst.kernels.interpolation import Weights, interpolate
-from glst.mesh.weights import observation_weights, select
-from glst.screening.maps import coded_cells
+from glst.mesh.weights import observation_weights, open_water_cells, select
+from glst.screening.listing import Rejected
+from glst.screening.maps import cloudy_days, coded_cells, without_cloud_edges
 from glst.sources.cf.cells import is_grid
 from glst.sources.cf.quantities import SEES_LAND
 from glst.sources.lakes import BATCH_LAKES
@@ -117,11 +119,7 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
             "Give a gridded target, or take one node for each lake: `mesh: lake-means`, or with an outline "
             "`mesh: {path: OUTLINE.geojson, means: true}`."
         )
-    # The weights are made on a worker: they are many times larger than the coordinates that they come from.
-    grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
-    weights = dask.delayed(_used_weights)(
-        to_worker_file(grid, "grid"), to_worker_file(places, "mesh"), SEES_LAND in target.lst.attrs, extend
-    )
+    weights = dask.delayed(_used_weights)(*_frame(target, mesh), SEES_LAND in target.lst.attrs, extend)
     field, axes = _whole_grids(target.lst)
     values = da.blockwise(
         *(_interpolate_field, "nt", weights, None, field, axes),
@@ -132,6 +130,40 @@ def observations_on_nodes(target: xr.Dataset, mesh: xr.Dataset, extend: bool = T
     )
     [values] = dask.optimize(values)
     return xr.DataArray(values, {"time": target.time}, ("node", "time"), name="lst")
+
+
+def clear_maps_on_nodes(target: xr.Dataset, mesh: xr.Dataset) -> tuple[da.Array, Delayed]:
+    """As `observations_on_nodes`, for maps whose cold cloud edges are rejected first.
+
+    Compute the values and the lazy `Rejected` cells together, so that the maps are read once.
+    """
+    frame = _frame(target, mesh)
+    weights = dask.delayed(_used_weights)(*frame, SEES_LAND in target.lst.attrs, True)
+    open_water, field = dask.delayed(open_water_cells)(*frame), _whole_grids(target.lst)[0]
+    values, rejected, first_day = [], [], 0
+    for maps, days in zip(field.to_delayed().ravel(), field.chunks[0], strict=True):
+        both = dask.delayed(_interpolate_clear, nout=2)(weights, open_water, maps, first_day)
+        values.append(da.from_delayed(both[0], (mesh.sizes["node"], days), np.float32))
+        rejected.append(both[1])
+        first_day += days
+    return da.concatenate(values, axis=1), dask.delayed(Rejected.joined)(rejected)
+
+
+def _interpolate_clear(
+    used_weights: tuple[Weights, np.ndarray], open_water: np.ndarray, maps: np.ndarray, first_day: int
+) -> tuple[np.ndarray, Rejected]:
+    edges = Rejected.joined([])
+    if len(cloudy_days(maps, open_water)):
+        edges = without_cloud_edges(maps, open_water)[1]
+        maps = np.array(maps, np.float32, order="C")  # which keeps any codes, for screening to list
+        maps.reshape(len(maps), -1)[edges.days, edges.places] = np.nan
+    return _interpolate_field(used_weights, maps, screen=True), edges._replace(days=edges.days + first_day)
+
+
+def _frame(target: xr.Dataset, mesh: xr.Dataset) -> tuple[Delayed, Delayed]:
+    """The places of both. Weights are made on a worker, since they are many times larger than these."""
+    grid, places = target.coords.to_dataset().drop_vars("time"), mesh.drop_dims("face", errors="ignore")
+    return to_worker_file(grid, "grid"), to_worker_file(places, "mesh")
 
 
 def _used_weights(

@@ -100,7 +100,7 @@ def _column(rows: xr.Dataset, name: str, lakes: list[str]) -> np.ndarray:
     if not column.units:
         raise GlstError(f"The lakes' {column.name} has no units. Head it as in `{column.name} ({units})`.")
     try:
-        gain, _ = conversion(normalise(column.units), units)
+        gain, _ = conversion(normalise(column.units.lower()), units)
     except GlstError:
         raise GlstError(f"The lakes' {column.name} is in {column.units!r}. Give it in {units}.") from None
     values = gain * numbers_in(column, "The table of lakes").astype(float)

@@ -57,6 +57,11 @@ def observation_weights(source: xr.Dataset, mesh: xr.Dataset, sees_land: bool, e
     return node_weights(source, mesh, sees_land, extend)
 
 
+def open_water_cells(grid: xr.Dataset, mesh: xr.Dataset) -> np.ndarray:
+    """The numbers of a grid's cells that are surely water. A gap among them is cloud."""
+    return np.unique(node_weights(grid, mesh, sees_land=True).cells)
+
+
 def lakes_of_stations(source: xr.Dataset, mesh: xr.Dataset) -> pd.DataFrame:
     """For each station in a lake of a lake-means mesh: its `lake`, `node`, and whether that is `large`."""
     weights = observation_weights(source, mesh, False, False)

@@ -54,6 +54,11 @@ class Rejected(NamedTuple):
         }
         return pd.DataFrame(columns).astype(_COLUMNS)
 
+    def listed_by_cell(self, name: str, source: xr.Dataset, days: pd.Index) -> pd.DataFrame:
+        """As `listed`, where the places are the numbers of some of the source's cells."""
+        cells, places = np.unique(self.places, return_inverse=True)
+        return self._replace(places=places).listed(name, cell_names(source, cells), days)
+
 
 def combined(lists: Iterable[pd.DataFrame] = ()) -> pd.DataFrame:
     """Join lists of rejected values in order of source and date. A value is listed only once."""

@@ -20,6 +20,12 @@ def coded_cells(maps: np.ndarray) -> np.ndarray | None:
     return (maps == codes[:, None, None]) | is_land
 
 
+def cloudy_days(maps: np.ndarray, open_water: np.ndarray) -> np.ndarray:
+    """The days on which `maps` (day, row, column) have gaps among the cells numbered `open_water`."""
+    gaps = np.isnan(maps.reshape(len(maps), -1).take(open_water, axis=1)).sum(axis=1)
+    return np.flatnonzero(gaps > _LEAST_CLOUD * len(open_water))
+
+
 def without_cloud_edges(maps: np.ndarray, open_water: np.ndarray) -> tuple[np.ndarray, Rejected]:
     """Blank the cells of `maps` (day, row, column) that hold a code, or that a cloud's edge has cooled.
 
@@ -30,7 +36,7 @@ def without_cloud_edges(maps: np.ndarray, open_water: np.ndarray) -> tuple[np.nd
     if (coded := coded_cells(maps)) is not None:
         maps[coded] = np.nan
     flat = maps.reshape(len(maps), -1)
-    cloudy = np.flatnonzero(np.isnan(flat[:, open_water]).sum(axis=1) > _LEAST_CLOUD * len(open_water))
+    cloudy = cloudy_days(maps, open_water)
     edges = [cold_edges(maps[day]) for day in cloudy]
     cells, days = np.concatenate([np.empty(0, int), *edges]), np.repeat(cloudy, list(map(len, edges)))
     rejected = Rejected(cells, days, flat[days, cells], np.full(len(days), CLOUD_EDGE, np.uint8))

@@ -22,13 +22,21 @@ from glst.forcing.blocks import NodeForcing, Patch, as_task
 from glst.forcing.gaps import SHORT_GAP, describe_filled
 from glst.forcing.preparation import prepare_forcing
 from glst.io.fingerprint import fingerprint
-from glst.mesh.sampling import BATCH, lake_nodes, node_groups, node_table, observations_on_nodes
+from glst.mesh.sampling import (
+    BATCH,
+    clear_maps_on_nodes,
+    lake_nodes,
+    node_groups,
+    node_table,
+    observations_on_nodes,
+)
 from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import lakes_of_stations
 from glst.period import DAY, YEAR_DAYS, Period
 from glst.screening.freezing import FRESH, infer_freezing_point
 from glst.screening.listing import TARGET, Rejected, cell_names, combined, describe_rejected, node_names
 from glst.screening.observations import screen_water
+from glst.sources.cf.cells import is_grid
 from glst.sources.provenance import provenance_of, synthetic_label
 from glst.training.data import AIR, LakeData, Shard, TrainingData
 
@@ -61,17 +69,16 @@ def load_training_data(
     No observation outside `period` is read, and no weather outside its `weather_days`.
     """
     target, rejected = _training_target(target, mesh, period, freezing_point)
-    observed = observations_on_nodes(target, mesh)
+    if is_grid(target):
+        observed, lazy_edges = clear_maps_on_nodes(target, mesh)
+    else:
+        observed, lazy_edges = observations_on_nodes(target, mesh).data, dask.delayed(Rejected.joined)([])
     span, is_batched = weather_days(forcing, period, needs_a_year), BATCH in mesh.variables
     prepared = prepare_forcing(forcing, mesh, span, for_training=True, longest_gap=longest_gap)
-    client, days = current_client(), dask.delayed(span.days.get_indexer(observed.indexes["time"]))
-    unscreened = compute(
-        [
-            dask.delayed(_on_every_day)(
-                as_task(observed.data[block.nodes].rechunk(-1, method="tasks")), days, len(span.days)
-            )
-            for block in prepared.blocks
-        ]
+    client, days = current_client(), dask.delayed(span.days.get_indexer(target.indexes["time"]))
+    by_block = [as_task(observed[block.nodes].rechunk(-1, method="tasks")) for block in prepared.blocks]
+    edges, *unscreened = compute(
+        [lazy_edges, *(dask.delayed(_on_every_day)(each, days, len(span.days)) for each in by_block)]
     )
     # The lakes of a batch share one freezing point, so it cannot be taken from any one of them.
     freezing = _freezing_points(
@@ -103,6 +110,8 @@ def load_training_data(
     kept, left_out = (list(parts), []) if keep_unobserved else _observed_lakes(parts)
     mesh, submitter = within_lakes(mesh, kept if left_out else None), Tasks(client)
     lakes, places, lists = [], node_names(mesh), [rejected, prepared.rejected]
+    if len((found := edges.result()).values):
+        lists.append(found.listed_by_cell(TARGET, target, target.indexes["time"]))
     for name, nodes in node_groups(mesh).items():
         terms = node_table(mesh, nodes), prepared.lake_means[name], freezing[name], parts[name], submitter
         lakes.append(_lake_data(name, *terms))

@@ -323,3 +323,21 @@ def test_a_forecast_study_is_screened(tmp_path):
     assert len(pd.read_csv(tmp_path / "screened.csv")) == 93
     assert "Test days left out: 1." in " ".join(results.notes)
     assert abs(results.best.predict(table[:"2005-07-04"]).item() - WATER["2005-07-05"]) < 1.5
+
+
+def test_cold_cloud_edges_are_rejected_in_training_and_listed(mesh):
+    lat, lon = np.arange(43.9, 45.35, 0.02), np.arange(-84.4, -83.05, 0.02)
+    whole = ponds.target().sel(time=slice("2001-06", "2001-09")).interp(lat=lat, lon=lon)
+    is_cloud = (whole.lon > -84.15) & (whole.time.dt.day % 2 == 0)
+    is_edge = (
+        is_cloud.shift(lon=-1, fill_value=False) & ~is_cloud & (np.arange(len(lat)) % 5 == whole.lat * 0)
+    )
+    clean, cooled = (
+        glst.train(
+            ponds.weather(), each.where(~is_cloud).assign_attrs(whole.attrs), mesh, 2001, model="climatology"
+        )
+        for each in (whole.where(~is_edge), whole - 5 * is_edge)
+    )
+    assert clean.screened.empty and set(cooled.screened.reason) == {"cold at the edge of a cloud"}
+    cubes = [glst.reconstruct(each, ponds.weather(), "2001-07").lst for each in (clean, cooled)]
+    np.testing.assert_array_equal(*cubes)

@@ -27,6 +27,7 @@ WEATHER_KNOTS = 6
 _HEAT_DEBT = -30.0  # Air2water cools below 0 here, so that a hard winter delays the spring
 _ROUNDS = 12, 6  # for the lake and for each node; more do not lower the held-out error
 _OTHER_YEARS_WEIGHT = 0.02
+_MOST_GAPS = 0.1  # of the days on which the lake is observed, for a node's own values to give its cycle
 
 
 class NodeParameters(NamedTuple):
@@ -109,6 +110,7 @@ class ParameterFitter:
 
     days: pd.DatetimeIndex
     hidden: np.ndarray
+    is_seen: np.ndarray  # the days on which any of the lake's nodes is observed
     lake_cycle: np.ndarray
     air_column: int
     regional_cycle: np.ndarray
@@ -126,8 +128,16 @@ class ParameterFitter:
         all_days = self.air2water.days
         air = _air(whole_year(weather_cycle).swapaxes(1, 2), sample.forcing, self.air_column, all_days)
         parameters = self.air2water.fit(sample.nodes, air, _after_spin_up(observed)).astype(np.float32)
-        water_cycle = _run_air2water(parameters, air, all_days)[:, SPIN_UP:] @ self.water_projection
-        return NodeParameters(cycle, parameters, water_cycle, *normals)
+        water = _run_air2water(parameters, air, all_days)[:, SPIN_UP:]
+        is_cloudy = np.isnan(observed[:, self.is_seen]).mean(axis=1) > _MOST_GAPS
+        if is_cloudy.any():
+            cycle[is_cloudy] = self._cycle_of_all_days(observed[is_cloudy], np.maximum(water[is_cloudy], 0))
+        return NodeParameters(cycle, parameters, water @ self.water_projection, *normals)
+
+    def _cycle_of_all_days(self, observed: np.ndarray, water: np.ndarray) -> np.ndarray:
+        """A node's few clear days may be warm or cold ones. Air2water knows which, and has the other days."""
+        modelled = fit_node_cycles(np.where(self.is_seen, water, np.nan), self.days, self.lake_cycle)
+        return modelled + fit_node_cycles(observed - water, self.days, 0 * self.lake_cycle)
 
 
 def parameter_fitter(lake: LakeData, air_column: int, regional: np.ndarray, seed: int) -> Future:
@@ -159,7 +169,14 @@ def _start_fitter(
         started = nodes.started(air[0], _after_spin_up(observed[None])[0], seed)
     regional_cycle = regional[:, air_column] @ projections[0]
     return ParameterFitter(
-        days, hidden, fit_lake_cycle(observed, days), air_column, regional_cycle, *projections, started
+        days,
+        hidden,
+        np.isfinite(observed) & ~hidden,
+        fit_lake_cycle(observed, days),
+        air_column,
+        regional_cycle,
+        *projections,
+        started,
     )
 
 
