@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
-from distributed import Future
+from distributed import Future, wait
 
 from glst.assimilation.error_model import ErrorModel, learn_errors
 from glst.assimilation.estimate import LakeYear, best_estimate
@@ -90,6 +90,9 @@ def best_cube(
         )
         for year in range(len(periods))
     ]
+    # Every year needs these. Until they are done, the years that Dask read ahead would pile up in memory.
+    shared = compute([errors, *(plan.operators for plan in plans.values())])
+    wait(shared)
     held = [errors, *(each for plan in plans.values() for each in (plan.operators, *plan.years.values()))]
     *futures, summaries = compute(
         [*held, dask.delayed([of_model, [plan.summaries for plan in plans.values()]])]

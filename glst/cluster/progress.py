@@ -9,6 +9,8 @@ from typing import Any
 from distributed import Future, as_completed
 from tqdm import tqdm
 
+from glst.cluster.clients import compute
+
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 15
 
@@ -51,6 +53,22 @@ def gather(futures: Sequence[Future], title: str) -> list[Any]:
     finally:
         release(futures)
     return [done[future.key] for future in futures]
+
+
+def run_in_turn(work: Sequence[Any], at_once: int, title: str) -> None:
+    """Compute Dask collections, starting one as another ends. Given all, Dask would read too far ahead."""
+    started = compute(list(work[:at_once]))
+    running = as_completed(started)
+    try:
+        with Progress(title, len(work)) as progress:
+            for future in running:
+                future.result()
+                progress.advance()
+                if len(started) < len(work):
+                    started += compute([work[len(started)]])
+                    running.add(started[-1])
+    finally:
+        release(started)
 
 
 def release(futures: Iterable[Future]) -> None:

@@ -15,8 +15,8 @@ import dask.array as da
 import xarray as xr
 from dask.delayed import Delayed
 
-from glst.cluster import compute
-from glst.cluster.progress import gather
+from glst.cluster import compute, current_client
+from glst.cluster.progress import gather, run_in_turn
 from glst.cube.regions import Region
 from glst.cube.storage import (
     FORMAT,
@@ -77,7 +77,10 @@ def write_resumably(plan: StorePlan, path: Path) -> None:
             log.info("%d of %d regions of %s are already written.", kept, len(plan.regions), path.name)
         if todo:
             publish(work, plan.names, plan.dataset.attrs, complete=False)
-            gather(compute([plan.task_for(*each) for each in todo.items()]), plan.title)
+            tasks = [plan.task_for(*each) for each in todo.items()]
+            # A row reads the whole width of another cube, so few are started at once.
+            threads = max(1, sum(current_client().nthreads().values()))
+            run_in_turn(tasks, threads if plan.kind == "rows" else len(tasks), plan.title)
         edition = fingerprint(layout, list(plan.regions.values()))
         attributes = {**plan.dataset.attrs, "glst_edition": edition}
         if not is_published(work, attributes):
