@@ -12,8 +12,9 @@ from glst.errors import GlstError
 from glst.period import YEAR_DAYS, calendar_day
 from glst.report import style
 from glst.report.style import legend, panels, plain
+from glst.validation.comparison import BASELINE
 from glst.validation.pairing import season_numbers
-from glst.validation.validate import BASELINE, Validation
+from glst.validation.validate import Validation
 
 TRAINING, UNSEEN = ("train", "validation"), ("test", "other")
 _WHOLE_SEASON_DAYS = 85

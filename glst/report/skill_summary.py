@@ -9,8 +9,9 @@ from glst.report.many_lakes import MOST_LISTED, spread
 from glst.report.observations import gains_of
 from glst.report.page import Part, Section, Table, Text, cell, picture, with_interval
 from glst.report.style import describe_years, spoken
+from glst.validation.comparison import BASELINE
 from glst.validation.scores import LEAST_YEARS
-from glst.validation.validate import BASELINE, WITH_OBSERVATIONS, WITHHELD, Validation
+from glst.validation.validate import WITH_OBSERVATIONS, WITHHELD, Validation
 
 _UNSEEN_WORDS = {
     "test": "the test years",

@@ -2,32 +2,27 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from glst.archives import fetch
-from glst.climate.climatology import SEASONS
 from glst.climate.series import refuse_path
-from glst.cluster import compute
-from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked
 from glst.cube.background import assimilated_sources, model_alone, recorded_table, source_label
 from glst.cube.variables import BACKGROUND, ICE_VARIABLES, SAME_EVERY_YEAR
 from glst.errors import GlstError
-from glst.kernels.screening import ICE_BAND
 from glst.mesh.sampling import MANY_LAKES, lake_nodes
 from glst.mesh.subsets import within_lakes
 from glst.mesh.weights import lakes_of_stations
 from glst.period import COMMON_YEAR, YEAR_DAYS, Period
 from glst.screening.freezing import freezing_points
-from glst.screening.listing import Rejected, combined, describe_rejected, node_names
+from glst.screening.listing import combined, describe_rejected
 from glst.sources import open_target
 from glst.sources.cf.cells import is_grid
 from glst.sources.ice import open_ice_sources
@@ -35,13 +30,12 @@ from glst.sources.lakes import find_lakes
 from glst.sources.products.ndbc import POSITIONS
 from glst.statistics.seasons import fit_lake_cycle, fit_node_cycles, whole_year
 from glst.validation import pairing
-from glst.validation.error_sums import PERIODS, Calendar, score_rows, sum_errors
+from glst.validation.comparison import BASELINE, compare, is_in_training
 from glst.validation.ice import IceValidation, validate_ice
 from glst.validation.pairing import SCORED, Cubes, on_days
 from glst.validation.scores import score_columns
 
 log = logging.getLogger(__name__)
-BASELINE = "climatology"
 WITH_OBSERVATIONS = " + observations"  # after a model's name, for the best estimate
 WITHHELD = "withheld"  # the period of an assimilated source's scores
 _MOST_SHOWN = 10  # lakes
@@ -148,7 +142,7 @@ def validate(
             "Give the cube as `reconstruct` or `open_cube` gives it, on its mesh and with its attributes."
         )
     tested = None if test is None else Period.parse(test)
-    if tested and _is_in_training(cube, tested.days).any():
+    if tested and is_in_training(cube, tested.days).any():
         raise GlstError(
             f"The test period {tested} overlaps training, {cube.training_period}. Give other days."
         )
@@ -172,7 +166,7 @@ def validate(
     for name, reference in opened.items():
         days = reference.indexes["time"].intersection(cube.indexes["time"])
         found = (
-            _compare(cubes.on(days), on_days(reference, days), cover, stations[name], tested)
+            compare(cubes.on(days), on_days(reference, days), cover, stations[name], tested)
             if len(days)
             else None
         )
@@ -210,7 +204,8 @@ def with_best_estimate(
     best = cube.drop_vars([BACKGROUND, *ICE_VARIABLES], errors="ignore").assign_attrs(
         model=json.dumps({"name": model + WITH_OBSERVATIONS})
     )
-    tables = [alone.table, validate(best, independent, **options).table.query("model != @BASELINE")]
+    of_best = validate(best, independent, **options).table
+    tables = [alone.table, of_best[of_best.model != BASELINE]]
     if len(withheld := recorded_table(cube, "withheld_scores")):
         labels = {"level": "as_observed", "series": "continuous", "days": "all", "period": WITHHELD}
         withheld = withheld.assign(
@@ -224,159 +219,6 @@ def with_best_estimate(
         tables.append(withheld)
     table = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
     return replace(alone, table=table.reindex(columns=alone.table.columns))
-
-
-def _is_in_training(cube: xr.Dataset, days: pd.DatetimeIndex) -> np.ndarray:
-    if not cube.training_period:
-        return np.zeros(len(days), bool)
-    return np.array(Period.parse(cube.training_period).holds(days))
-
-
-def periods_of(cube: xr.Dataset, lake: str, test: Period | None) -> np.ndarray:
-    """Each day's position in PERIODS."""
-    days = cube.indexes["time"]
-    trained = _is_in_training(cube, days)
-    held_out = np.isin(days.year, json.loads(cube.validation_years).get(lake, []))
-    conditions = [trained & ~held_out, trained, test.holds(days) if test else np.zeros(len(days), bool)]
-    return np.select(conditions, range(len(conditions)), len(PERIODS) - 1)
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    rows: list[dict[str, Any]]
-    series: dict[str, xr.Dataset]
-    seasons: xr.Dataset | None
-    rejected: pd.DataFrame
-
-
-def _compare(
-    cubes: Cubes, reference: xr.Dataset, ice: xr.Dataset | None, stations: pd.DataFrame, test: Period | None
-) -> _Comparison:
-    cube, days = cubes.model, reference.indexes["time"]
-    calendars = {lake: Calendar.of(days, periods_of(cube, lake, test)) for lake in lake_nodes(cube)}
-    at_nodes, lazy = _paired(cubes, reference, ice, stations, calendars)
-    [((error_sums, maps, of_blocks), series)] = gather(compute([_together(at_nodes, lazy)]), "Validating")
-    freezing = pd.Series(freezing_points(cube), cube.lake.values).groupby(level=0).first()
-    if error_sums:
-        rejected, places, lakes = (
-            Rejected.joined(of_blocks),
-            node_names(cube),
-            cube.lake.values,
-        )
-        series = {"lake_mean": pairing.means_over_shared_area(error_sums, cubes)} | series
-    elif series:
-        [(level, paired)] = series.items()
-        places, lakes = paired.place.values.tolist(), paired.lake.values
-        paired, rejected = pairing.screen_series(paired, freezing[lakes].to_numpy())
-        if "large" in stations:
-            level, paired = _of_lake_means(paired, stations)
-        floor = xr.DataArray(freezing[paired.lake.values].to_numpy(), dims="place")
-        series = {level: paired.assign(ice=paired.ice | (paired.observed < floor + ICE_BAND))}
-    else:
-        return _Comparison([], {}, None, combined())
-    models = list(dict.fromkeys([json.loads(cube.model)["name"], BASELINE]))
-    rows = [
-        {"level": "node", "lake": lake, "place": lake, **row}
-        for lake, total in error_sums.items()
-        for row in score_rows(total, calendars[lake], models)
-    ]
-    periods = {
-        lake: np.take(np.array(PERIODS, object), each.periods[each.groups])
-        for lake, each in calendars.items()
-    }
-    for level, paired in series.items():
-        rows += ({"level": level, **row} for row in _series_rows(paired, calendars, models))
-        paired.coords["period"] = ("place", "time"), [periods[lake] for lake in paired.lake.values]
-    listed = rejected.listed("", places, days)
-    by_station = "point" in series and not error_sums
-    owners = pd.Series(rejected.days).groupby(
-        np.asarray(places if by_station else lakes, object)[rejected.places]
-    )
-    days_left_out = {owner: own.to_numpy() for owner, own in owners}
-    for row in rows:
-        own = days_left_out.get(row["place" if by_station else "lake"], [])
-        row["left_out"] = np.count_nonzero(periods[row["lake"]][own] == row["period"])
-    return _Comparison(rows, series, _seasonal_means(maps, days) if maps else None, listed)
-
-
-def _paired(
-    cubes: Cubes,
-    reference: xr.Dataset,
-    ice: xr.Dataset | None,
-    stations: pd.DataFrame,
-    calendars: dict[str, Calendar],
-) -> tuple[tuple[Any, ...], dict[str, xr.Dataset]]:
-    """The lazy error sums, seasonal means and rejected values at nodes, and the series at other levels."""
-    no_nodes: tuple[Any, ...] = {}, [], []
-    is_means = cubes.model.sizes["node"] == len(calendars)
-    if "station" in reference.dims:
-        if not len(stations):
-            return no_nodes, {}
-        if is_means:
-            return no_nodes, {"point": pairing.at_stations_of_means(cubes, reference, ice, stations)}
-        return no_nodes, {"point": pairing.at_points(cubes, reference, ice, stations, None)}
-    if is_means or not is_grid(reference):
-        return no_nodes, {"lake_mean": pairing.as_lakes(cubes, reference, ice)}
-    nodes = pairing.at_nodes(cubes, reference, ice, calendars)
-    points = (
-        {"point": pairing.at_points(cubes, reference, ice, stations, nodes.packed)} if len(stations) else {}
-    )
-    return (nodes.error_sums, nodes.seasonal_means, nodes.rejected), points
-
-
-def _of_lake_means(paired: xr.Dataset, stations: pd.DataFrame) -> tuple[str, xr.Dataset]:
-    """Stations stand for the mean of a small lake. In a large one they stay points, with no interval."""
-    if stations.large.any():
-        return "point", paired.drop_vars(
-            [name for name in map(str, paired) if name.endswith(("_lower", "_upper"))]
-        )
-    lakes, first = np.unique(paired.lake.values, return_index=True)
-    observed = paired.observed.groupby("lake").mean().transpose("time", "lake")
-    means = paired.isel(place=first).drop_vars(["lon", "lat"]).assign_coords(place=lakes)
-    return "lake_mean", means.assign(observed=(("time", "place"), observed.values))
-
-
-def _together(at_nodes: Any, series: dict[str, xr.Dataset]) -> Any:
-    """Compute as one graph, left unoptimised so that all its parts share one reading of the reference."""
-    arrays = {
-        level: {
-            name: array.data.rechunk(-1).to_delayed(optimize_graph=False).item()
-            for name, array in each.items()
-        }
-        for level, each in series.items()
-    }
-    frames = {level: each.drop_vars(list(each)) for level, each in series.items()}
-    return dask.delayed(_assembled)(at_nodes, arrays, dask.delayed(frames, traverse=False))
-
-
-def _assembled(at_nodes: Any, arrays: dict[str, Any], frames: dict[str, xr.Dataset]) -> tuple[Any, ...]:
-    series = {
-        level: frames[level].assign({name: (("time", "place"), array) for name, array in each.items()})
-        for level, each in arrays.items()
-    }
-    return at_nodes, series
-
-
-def _series_rows(
-    paired: xr.Dataset, calendars: dict[str, Calendar], models: list[str]
-) -> Iterator[dict[str, Any]]:
-    for index, (place, lake) in enumerate(zip(paired.place.values, paired.lake.values, strict=True)):
-        own = {name: np.ascontiguousarray(array.values[:, [index]]) for name, array in paired.items()}
-        values = [[own[key] for name in SCORED if (key := f"{role}_{name}") in own] for role in Cubes._fields]
-        total = sum_errors(calendars[lake], np.ones(1), own["observed"], own["ice"], *values)
-        yield from (
-            {"lake": lake, "place": place, **row} for row in score_rows(total, calendars[lake], models)
-        )
-
-
-def _seasonal_means(blocks: list[np.ndarray], days: pd.DatetimeIndex) -> xr.Dataset:
-    means = np.concatenate(blocks, axis=2)
-    means = means.reshape(len(means), -1, len(SEASONS), means.shape[2])
-    dims = "year", "season", "node"
-    return xr.Dataset(
-        {name: (dims, each) for name, each in zip(("observed", "model", "days"), means, strict=True)},
-        {"year": days.year[0] + np.arange(means.shape[1]), "season": list(SEASONS)},
-    )
 
 
 def _stations(references: dict[str, xr.Dataset], cube: xr.Dataset) -> dict[str, pd.DataFrame]:
@@ -425,7 +267,7 @@ def _checked(baseline: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
 
 def _own_cycle(cube: xr.Dataset) -> xr.Dataset:
     days = cube.indexes["time"]
-    trained = _is_in_training(cube, days)
+    trained = is_in_training(cube, days)
     if trained.sum() < 365 and "lake_unfamiliar" in cube.coords:  # the general model needs no training years
         trained[:] = True
     if trained.sum() < 365:
