@@ -9,8 +9,10 @@ from .climate.events import crossing_dates as crossing_dates
 from .climate.events import heatwaves as heatwaves
 from .climate.ice import ice_dates as ice_dates
 from .climate.means import lake_means as lake_means
+from .climate.realizations import realizations as realizations
 from .climate.trends import period_change as period_change
 from .climate.trends import trend as trend
+from .climate.trends import trend_difference as trend_difference
 from .cluster import open_cluster as open_cluster
 from .cube.reading import open_cube as open_cube
 from .cube.store import write as write
@@ -50,10 +52,12 @@ from .report.maps import plot_mesh as plot_mesh
 from .report.maps import plot_seasonal_bias as plot_seasonal_bias
 from .report.maps import plot_seasons as plot_seasons
 from .report.maps import plot_trend as plot_trend
+from .report.quick_look import plot_cube as plot_cube
 from .report.reconstruction import write_report as write_report
 from .runs.functions import assimilate as assimilate
 from .runs.functions import reconstruct as reconstruct
 from .runs.functions import train as train
+from .runs.functions import weather_importance as weather_importance
 from .runs.one_lake import run_lake as run_lake
 from .runs.stages import run as run
 from .sources import catalog as catalog

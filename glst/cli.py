@@ -177,6 +177,35 @@ def report(
 
 
 @app.command()
+def plot(
+    cube: Annotated[Path, typer.Argument(metavar="CUBE.zarr", help="A cube, or a run's output folder.")],
+    output: Annotated[
+        Path, typer.Option(help="*.png, *.pdf or *.svg; or *.gif, for an animation of daily maps.")
+    ] = Path("glst-plot.png"),
+    day: Annotated[str | None, typer.Option(help="The map of this day, as 2012-08-01.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="LAT,LON", help="The series at this point.")] = None,
+    period: Annotated[str | None, typer.Option(help="first/last, of a series or an animation.")] = None,
+    lakes: Annotated[str | None, typer.Option(help="As erie,ontario. Default: all.")] = None,
+    variable: Annotated[str, typer.Option(help="Such as lst or ice_concentration.")] = "lst",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")] = False,
+) -> None:
+    """Draw the lakes' means, a point's series, a day's map or an animation."""
+    from glst.cube.reading import open_cube
+    from glst.exports.formats import store_in
+    from glst.report.quick_look import plot_cube
+
+    choices: dict[str, Any] = {
+        "day": day,
+        "at": at,
+        "period": period,
+        "variable": variable,
+        "overwrite": overwrite,
+    }
+    drawn = plot_cube(open_cube(store_in(cube)), output, lakes=lakes.split(",") if lakes else None, **choices)
+    typer.echo(f"Wrote {drawn}")
+
+
+@app.command()
 def inspect(
     files: Annotated[list[str], typer.Argument(metavar="FILE", help="Files of one source, or a glob.")],
     role: Annotated[
@@ -286,10 +315,11 @@ def _summarise(results: "Results") -> None:
         "Cube": "lst.zarr",
         "Grid": "lst_grid.zarr",
         "Scores": "scores.csv",
+        "Climate": "climate.csv",
         "Report": "report.html",
     }.items():
         if (results.output / name).exists():
-            typer.echo(f"{label + ':':8}{results.output / name}")
+            typer.echo(f"{label + ':':7} {results.output / name}")
 
 
 def _stop(number: int, _: object) -> None:

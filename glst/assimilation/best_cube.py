@@ -22,7 +22,7 @@ from glst.assimilation.withheld import withheld_scores, withheld_sums
 from glst.cluster import compute
 from glst.cluster.progress import gather
 from glst.cluster.worker_files import chunked, to_worker_file
-from glst.cube.background import source_label
+from glst.cube.background import refuse_scenario, source_label
 from glst.cube.rows import ROW_DAYS, row_periods, row_task, with_row_fingerprints
 from glst.cube.variables import BACKGROUND, ICE_VARIABLES, OF_LAKES, VARIABLES, with_bounds
 from glst.errors import GlstError
@@ -148,6 +148,7 @@ def check_cube(cube: xr.Dataset, model: Model) -> None:
         or cube.attrs.get("ice_fingerprint", "") != model.ice_fingerprint
     ):
         raise GlstError("The cube is not this model's. Give it as `reconstruct` or `open_cube` gives it.")
+    refuse_scenario(cube)
     if BACKGROUND in cube:
         raise GlstError(
             "This cube already holds observations. Give the model's own cube, with all the sources at once. "

@@ -16,6 +16,7 @@ from glst.period import YEAR_DAYS, Period, calendar_day
 
 SEASONS = ("DJF", "MAM", "JJA", "SON")
 ANNUAL = "annual"
+ALL_SEASONS = (*SEASONS, ANNUAL)
 LEAST_YEARS_SHARE = 0.8  # as the WMO asks of a normal
 _INITIALS = "JFMAMJJASOND"
 _NORMAL_YEARS = 30
@@ -145,7 +146,7 @@ def seasonal_means(
         rows += own.tolist()
     years = np.arange(days.year[0], days.year[-1] + 1)
     spans = np.array(
-        [[12 * year + np.array(_months_of(season)) for season in seasons] for year in years]
+        [[12 * year + np.array(months_of(season)) for season in seasons] for year in years]
     ).reshape(-1, 2)
     in_season = ((spans[:, :1] <= rows) & (rows < spans[:, 1:])).astype(np.float32)
     lengths = np.diff((spans - 12 * 1970).astype("datetime64[M]").astype("datetime64[D]"))[:, 0].astype(float)
@@ -216,7 +217,7 @@ def normals(data: Daily, period: Any = None) -> xr.Dataset:
             f"A normal needs 30 whole years within the data, which covers {record}; {span} is not that. "
             "Name other years, or use `daily_climatology` and `seasonal_climatology`."
         )
-    by_season = seasonal_climatology(daily, span, seasons=(*SEASONS, ANNUAL))
+    by_season = seasonal_climatology(daily, span, seasons=ALL_SEASONS)
     return xr.Dataset(
         {"daily": daily_climatology(daily, span), "seasonal": by_season}, attrs={"period": str(span)}
     )
@@ -227,7 +228,7 @@ def is_leap_day(days: pd.DatetimeIndex) -> np.ndarray:
     return (days.month == 2) & (days.day == 29)
 
 
-def _months_of(season: str) -> tuple[int, int]:
+def months_of(season: str) -> tuple[int, int]:
     """A season's first month, and the month after its last. 0 is January of the year in which it ends."""
     initials = _INITIALS if season == ANNUAL else season.upper()
     first = (2 * _INITIALS).find(initials)
@@ -238,6 +239,11 @@ def _months_of(season: str) -> tuple[int, int]:
     if first + len(initials) > 12:  # it starts in the year before
         first -= 12
     return first, first + len(initials)
+
+
+def season_name(months: Sequence[int]) -> str:
+    """The initials of these months, which are numbered from 0."""
+    return "".join(_INITIALS[month] for month in months)
 
 
 def _time_chunks(values: da.Array) -> list[tuple[da.Array, slice]]:

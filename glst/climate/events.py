@@ -7,7 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from glst.climate.climatology import LEAST_YEARS_SHARE, is_leap_day
+from glst.climate.model_error import ModelError
 from glst.climate.series import Daily, as_daily, whole_series, yearly_steps
+from glst.cube.error_record import NORMAL_90
 from glst.errors import GlstError
 from glst.kernels import climate
 from glst.period import YEAR_DAYS, Period, calendar_day
@@ -89,9 +91,31 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
         For each year, `spring` is the spell's first day and `autumn` the first day after it. `spring_day` and
         `autumn_day` are the same as days of the year, which may pass 365. They are missing in a gap, or if
         the water never cools to `level`. `warm_days` is the spell's length: the whole year if the water stays
-        above `level`, and 0 if it never rises above it.
+        above `level`, and 0 if it never rises above it. For a dataset whose model has an interval, each
+        number has a margin, such as `spring_day_margin`: how far it moves at the ends of the 90% interval.
     """
     daily = whole_series(as_daily(data, temperature=True))
+    dates = _crossing_dates(daily, level, southern)
+    if (error := ModelError.of(data)) is None:
+        return dates
+    margin = NORMAL_90 * error.daily_size(daily.indexes["time"])
+    ends = (
+        whole_series(daily.copy(data=(daily + sign * margin).data.astype(np.float32))) for sign in (-1, 1)
+    )
+    return with_margins(dates, *(_crossing_dates(each, level, southern) for each in ends))
+
+
+def with_margins(dates: xr.Dataset, of_lower: xr.Dataset, of_upper: xr.Dataset) -> xr.Dataset:
+    """Add half the difference between the numbers that the two ends of the interval give."""
+    margins = {}
+    for name, middle in dates.items():
+        if middle.dtype.kind == "f":
+            sides = xr.concat([abs(each[name] - middle) for each in (of_lower, of_upper)], "side")
+            margins[f"{name}_margin"] = sides.mean("side").assign_attrs(middle.attrs)
+    return dates.assign(margins)
+
+
+def _crossing_dates(daily: xr.DataArray, level: float, southern: bool | None) -> xr.Dataset:
     days = daily.indexes["time"]
     latitude = at_each_place(daily, "lat", np.nan)
     if southern is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.climate.events import at_each_place, is_warmer_in_january, labelled, year_edges
+from glst.climate.events import at_each_place, is_warmer_in_january, labelled, with_margins, year_edges
 from glst.climate.series import Daily, as_daily, whole_series
 from glst.errors import GlstError
 from glst.models.ice.distribution import FROZEN_PERCENT
@@ -40,7 +40,8 @@ def ice_dates(data: Daily, threshold: float = FROZEN_PERCENT, *, southern: bool 
         For each `year`: `freeze_up` is the first frozen day, and `break_up` the day after the last.
         `freeze_up_day` and `break_up_day` are the same as days of that year, so 31 December before it is 0.
         `duration` counts the frozen days, and `greatest_cover` is in %. A winter without ice has no dates and
-        a duration of 0. A value is missing if the data do not show it.
+        a duration of 0. A value is missing if the data do not show it. If the data has `ice_lower` and
+        `ice_upper`, each number has a margin, such as `duration_margin`: how far it moves at those ends.
 
     Examples
     --------
@@ -53,7 +54,16 @@ def ice_dates(data: Daily, threshold: float = FROZEN_PERCENT, *, southern: bool 
     """
     if not 0 < threshold <= 100:
         raise GlstError(f"The threshold is a cover in %, above 0 and up to 100, and not {threshold}.")
-    daily = whole_series(as_daily(_cover_in(data)))
+    dates = _dates(_cover_in(data), threshold, southern)
+    if not isinstance(data, xr.Dataset) or not {"ice_lower", "ice_upper"} <= {*data}:
+        return dates
+    return with_margins(
+        dates, *(_dates(data[name], threshold, southern) for name in ("ice_lower", "ice_upper"))
+    )
+
+
+def _dates(cover: Daily, threshold: float, southern: bool | None) -> xr.Dataset:
+    daily = whole_series(as_daily(cover))
     days, latitude = daily.indexes["time"], at_each_place(daily, "lat", np.nan)
     if southern is not None:
         latitude = xr.full_like(latitude, -45 if southern else 45)

@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.climate.series import refuse_path
+from glst.cube.error_record import EXTRAPOLATION
 from glst.cube.variables import ICE_VARIABLES, VARIABLES, variables_in, with_bounds
 from glst.mesh.sampling import has_one_node_a_lake, lake_nodes
 from glst.models.ice.distribution import ALL_OR_NOTHING, ice_variables
@@ -56,6 +57,7 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
         "long_name": "lake-wide mean surface temperature",
         "units": cube.lst.attrs.get("units", ""),
     }
+    means = _with_errors_of_lakes(means, cube) if "lake_error_size" in cube.coords else means
     means = _with_ice_of_lakes(means, cube) if "ice_probability" in means else means
     if "lake_mean_margin" not in cube.coords:
         bounds = [name for name in with_bounds("lst")[1:] if name in cube and has_one_node_a_lake(cube)]
@@ -75,6 +77,25 @@ def _basins(cube: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     lakes, area = lake_nodes(cube), cube.area.values
     index = pd.Index(cube.basin.values).get_indexer(list(lakes))
     return index, np.isclose(cube.basin_area.values[index], [area[nodes].sum() for nodes in lakes.values()])
+
+
+def _with_errors_of_lakes(means: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:
+    """Carry over the cube's record of its model's errors. Part of a lake has no record of its own."""
+    index, whole = _basins(cube)
+    names = {
+        "error_size": "lake_error_size",
+        "error_persistence": "error_persistence",
+        EXTRAPOLATION: EXTRAPOLATION,
+    }
+    for name, own in names.items():
+        if own in cube.coords and whole.all():
+            values = cube[own].variable.isel(basin=index).compute()
+            means.coords[name] = (
+                ["lake" if dim == "basin" else dim for dim in values.dims],
+                values.values,
+                values.attrs,
+            )
+    return means
 
 
 def _with_ice_of_lakes(means: xr.Dataset, cube: xr.Dataset) -> xr.Dataset:

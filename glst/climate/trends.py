@@ -1,21 +1,27 @@
 """Trends, and the change between two periods, at every place. Both are lazy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import stats
 
-from glst.climate.climatology import ANNUAL, SEASONS, seasonal_means
-from glst.climate.series import Daily, as_daily, step_years
+from glst.climate.climatology import ALL_SEASONS, seasonal_means
+from glst.climate.means import lake_means
+from glst.climate.model_error import ModelError, of_yearly_sum
+from glst.climate.series import Daily, as_daily, refuse_path, step_years
 from glst.errors import GlstError
 from glst.forcing.steps import LEAST_YEARS
+from glst.mesh.outlines import select_lakes
 from glst.period import Period
-from glst.statistics.regression import first_coefficient
+from glst.statistics.regression import first_coefficient, first_weights
 
-ALL_SEASONS = (*SEASONS, ANNUAL)
+MARGIN = "_margin"  # after the name of a yearly value: half of its 90% interval
 _LEAST_PERIOD_YEARS = 2
+# A model's errors; or a function that gives the standard deviation of a sum of the years with given weights.
+type Error = ModelError | Callable[[np.ndarray], xr.DataArray] | None
 
 
 def trend(
@@ -50,7 +56,9 @@ def trend(
     -------
     xarray.Dataset
         Lazy values for each season and place. `slope` is in the data's units per decade (degC per decade
-        for temperatures), and `margin` is half the width of its 95% interval. `p_value`, `q_value` and
+        for temperatures), and `margin` is half the width of its 95% interval. It includes `model_margin`,
+        which is the model's own error. That is known for a cube, its `lake_means` and their dates, if the
+        whole dataset is given; for a single array it is NaN. `p_value`, `q_value` and
         `significant` are its tests, and `years` is the number of years used. `slope_with_steps` is the slope
         when jumps at `steps` are allowed. `step_could_explain` is true where allowing them halves the slope
         or ends its significance.
@@ -64,15 +72,63 @@ def trend(
     0.30 degC per decade
     """
     if isinstance(data, xr.Dataset) and "year" in data.dims and "time" not in data.dims:
-        names = [name for name, each in data.items() if each.dtype.kind in "fiu"]
-        found = [trend(data[name], period, alpha=alpha, steps=steps).drop_attrs() for name in names]
-        units = ("quantity", [f"{data[name].attrs.get('units', '')} decade-1".strip() for name in names])
-        return xr.concat(found, "quantity").assign_coords(quantity=names, units=units)
+        return _trends_of_quantities(data, period, alpha, steps)
     if isinstance(data, xr.DataArray) and "year" in data.dims:
         yearly = _within(data, period)
     else:
         yearly = seasonal_means(data, period, seasons=seasons)
-    return trend_of_means(yearly, step_years(yearly) if steps is None else steps, alpha)
+    return trend_of_means(yearly, step_years(yearly) if steps is None else steps, alpha, ModelError.of(data))
+
+
+def trend_difference(
+    cube: xr.Dataset,
+    first: str,
+    second: str,
+    period: Any = None,
+    *,
+    seasons: Sequence[str] = ALL_SEASONS,
+    alpha: float = 0.05,
+) -> xr.Dataset:
+    """Test whether one lake warms faster than another.
+
+    The trend is that of the yearly difference of their means, so the weather that they share drops out.
+    Two overlapping intervals from `trend` can hide a clear difference. The model's errors in the two lakes
+    are taken to be independent.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        A cube, or its `lake_means`.
+    first, second : str
+        The lakes. The result is the first's trend less the second's.
+    period : str, optional
+        The days to use, such as "1991/2020". The default is all of the data.
+    seasons : sequence of str
+        Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
+    alpha : float
+        The significance level.
+
+    Returns
+    -------
+    xarray.Dataset
+        As from `trend`, for each season.
+    """
+    refuse_path(cube)
+    means = lake_means(cube) if "node" in cube.dims else cube
+    if "lake" not in means.dims:
+        raise GlstError("The data has no lakes to compare. Give a cube of several, or its `lake_means`.")
+    names = [select_lakes(means.lake.values.tolist(), [each])[0] for each in (first, second)]
+    if names[0] == names[1]:
+        raise GlstError(f"Both lakes are {names[0]}. Name two different ones.")
+    pair = means.sel(lake=names)
+    yearly, error = seasonal_means(pair, period, seasons=seasons), ModelError.of(pair)
+    difference = (yearly.isel(lake=0, drop=True) - yearly.isel(lake=1, drop=True)).assign_attrs(yearly.attrs)
+
+    def of_both(weights: np.ndarray) -> xr.DataArray:
+        assert error is not None
+        return (error.of_sum(yearly.year.values, weights, yearly.season.values) ** 2).sum("lake") ** 0.5
+
+    return trend_of_means(difference, step_years(yearly), alpha, error and of_both)
 
 
 def period_change(
@@ -107,7 +163,27 @@ def period_change(
     for each in (first, second):
         if (each.holds(days) != days.year.isin(each.days.year)).any():
             raise GlstError(f"{each} cuts a year in two. Give whole years, and choose months with `seasons`.")
-    return change_of_means(seasonal_means(daily, seasons=seasons), first, second, step_years(daily), alpha)
+    return change_of_means(
+        seasonal_means(daily, seasons=seasons), first, second, step_years(daily), alpha, ModelError.of(data)
+    )
+
+
+def _trends_of_quantities(
+    data: xr.Dataset, period: Any, alpha: float, steps: Sequence[int] | None
+) -> xr.Dataset:
+    names = [
+        str(name)
+        for name, each in data.items()
+        if each.dtype.kind in "fiu" and not str(name).endswith(MARGIN)
+    ]
+    steps, found = step_years(data) if steps is None else steps, []
+    for name in names:
+        margin = data.get(name + MARGIN)
+        error = None if margin is None else partial(of_yearly_sum, _within(margin, period))
+        found.append(trend_of_means(_within(data[name], period), steps, alpha, error))
+    units = "quantity", [each.slope.units for each in found]
+    joined = xr.concat([each.drop_attrs() for each in found], "quantity")
+    return joined.assign_coords(quantity=names, units=units).assign_attrs(found[0].attrs)
 
 
 def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
@@ -125,21 +201,28 @@ def _within(yearly: xr.DataArray, period: Any) -> xr.DataArray:
     return yearly.sortby("year").sel(year=slice(span.first.year, span.last.year))
 
 
-def trend_of_means(means: xr.DataArray, steps: Sequence[int], alpha: float = 0.05) -> xr.Dataset:
+def trend_of_means(
+    means: xr.DataArray, steps: Sequence[int], alpha: float = 0.05, error: Error = None
+) -> xr.Dataset:
     """Like `trend`, for means that are already along `year`."""
     years = means.year.values
     if len(years) < LEAST_YEARS:
         raise GlstError(
             f"A trend needs {LEAST_YEARS} years or more, and there are {len(years)}. Give a longer period."
         )
-    result = _fit_and_test(means, years / 10, steps, LEAST_YEARS, alpha, "slope")
-    for name in ("slope", "margin", "slope_with_steps"):
+    result = _fit_and_test(means, years / 10, steps, LEAST_YEARS, alpha, "slope", error)
+    for name in ("slope", "margin", "model_margin", "slope_with_steps"):
         result[name].attrs["units"] = f"{means.attrs.get('units', '')} decade-1".strip()
     return result
 
 
 def change_of_means(
-    means: xr.DataArray, before: Period, after: Period, steps: Sequence[int], alpha: float = 0.05
+    means: xr.DataArray,
+    before: Period,
+    after: Period,
+    steps: Sequence[int],
+    alpha: float = 0.05,
+    error: Error = None,
 ) -> xr.Dataset:
     """Like `period_change`, for means that are already along `year`."""
     places = means.sel(year=slice(before.first.year, after.last.year))  # steps in other years do not matter
@@ -152,9 +235,15 @@ def change_of_means(
         (early | late) & (counts[0] >= _LEAST_PERIOD_YEARS) & (counts[1] >= _LEAST_PERIOD_YEARS)
     )
     result = _fit_and_test(
-        used.assign_coords(places.coords), late.values * 1.0, steps, 2 * _LEAST_PERIOD_YEARS, alpha, "change"
+        used.assign_coords(places.coords),
+        np.where(early | late, late, np.nan),
+        steps,
+        2 * _LEAST_PERIOD_YEARS,
+        alpha,
+        "change",
+        error,
     )
-    for name in ("change", "margin", "change_with_steps"):
+    for name in ("change", "margin", "model_margin", "change_with_steps"):
         result[name].attrs["units"] = means.attrs.get("units", "")
     return result.drop_vars("years").assign(years_before=counts[0], years_after=counts[1])
 
@@ -166,15 +255,21 @@ def _fit_and_test(
     least_years: int,
     alpha: float,
     name: str,
+    error: Error,
 ) -> xr.Dataset:
+    """The `regressor` is NaN in years that are not used."""
     years = means.year.values
+    if isinstance(error, ModelError):
+        error = partial(error.of_sum, years, seasons=np.ravel(means.season.values))
+    of_model = xr.DataArray(np.nan) if error is None else error(first_weights(regressor))
     inside = [year for year in steps if years[0] < year <= years[-1]]
-    design = np.column_stack([regressor, *(years >= year for year in inside)])
+    design = np.column_stack([np.nan_to_num(regressor), *(years >= year for year in inside)])
     value, margin, p_value, stepped, stepped_p = xr.apply_ufunc(
         _fit,
         means.reset_coords(drop=True).chunk(year=-1),
+        of_model.fillna(0),
         kwargs={"design": design, "least_years": least_years},
-        input_core_dims=[["year"]],
+        input_core_dims=[["year"], []],
         output_core_dims=[[]] * 5,
         dask="parallelized",
         output_dtypes=[np.float32] * 5,
@@ -194,6 +289,7 @@ def _fit_and_test(
     arrays = {
         name: value,
         "margin": margin,
+        "model_margin": 1.96 * of_model + 0 * value,
         "p_value": p_value,
         "q_value": q_value,
         "significant": q_value <= alpha,
@@ -207,11 +303,15 @@ def _fit_and_test(
     return result.assign_coords({key: each for key, each in means.coords.items() if "year" not in each.dims})
 
 
-def _fit(values: np.ndarray, design: np.ndarray, least_years: int) -> tuple[np.ndarray, ...]:
+def _fit(
+    values: np.ndarray, of_model: np.ndarray, design: np.ndarray, least_years: int
+) -> tuple[np.ndarray, ...]:
     results = np.full((5, *values.shape[:-1]), np.nan, np.float32)
     has_values = np.isfinite(values).any(axis=-1)  # most of a raster is land
     plain = first_coefficient(values[has_values], design[:, :1], least_years)
     stepped = first_coefficient(values[has_values], design, least_years) if design.shape[1] > 1 else plain
+    of_model = np.broadcast_to(of_model, has_values.shape)[has_values]
+    plain, stepped = (each._replace(error=np.hypot(each.error, of_model)) for each in (plain, stepped))
     results[:, has_values] = plain.value, plain.margin, plain.p_value, stepped.value, stepped.p_value
     return tuple(results)
 

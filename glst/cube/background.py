@@ -7,6 +7,7 @@ import xarray as xr
 from dask.base import tokenize
 
 from glst.cube.variables import BACKGROUND, ICE_VARIABLES, OF_LAKES, with_bounds
+from glst.errors import GlstError
 from glst.sources.provenance import provenance_of
 
 _RECORDS = (
@@ -34,6 +35,15 @@ def assimilated_sources(cube: xr.Dataset) -> dict[str, str]:
 def recorded_table(cube: xr.Dataset, name: str) -> pd.DataFrame:
     """`observation_errors` or `withheld_scores`, which the cube keeps among its attributes."""
     return pd.DataFrame(json.loads(cube.attrs.get(name, "[]")))
+
+
+def refuse_scenario(cube: xr.Dataset) -> None:
+    """Observations are of the real weather, so they can neither score nor correct a scenario."""
+    if cube.attrs.get("scenario"):
+        raise GlstError(
+            f"This cube is a scenario ({cube.scenario}), which observations did not see. Give the cube of "
+            "the unchanged weather. A run keeps it as control.zarr."
+        )
 
 
 def model_alone(cube: xr.Dataset) -> xr.Dataset:

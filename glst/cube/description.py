@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.cube.error_record import EXTRAPOLATION, error_coordinates
 from glst.cube.variables import OF_LAKES
 from glst.errors import listed
 from glst.forcing.adjustment import Adjustment
 from glst.forcing.blocks import NodeForcing
+from glst.forcing.extrapolation import extrapolation_margin
 from glst.forcing.gaps import describe_filled
 from glst.forcing.out_of_range import out_of_range
 from glst.forcing.steps import find_steps
@@ -39,7 +41,10 @@ def describe(
     filled = prepared.filled.loc[period.days]
     unknown = _unknown_days(model, period.days)
     flags, strange = _unfamiliar_forcing(model, prepared, period)
-    means = {lake: table.loc[period.days] for lake, table in prepared.lake_means.items()}
+    means = {
+        lake: table.loc[period.days, list(model.variables_in_use)]
+        for lake, table in prepared.lake_means.items()
+    }
     steps = find_steps(means, provenance_of(forcing).product) if model.method.reads_weather else {}
     cube = cube.assign_coords(
         forcing_step=(
@@ -54,6 +59,7 @@ def describe(
             {"long_name": "a gap in the forcing was filled"},
         ),
     ).assign_coords(lake_coordinates(model, period.days))
+    cube = _with_extrapolation(cube.assign_coords(error_coordinates(model)), model, prepared)
     if flags.size:
         about = {"long_name": "forcing is well outside that of training"}
         cube = cube.assign_coords(forcing_unfamiliar=(("time", "basin"), flags, about))
@@ -141,9 +147,29 @@ def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
     return coordinates
 
 
+def _with_extrapolation(cube: xr.Dataset, model: Model, prepared: NodeForcing) -> xr.Dataset:
+    """Record what widens the interval in a climate beyond training's, and widen that of the lakes' means."""
+    found = {lake: extrapolation_margin(own, prepared.lake_means[lake]) for lake, own in model.lakes.items()}
+    if all(each is None for each in found.values()):
+        return cube
+    margin = (
+        pd.DataFrame(found, prepared.days, dtype=np.float32).fillna(0).loc[cube.indexes["time"]].to_numpy()
+    )
+    about = {
+        "long_name": "what a climate beyond training's adds to the 90% interval, in quadrature",
+        "units": "K",
+    }
+    cube = cube.assign_coords({EXTRAPOLATION: (("time", "basin"), margin, about)})
+    if "lake_mean_margin" in cube.coords:
+        cube.coords["lake_mean_margin"] = cube.lake_mean_margin.variable.copy(
+            data=np.hypot(cube.lake_mean_margin.values, margin)
+        )
+    return cube
+
+
 def _unfamiliar_forcing(model: Model, prepared: NodeForcing, period: Period) -> tuple[np.ndarray, list[str]]:
     found = {
-        lake: out_of_range(parameters, model.variables, prepared.lake_means[lake], period)
+        lake: out_of_range(parameters, model.variables_in_use, prepared.lake_means[lake], period)
         for lake, parameters in model.lakes.items()
         if not is_general(parameters)
     }

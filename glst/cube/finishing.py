@@ -35,13 +35,17 @@ class Prediction(NamedTuple):
     nodes: np.ndarray  # numbered within the lake
     days: pd.DatetimeIndex
     ice: ExpectedIce | None = None
+    extrapolation: np.ndarray | None = None  # a further half-width of the interval, by day
 
 
 def add_interval(prediction: Prediction) -> None:
     """Fill the ends of the 90% interval, if the model has one."""
-    values, variables, parameters, nodes, days, _ = prediction
+    values, variables, parameters, nodes, days, _, extrapolation = prediction
     if "lst_lower" in values:
         margin = margins(parameters, parameters.margin.values[nodes], days)
+        if extrapolation is not None:
+            beyond = np.flatnonzero(extrapolation)
+            margin[:, beyond] = np.hypot(margin[:, beyond], extrapolation[beyond])
         np.maximum(values["lst"] - margin, variables["lst_lower"].least, out=values["lst_lower"])
         np.add(values["lst"], margin, out=values["lst_upper"])
 

@@ -42,10 +42,12 @@ class LakeModel:
     parameters: xr.Dataset
     fingerprint: str
     ice: IceInputs | None = None
+    extrapolation: np.ndarray | None = None  # what widens the interval, on the forcing's days
 
-    def lake_air(self, days: int | None = None) -> np.ndarray | None:
-        """The first days of the air by which each node's ice depends on the lake's other nodes."""
-        return None if self.ice is None or self.ice.lake_air is None else self.ice.lake_air[:days]
+    def lake_wide(self, days: int | None = None) -> list[np.ndarray]:
+        """The first days of the series by which each node depends on the weather of the whole lake."""
+        series = [self.ice and self.ice.lake_air, self.extrapolation]
+        return [each[:days] for each in series if each is not None]
 
     def predictor(self, engine: Engine | None) -> Predictor:
         """A lake's predictor. It is loaded once per process, however many blocks and threads use it."""
@@ -103,6 +105,7 @@ class Inference:
         predict, parameters = block.model.predictor(self.engine), block.model.parameters
         is_in_season = parameters.known_days.values[calendar_day(days[wanted])]
         result = np.empty((len(block.nodes), len(self.variables), len(is_in_season)), np.float32)
+        beyond = None if block.model.extrapolation is None else block.model.extrapolation[window][wanted]
         patch, states = block.patch.during(window), []
         for tile in patch.tiles(_GPU_TILE_BYTES if worker_has_gpu() else TILE_BYTES):
             nodes = block.nodes[tile]
@@ -119,7 +122,7 @@ class Inference:
             if block.model.ice:
                 ice, states[-1][_ICE_STATE] = _expected_ice(block.model, weather, window, wanted, ice_state)
             for step in STEPS:
-                step(Prediction(values, self.variables, parameters, nodes, days[wanted], ice))
+                step(Prediction(values, self.variables, parameters, nodes, days[wanted], ice, beyond))
         state |= joined_states(states)
         return result
 
@@ -150,7 +153,7 @@ class Inference:
             rescaling,
             patch.cells[:, :stop],
             regional,
-            block.model.lake_air(stop),
+            block.model.lake_wide(stop),
         )
         return fingerprint(start, block.nodes, forcing)
 

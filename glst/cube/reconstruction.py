@@ -16,7 +16,9 @@ from glst.cube.variables import ICE_VARIABLES, SAME_EVERY_YEAR, VARIABLES, CubeV
 from glst.errors import GlstError
 from glst.forcing.adjustment import Adjustment, adjustment_for, describe_change
 from glst.forcing.blocks import BLOCK_NODES, NodeForcing, regional_mean
+from glst.forcing.extrapolation import extrapolation_margin
 from glst.forcing.preparation import prepare_forcing, rescaled
+from glst.forcing.scenario import Scenario, describe_scenario, with_scenario
 from glst.io.fingerprint import fingerprint
 from glst.mesh.sampling import BATCH, node_groups
 from glst.models.ice.cover import HISTORY, require_a_year
@@ -113,7 +115,11 @@ def scan_forcing(
 
 
 def reconstruct_from(
-    model: Model, forcing: ScannedForcing, same_product: bool | None, engine: Engine | None
+    model: Model,
+    forcing: ScannedForcing,
+    same_product: bool | None,
+    engine: Engine | None,
+    scenario: Scenario | None = None,
 ) -> tuple[xr.Dataset, list[str]]:
     """The lazy cube, and the notes that its user should be shown."""
     prepared, adjustment = forcing.at_nodes, Adjustment("none: not needed", {})
@@ -122,6 +128,11 @@ def reconstruct_from(
     if adjustment.rescalings:
         prepared = rescaled(prepared, model.mesh, adjustment.rescalings)
         adjustment = adjustment._replace(change=describe_change(forcing.at_nodes, prepared, model.variables))
+    if scenario:
+        changes = with_scenario(
+            adjustment.rescalings, scenario, forcing.at_nodes, model.mesh, model.variables
+        )
+        prepared = rescaled(forcing.at_nodes, model.mesh, changes)
     arrays, derivation = _map_blocks(model, forcing._replace(at_nodes=prepared), engine)
     cube, notes = describe(
         model.mesh.drop_vars(BATCH, errors="ignore").assign(arrays),
@@ -131,6 +142,8 @@ def reconstruct_from(
         forcing.period,
         adjustment,
     )
+    if scenario:
+        cube.attrs["scenario"] = describe_scenario(scenario, model.variables)
     cube.encoding[_DERIVATION] = derivation
     return cube, notes
 
@@ -183,7 +196,9 @@ def _map_blocks(
         blocks[column].append(
             [da.arange(first, stop, chunks=-1), block.cells, shared, patch, boxes[block.lake]]
         )
-        parts[column].append((block.fingerprint, lakes[block.lake].fingerprint, lakes[block.lake].lake_air()))
+        parts[column].append(
+            (block.fingerprint, lakes[block.lake].fingerprint, lakes[block.lake].lake_wide())
+        )
     of_other_lakes = None if isinstance(model.method, LakeMethod) else fingerprint(regional)
     common = __version__, repr(inference), of_other_lakes
     columns = [Column(blocks[index], fingerprint(common, parts[index])) for index in blocks]
@@ -201,14 +216,21 @@ def _map_blocks(
 
 def _lake_model(model: Model, lake: str, forcing: NodeForcing) -> LakeModel:
     parameters = model.lakes[lake]
+    beyond = extrapolation_margin(parameters, forcing.lake_means[lake])
     if not model.ice:
-        return LakeModel(model.method, parameters, fingerprint(model.method.settings(), parameters))
+        return LakeModel(
+            model.method, parameters, fingerprint(model.method.settings(), parameters), None, beyond
+        )
     require_a_year(len(forcing.days))
     ice = LakeIce.of(model.ice[lake])
     lake_air = None if ice.pattern is None else forcing.lake_means[lake][AIR].to_numpy(np.float32)
     made_from = fingerprint(model.method.settings(), parameters, model.ice[lake])
     return LakeModel(
-        model.method, parameters, made_from, IceInputs(ice, list(model.variables).index(AIR), lake_air)
+        model.method,
+        parameters,
+        made_from,
+        IceInputs(ice, list(model.variables).index(AIR), lake_air),
+        beyond,
     )
 
 

@@ -14,6 +14,7 @@ from dask.delayed import Delayed
 
 from glst.cluster import current_client, gpu_request
 from glst.cluster.worker_files import chunked
+from glst.cube.error_record import DIMS as ERROR_DIMS
 from glst.cube.inference import BlockInputs, Inference, joined_states
 from glst.cube.reading import open_cube, with_loaded_coordinates
 from glst.cube.reconstruction import Derivation, derivation_of
@@ -99,7 +100,9 @@ def _plan(cube: xr.Dataset, derivation: Derivation, path: Path) -> StorePlan:
         dataset=_ugrid_layout(cube),
         variables=inference.variables,
         chunks=(ROW_DAYS, min(derivation.chunk_nodes, cube.sizes["node"])),
-        origin=fingerprint(cube.drop_dims("time"), str(inference.period.first)),
+        origin=fingerprint(
+            cube.drop_dims(["time", *ERROR_DIMS], errors="ignore"), str(inference.period.first)
+        ),
         regions={
             Region.of_nodes(path, names, index): each.fingerprint
             for index, each in enumerate(derivation.columns)

@@ -88,7 +88,7 @@ def export(
         The output.
     """
     out = local_path(out)
-    cube = _store_in(cube) if isinstance(cube, str | os.PathLike) else cube
+    cube = store_in(cube) if isinstance(cube, str | os.PathLike) else cube
     given = {"grid": grid, "points": points, "interval_hours": interval_hours, "prefix": prefix, "ice": ice}
     options: dict[str, Any] = {
         key: value for key, value in (given | {"open_water": open_water or None}).items() if value is not None
@@ -117,10 +117,10 @@ def export(
 
 def is_small_export(path: Path, period: str | None) -> bool:
     """Whether so little of a stored cube is read that workers would take longer to start than to help."""
-    return within_period(open_cube(_store_in(path)), period).lst.size < SMALL_JOB_VALUES / 4
+    return within_period(open_cube(store_in(path)), period).lst.size < SMALL_JOB_VALUES / 4
 
 
-def _store_in(path: str | os.PathLike[str]) -> Path:
+def store_in(path: str | os.PathLike[str]) -> Path:
     """The path of a cube, given that or a run's output folder."""
     of_a_run = local_path(path) / "lst.zarr"
     return of_a_run if of_a_run.is_dir() else Path(path)

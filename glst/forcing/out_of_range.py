@@ -46,17 +46,21 @@ def training_ranges(mean_forcing: pd.DataFrame, years: set[int]) -> xr.Dataset:
 def out_of_range(
     parameters: xr.Dataset, variables: dict[str, str], mean_forcing: pd.DataFrame, period: Period
 ) -> tuple[np.ndarray, list[str]]:
-    """The period's days on which a lake's weather is beyond those limits, and a sentence for each kind."""
+    """The period's days on which a lake's weather is beyond those limits, and a sentence for each kind.
+
+    `variables` has the units of those that the model uses.
+    """
     flags, sentences, days = np.zeros(len(period.days), bool), [], period.days
     for window, normal, limits in zip(
         WINDOWS, parameters.forcing_normal.values, parameters.forcing_range.values, strict=True
     ):
         values = mean_forcing.rolling(window).mean().loc[days].to_numpy()
         low, high, lowest, highest = limits[:, days.month - 1] + evaluate_cycles(normal, days).T
-        outside = (values < lowest) | (values > highest)
+        outside = ((values < lowest) | (values > highest)) & mean_forcing.columns.isin(list(variables))
         flags |= outside.any(axis=1)
         excess = np.where(outside, np.maximum(low - values, values - high), 0)
-        for column, (name, units) in enumerate(variables.items()):
+        for name, units in variables.items():
+            column = list(mean_forcing).index(name)
             if count := outside[:, column].sum():
                 worst = excess[:, column].argmax(), column
                 least, most = np.clip([low[worst], high[worst]], *physical_limits(name, units))

@@ -85,3 +85,14 @@ def _locate(corners: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> tuple[np.n
     inside = np.flatnonzero((shares > -_ON_EDGE * total).all(axis=1) & (total[:, 0] > 0))
     inside = inside[np.unique(point[inside], return_index=True)[1]]
     return placed[point[inside]], face[inside], (shares[inside] / total[inside]).astype(np.float32)
+
+
+def parse_position(at: tuple[float, float] | str) -> tuple[float, float]:
+    """A latitude and a longitude, from a pair or from text such as "43.1,-89.4"."""
+    try:
+        lat, lon = map(float, at.split(",") if isinstance(at, str) else at)
+    except (TypeError, ValueError):
+        lat = lon = float("nan")
+    if not (abs(lat) <= 90 and abs(lon) <= 360):
+        raise GlstError(f"{at!r} is no position. Give the latitude and then the longitude, as in 43.1,-89.4.")
+    return lat, lon

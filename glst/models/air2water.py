@@ -24,6 +24,7 @@ _PULL = 30  # towards the lake's parameters, in squared degrees; it decides what
 class Air2water(LakeMethod):
     name: ClassVar[str] = "air2water"
     history: ClassVar[int | None] = None
+    uses_only: ClassVar[tuple[str, ...]] = (AIR,)
 
     version: Version = 6
     scheme: Scheme = "crank-nicolson"

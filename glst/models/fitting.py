@@ -18,6 +18,7 @@ from glst.cluster.progress import Progress
 from glst.errors import GlstError, listed
 from glst.forcing.adjustment import monthly_moments, remember_forcing
 from glst.forcing.blocks import anchor_nodes, regional_mean
+from glst.forcing.extrapolation import training_climate
 from glst.forcing.out_of_range import training_ranges
 from glst.io.fingerprint import fingerprint
 from glst.io.saved_arrays import find_fit, save_fit
@@ -146,6 +147,9 @@ def _with_training_facts(
         )
     if not method.reads_weather:
         return parameters
+    if "margin" in parameters and not is_general(parameters):
+        weather, normal = pd.DataFrame(lake.mean_forcing, lake.days), parameters.forcing_normal.values[0]
+        parameters = parameters.assign(training_climate(weather, normal, lake.count_per_day > 0))
     anchors = lake.draw(anchor_nodes(lake.nodes.sizes["node"]))
     moments = lake.submit(_moments_of, anchors, lake.days, period).result()
     return parameters.assign(remember_forcing(lake.mean_forcing[period.holds(lake.days)], moments))

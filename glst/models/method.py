@@ -51,6 +51,7 @@ class Method(BaseModel):
     serves_any_lake: ClassVar[bool] = False  # however few its observations, given a year of weather
     loss_units: ClassVar[str] = "°C²"
     reads_weather: ClassVar[bool] = True
+    uses_only: ClassVar[tuple[str, ...]] = ()  # of the variables that it is given; none for all of them
     history: ClassVar[int | None]  # earlier days that a day's value depends on; None for all
 
     def prepared_mesh(self, mesh: xr.Dataset) -> xr.Dataset:

@@ -73,6 +73,11 @@ class Model:
         return fingerprint([each.attrs["made_from"] for each in self.ice.values()]) if self.ice else ""
 
     @property
+    def variables_in_use(self) -> dict[str, str]:
+        """Those of `variables` on which its results depend."""
+        return {name: self.variables[name] for name in self.method.uses_only or self.variables}
+
+    @property
     def training_forcing(self) -> TrainingForcing | None:
         """What it remembers of the forcing that it was trained on, if it was trained on the user's."""
         if self.period is None or not self.method.reads_weather:

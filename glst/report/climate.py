@@ -1,18 +1,15 @@
 """The report's sections on the cube alone: seasons, the change between two periods, and trends."""
 
-from typing import NamedTuple
+from collections.abc import Collection
 
-import dask
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from glst.climate.climatology import ANNUAL, SEASONS, seasonal_means
-from glst.climate.means import area_means
+from glst.climate.climatology import ANNUAL
+from glst.climate.model_error import ModelError
 from glst.climate.series import step_years
-from glst.climate.trends import ALL_SEASONS, change_of_means, trend_of_means
-from glst.cluster import compute
-from glst.cluster.progress import gather
+from glst.climate.summary import Climate, locally
+from glst.climate.trends import change_of_means, trend_of_means
 from glst.forcing.steps import LEAST_YEARS
 from glst.period import Period
 from glst.report.comparisons import shared_seasons
@@ -26,39 +23,19 @@ from glst.validation.validate import Validation
 
 REGIME_SHIFT = 1998  # the first year after the Great Lakes' sudden warming
 _LEAST_SIDE_YEARS = 3
+_MOST_LAKES_DRAWN = 6
 _MARKS = (
     "Dots mark where it is not significant, "
     "with autocorrelation allowed for and false discoveries held to 5%. "
     "Crosses mark where a step in the forcing could explain it."
 )
-_TABLE_MARKS = "Brackets are 95% intervals. * significant; † a step in the forcing could explain it."
+_TABLE_MARKS = (
+    "Brackets are 95% intervals. * Significant, with false discoveries among the lakes held to 5%; so an "
+    "interval that leaves out 0 may have no star. † A step in the forcing could explain it."
+)
 
 
-class Seasons(NamedTuple):
-    """A cube's seasonal means. The sections share them, so that the cube is read only once."""
-
-    cube: xr.Dataset
-    nodes: xr.DataArray  # means (year, season, node), of the seasons that are ever whole
-    lakes: xr.DataArray
-
-    @classmethod
-    def of(cls, cube: xr.Dataset) -> "Seasons":
-        lazy = seasonal_means(cube, seasons=ALL_SEASONS)
-        [nodes] = gather(compute([lazy.data]), "Averaging seasons")
-        means = lazy.copy(data=nodes)
-        means = means.isel(season=means.notnull().any(["year", "node"]).values)
-        return cls(cube, means, area_means(means, cube))
-
-    @property
-    def years(self) -> np.ndarray:
-        return self.nodes.year.values[self.nodes.notnull().any(["season", "node"]).values]
-
-    @property
-    def is_mapped(self) -> bool:
-        return "face_nodes" in self.cube.variables
-
-
-def climatology(seasons: Seasons) -> Section:
+def climatology(seasons: Climate) -> Section:
     """The section on each season's mean temperature."""
     parts: list[Part] = []
     if len(seasons.years):
@@ -74,7 +51,7 @@ def climatology(seasons: Seasons) -> Section:
     return Section("Seasons", parts, "The cube has no whole season. Reconstruct a longer period.")
 
 
-def change(seasons: Seasons, validation: Validation, split: int | None) -> Section:
+def change(seasons: Climate, validation: Validation, split: int | None) -> Section:
     """The section on the change between the years before `split` and the years from `split` on."""
     years = seasons.years
     if split is None and len(years):
@@ -82,10 +59,15 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
         split = REGIME_SHIFT if has_shift else int(years[len(years) // 2])
     steps = step_years(seasons.cube)
     parts: list[Part] = []
-    found = _change(seasons.lakes, split or 0, steps)
+    found = _change(seasons.lakes, split or 0, steps, seasons.error_of_lakes)
     if found:
-        parts.append(_by_lake(found[1], "change", f"Change in the lake-wide mean (°C), {found[0]}."))
-    if found and split and seasons.is_mapped and (own := _change(seasons.nodes, split, steps)):
+        parts.append(table_by_lake(found[1], "change", f"Change in the lake-wide mean (°C), {found[0]}."))
+    if (
+        found
+        and split
+        and seasons.is_mapped
+        and (own := _change(seasons.nodes, split, steps, ModelError.of(seasons.cube)))
+    ):
         maps: list[Part] = [
             picture(plot_change(own[1], seasons.cube), f"Change in the cube, {own[0]}. {_MARKS}")
         ]
@@ -104,50 +86,58 @@ def change(seasons: Seasons, validation: Validation, split: int | None) -> Secti
     )
 
 
-def trends(seasons: Seasons) -> Section:
-    """The section on trends."""
-    enough = (seasons.lakes.count("year") >= LEAST_YEARS).any("lake").values
-    if not enough.any():
+def trends(seasons: Climate, checks: pd.DataFrame) -> Section:
+    """The section on trends. `checks` is a validation's `trend_checks`."""
+    if (lakes := seasons.seasonal_trends) is None:
         return Section(
             "Trends", [], f"They need {LEAST_YEARS} whole seasons or more. Reconstruct a longer period."
         )
     steps, years = step_years(seasons.cube), describe_years(seasons.years)
-    lakes = _compute_locally(trend_of_means(seasons.lakes.isel(season=enough), steps))
-    season = next(each for each in (ANNUAL, "JJA", *SEASONS) if each in lakes.season)
     found = (
         f"The check found {seasons.cube.attrs['forcing_steps']}."
         if steps
         else "The check found none, but it cannot detect small ones."
     )
-    caption = f"Lake-wide {season} means. A solid line is a significant trend that no step explains"
+    error = (
+        "Its interval includes the model's own error."
+        if seasons.error_of_lakes
+        else "This model has no interval, so its own error is not included."
+    )
+    caption = "Lake-wide means, with 95% bands. A solid line is a significant trend that no step explains"
     caption += "; dotted lines are steps in the forcing." if steps else "."
+    some = {"lake": slice(_MOST_LAKES_DRAWN)}
+    doubted = checks[checks.drifts | checks.steps]
     parts: list[Part] = [
         Text(
-            "A trend here is the model's response to the trend in its forcing, "
-            f"which was checked for steps. {found}"
+            "A trend here is the model's response to the trend in its forcing, which was checked for "
+            f"steps. {found} {error}"
         ),
-        picture(plot_years(seasons.lakes.sel(season=season), lakes.sel(season=season)), caption),
-        _by_lake(lakes, "slope", f"Trend in the lake-wide mean (°C per decade), {years}."),
+        picture(plot_years(seasons.lakes.sel(season=lakes.season).isel(some), lakes.isel(some)), caption),
+        table_by_lake(
+            lakes,
+            "slope",
+            f"Trend in the lake-wide mean (°C per decade), {years}.",
+            {*zip(doubted.lake, doubted.season, strict=True)},
+        ),
     ]
     if seasons.is_mapped:
-        nodes = _compute_locally(trend_of_means(seasons.nodes.isel(season=enough), steps))
-        parts.append(picture(plot_trend(nodes, seasons.cube), f"Trend, {years}. {_MARKS}"))
+        nodes = trend_of_means(
+            seasons.nodes.sel(season=lakes.season), steps, error=ModelError.of(seasons.cube)
+        )
+        parts.append(picture(plot_trend(locally(nodes), seasons.cube), f"Trend, {years}. {_MARKS}"))
     return Section("Trends", parts)
 
 
-def _compute_locally(small: xr.Dataset) -> xr.Dataset:
-    with dask.config.set(scheduler="synchronous"):
-        return small.compute()
-
-
-def _change(means: xr.DataArray, split: int, steps: list[int]) -> tuple[str, xr.Dataset] | None:
+def _change(
+    means: xr.DataArray, split: int, steps: list[int], error: ModelError | None = None
+) -> tuple[str, xr.Dataset] | None:
     """The two periods in words, and the result; None if either has too few years."""
     years = means.year.values[means.notnull().any([dim for dim in means.dims if dim != "year"]).values]
     sides = years[years < split], years[years >= split]
     if min(map(len, sides)) < _LEAST_SIDE_YEARS:
         return None
     before, after = (Period.parse(f"{side[0]}/{side[-1]}") for side in sides)
-    result = _compute_locally(change_of_means(means, before, after, steps))
+    result = locally(change_of_means(means, before, after, steps, error=error))
     return (
         (f"{describe_years(sides[1])} less {describe_years(sides[0])}", result)
         if result.change.count()
@@ -161,7 +151,10 @@ def _marks(significant: bool, step_could_explain: bool) -> str:
     return "*†" if step_could_explain else "*"
 
 
-def _by_lake(result: xr.Dataset, name: str, caption: str) -> Table:
+def table_by_lake(
+    result: xr.Dataset, name: str, caption: str, doubted: Collection[tuple[str, str]] = ()
+) -> Table:
+    """A result on (lake, season), with its intervals and marks. A reference disagrees with the `doubted`."""
     if result.sizes["lake"] > MOST_LISTED:
         return spread(pd.DataFrame(result[name].transpose("lake", "season").to_pandas()), caption)
     rows = result.to_dataframe(["lake", "season"])
@@ -171,4 +164,6 @@ def _by_lake(result: xr.Dataset, name: str, caption: str) -> Table:
             [name, "margin", "significant", "step_could_explain"]
         ].itertuples(index=False)
     ]
-    return Table(pd.Series(cells, rows.index).unstack(sort=False).reset_index(), f"{caption} {_TABLE_MARKS}")
+    cells = [text + "‡" * (place in doubted) for text, place in zip(cells, rows.index, strict=True)]
+    caption += f" {_TABLE_MARKS}" + " ‡ Observations disagree: see the next section." * bool(doubted)
+    return Table(pd.Series(cells, rows.index).unstack(sort=False).reset_index(), caption)

@@ -179,9 +179,14 @@ def plot_boxes(validation: Validation, reference: str, periods: Sequence[str] = 
 
 
 def plot_series(
-    validation: Validation, reference: str, periods: Sequence[str] = UNSEEN, years: int = 4
+    validation: Validation,
+    reference: str,
+    periods: Sequence[str] = UNSEEN,
+    years: int = 4,
+    *,
+    anomalies: bool = True,
 ) -> Figure:
-    """Plot the daily values of the cube, the observations and the mean seasonal cycle.
+    """Plot the daily values of the cube and the observations, as departures from the seasonal cycle.
 
     Parameters
     ----------
@@ -193,6 +198,8 @@ def plot_series(
         Which days to use: any of "train", "validation", "test" and "other".
     years : int
         How many years to show, counted back from the end of these periods.
+    anomalies : bool
+        With False, the temperatures themselves are drawn. The seasonal cycle then dwarfs the errors.
 
     Returns
     -------
@@ -202,9 +209,11 @@ def plot_series(
     series = _paired_or_error(validation, reference, periods, None)
     days = series.indexes["time"]
     series = series.reindex(time=pd.date_range(days[days.year > days.year[-1] - years][0], days[-1]))
+    if anomalies:
+        series = series.drop_vars("ice") - series.baseline_lst
     figure, axes = panels(
         series.place.values,
-        y_label=style.TEMPERATURE,
+        y_label="Departure from the seasonal cycle (°C)" if anomalies else style.TEMPERATURE,
         columns=1,
         height=1.9 if series.sizes["place"] < 3 else 1.4,
     )
@@ -265,9 +274,21 @@ def plot_coverage(validation: Validation, reference: str, periods: Sequence[str]
     figure, axes = panels(series.place.values, y_label="Inside the interval (%)", columns=5, height=2.0)
     for ax, place in zip(axes, series.place.values, strict=False):
         ax.bar(shares.index, shares[place], color=style.MODEL)
+        for month in {*range(1, 13)} - {*shares[place].dropna().index}:
+            ax.axvspan(
+                month - 0.4,
+                month + 0.4,
+                fill=False,
+                hatch="////",
+                edgecolor="#cccccc",
+                linewidth=0,
+                label="too few observations",
+            )
         ax.axhline(90, color=style.OBSERVED, linewidth=1)
         ax.set(ylim=(0, 100), xlim=(0.4, 12.6))
         ax.set_xticks(range(1, 13), style.MONTHS, fontsize=8)
+    if shares.reindex(range(1, 13)).isna().any(axis=None):
+        legend(figure)
     return figure
 
 

@@ -1,7 +1,11 @@
 """Figures of how training went, and of the lakes over the years."""
 
+from itertools import product
+from typing import Any
+
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -44,30 +48,71 @@ def plot_loss(model: Model) -> Figure:
 
 
 def plot_years(means: xr.DataArray, trend: xr.Dataset | None = None) -> Figure:
-    """Plot one season's lake-wide means over the years, as departures from their mean.
+    """Plot yearly values of each lake, such as its seasonal means or its days of ice.
+
+    Temperatures are drawn as departures from their mean, and other quantities as they are.
 
     Parameters
     ----------
     means : xarray.DataArray
-        One season of `seasonal_means`, in degC on (year, lake).
+        Values along `year`, and perhaps `lake` and `season`: from `seasonal_means`, `crossing_dates`,
+        `heatwaves` or `ice_dates`.
     trend : xarray.Dataset, optional
-        The same season of `trend`. Its line is solid if it is significant and no step could explain it.
+        Their `trend`. It is drawn with the band of its 95% interval, and its line is solid if it is
+        significant and no step could explain it.
 
     Returns
     -------
     matplotlib.figure.Figure
-        A panel for each lake, in degC.
+        A panel for each lake and season, in the units of the values.
     """
-    means = means.compute()
-    figure, axes = style.panels(means.lake.values, y_label="Departure from the mean (°C)", height=2.1)
-    for ax, lake in zip(axes, means.lake.values, strict=False):
-        own = means.sel(lake=lake).to_series()
-        ax.plot(own - own.mean(), color=style.MODEL, marker=".", linewidth=1)
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        if trend is not None:
-            fit, years = trend.sel(lake=lake), own.dropna().index.to_numpy()
-            line = "-" if fit.significant and not fit.step_could_explain else "--"
-            ax.plot(years, float(fit.slope) * (years - years.mean()) / 10, line, color=style.OBSERVED)
-            for year in trend.attrs["steps"]:
-                ax.axvline(year - 0.5, color=style.BASELINE, linestyle=":")
+    if (
+        not isinstance(means, xr.DataArray)
+        or "year" not in means.dims
+        or {*means.dims} - {"year", "lake", "season"}
+    ):
+        raise GlstError(
+            "Give one array along `year`, and perhaps `lake` and `season`. Of a cube, take `lake_means` "
+            "first."
+        )
+    if means.dtype.kind not in "fiu":
+        raise GlstError("Give numbers, such as `spring_day` in place of `spring`.")
+    means, trend = means.compute(), None if trend is None else trend.compute()
+    across = [dim for dim in ("lake", "season") if dim in means.dims]
+    places = [
+        dict(zip(across, labels, strict=True)) for labels in product(*(means[dim].values for dim in across))
+    ]
+    units = means.attrs.get("units", "degC")
+    words = str(means.name or "value").replace("_", " ").capitalize()
+    label = "Departure from the mean" if units == "degC" else words
+    label += f" ({style.spoken_units(units)})" * (units != "1")
+    names = [", ".join(style.capitalised(each) for each in place.values()) for place in places]
+    columns = means.sizes["season"] if len(across) == 2 and means.sizes["lake"] > 1 else 3
+    figure, axes = style.panels(
+        names, y_label=label, columns=columns, height=2.1 if columns < 4 else 1.5, most=30
+    )
+    for ax, place in zip(axes, places, strict=False):
+        own = means.sel(place).to_series()
+        level = 0 if units == "degC" else own.mean()
+        ax.plot(own - own.mean() + level, color=style.MODEL, marker=".", markersize=3, linewidth=0.8)
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        if trend is not None and own.count():
+            _draw_trend(ax, trend.sel(place), own.dropna().index.to_numpy(), level)
     return figure
+
+
+def _draw_trend(ax: Axes, fit: xr.Dataset, years: np.ndarray, level: float) -> None:
+    decades, slope, margin = (years - years.mean()) / 10, float(fit.slope), float(fit.margin)
+    line = "-" if fit.significant and not fit.step_could_explain else "--"
+    ax.plot(years, level + slope * decades, line, color=style.OBSERVED)
+    # The band of a fitted line: the uncertainty of its slope, and of its mean.
+    half = margin * np.sqrt(decades**2 + decades.var())
+    band: dict[str, Any] = style.BAND | {"color": style.OBSERVED}
+    ax.fill_between(
+        years,
+        level + slope * decades - half,
+        level + slope * decades + half,
+        **band,
+    )
+    for year in fit.attrs.get("steps", []):
+        ax.axvline(year - 0.5, color=style.BASELINE, linestyle=":")

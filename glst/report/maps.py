@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.tri import Triangulation
 
 from glst.errors import GlstError
 from glst.mesh.locate import triangles
 from glst.report.comparisons import TRAINING, shared_seasons
-from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain, reference_label
+from glst.report.style import OBSERVED, TEMPERATURE, WIDTH, colour_map, plain, reference_label, spoken_units
 from glst.validation.validate import Validation
 
 _NO_VALUE = "#969696"  # a paler grey would pass for a bias near 0
@@ -81,7 +82,8 @@ class _Canvas:
             self.lon[chosen[marked[chosen]]],
             self.lat[chosen[marked[chosen]]],
             linestyle="",
-            color="#222222",
+            color="#111111",
+            path_effects=[withStroke(linewidth=0.9, foreground="white")],  # or dark colours would hide them
             **style,
         )
 
@@ -110,7 +112,7 @@ def plot_map(field: xr.DataArray, mesh: xr.Dataset, ax: Axes | None = None, **st
     ax = ax or plt.subplots(figsize=(9, 5.2), layout="constrained")[1]
     drawn = canvas.field(ax, field.values, **style)
     canvas.frame(ax)
-    units = field.attrs.get("units", "").replace("degC", "°C")
+    units = spoken_units(field.attrs.get("units", ""))
     label = field.attrs.get("long_name", field.name or "")
     ax.figure.colorbar(drawn, ax=ax, label=plain(f"{label} ({units})" if units else label), shrink=0.8)
     return drawn
@@ -166,6 +168,11 @@ def plot_seasons(means: xr.DataArray, mesh: xr.Dataset) -> Figure:
         A map for each season that has values, on one colour scale.
     """
     return _grid({"": means}, mesh, [("Temperature", [""])])[0]
+
+
+def plot_response(change: xr.DataArray, mesh: xr.Dataset) -> Figure:
+    """Draw a map of a scenario's response (season, node) in each season."""
+    return _grid({"": change}, mesh, [("Response (°C)", [""])])[0]
 
 
 def plot_seasonal_bias(
@@ -236,7 +243,7 @@ def plot_trend(trend: xr.Dataset, mesh: xr.Dataset) -> Figure:
     matplotlib.figure.Figure
         A map for each season, in the data's units per decade.
     """
-    units = trend.slope.attrs.get("units", "").replace("degC", "°C").replace("decade-1", "per decade")
+    units = spoken_units(trend.slope.attrs.get("units", ""))
     if "season" not in trend.dims:  # of yearly values, or of one season
         trend = trend.expand_dims("season") if "season" in trend.coords else trend.expand_dims(season=[""])
     return _maps_with_significance({"": trend}, "slope", f"Trend ({units.removeprefix('1 ')})", mesh)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -14,6 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from glst.io.folders import replacing
+from glst.report.fonts import choose_fonts
 from glst.version import __version__
 
 _MOST_ROWS = 200
@@ -38,9 +40,9 @@ class Table(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A PNG image in base64, with its width in pixels and a caption."""
+    """An image as a data URL, with its width in pixels and a caption."""
 
-    png: str
+    image: str
     width: int
     caption: str
 
@@ -59,11 +61,19 @@ class Section(NamedTuple):
 def picture(figure: Figure, caption: str) -> Picture:
     """Turn a figure into an image, and close the figure."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+    if choose_fonts(figure):
+        kind = "png"
+        figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+    else:  # no installed font has some letter, so the text is left to the reader's browser
+        kind = "svg+xml"
+        with (
+            plt.rc_context({"svg.fonttype": "none"}),
+            warnings.catch_warnings(action="ignore", category=UserWarning),
+        ):
+            figure.savefig(image, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": None})
     plt.close(figure)
-    return Picture(
-        base64.b64encode(image.getvalue()).decode(), int(figure.get_figwidth() * _PIXELS_PER_INCH), caption
-    )
+    address = f"data:image/{kind};base64,{base64.b64encode(image.getvalue()).decode()}"
+    return Picture(address, int(figure.get_figwidth() * _PIXELS_PER_INCH), caption)
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:

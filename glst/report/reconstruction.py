@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from glst.climate.summary import Climate
 from glst.errors import GlstError
 from glst.mesh.sampling import lake_nodes
 from glst.models.model import Model
 from glst.period import Period
-from glst.report import climate, comparisons, observations, record, skill_summary
+from glst.report import answers, climate, comparisons, observations, record, skill_summary
 from glst.report.comparisons import TRAINING, UNSEEN, paired, shared_seasons
 from glst.report.histories import plot_loss
 from glst.report.maps import plot_mesh, plot_seasonal_bias
@@ -23,8 +24,8 @@ from glst.validation.validate import Validation, validate
 
 _GROUPS = {"training years": TRAINING, "unseen years": UNSEEN}
 _PROVENANCE = (
-    "model seed training_period validation_years training_forcing training_target training_gaps_filled "
-    "training_screened lakes_left_out lakes_by_general lakes_unlike_training "
+    "scenario model seed training_period validation_years training_forcing training_target "
+    "training_gaps_filled training_screened lakes_left_out lakes_by_general lakes_unlike_training "
     "trained_by forcing_screened forcing_adjusted_by "
     "forcing forcing_variables forcing_adjustment forcing_gaps_filled forcing_steps forcing_outside_training "
     "ice_training_period ice_training_sources ice_from_size_alone ice_pattern_assumed "
@@ -40,6 +41,8 @@ def write_report(
     validation: Validation | None = None,
     split: int | None = None,
     screened: pd.DataFrame | None = None,
+    control: xr.Dataset | None = None,
+    importance: pd.DataFrame | None = None,
 ) -> Path:
     """Write one HTML page, which needs no network, of what a cube is worth and what it shows.
 
@@ -57,6 +60,10 @@ def write_report(
         The years from this one on are compared with those before. By default 1998, or else the middle year.
     screened : pandas.DataFrame, optional
         The rejected values. By default, those of the model and of the validation.
+    control : xarray.Dataset, optional
+        If the cube is a scenario, the cube of the unchanged weather. The page then gives the response.
+    importance : pandas.DataFrame, optional
+        What `weather_importance` gives.
 
     Returns
     -------
@@ -71,9 +78,30 @@ def write_report(
     validation = validation or validate(cube, {})
     if screened is None:
         screened = combined([validation.screened, *([model.screened] if model else [])])
-    seasons = climate.Seasons.of(cube)
-    sections = [
+    write_sections(
+        path, cube, report_sections(Climate.of(cube), model, validation, split, screened, control, importance)
+    )
+    return path
+
+
+def report_sections(
+    seasons: Climate,
+    model: Model | None,
+    validation: Validation,
+    split: int | None,
+    screened: pd.DataFrame,
+    control: xr.Dataset | None,
+    importance: pd.DataFrame | None,
+) -> list[Section]:
+    """The page's sections. `seasons` is the cube's climate, and the rest is as for `write_report`."""
+    cube = seasons.cube
+    return [
         skill_summary.opening_summary(cube, validation),
+        *(
+            [answers.response(seasons, Climate.of(control))]
+            if control is not None and cube.attrs.get("scenario")
+            else []
+        ),
         *record.sections(cube),
         observations.observations(cube, validation),
         _screening(screened),
@@ -93,15 +121,20 @@ def write_report(
         ),
         skill_summary.coverage(validation),
         skill_summary.score_tables(validation),
-        winter(cube, validation.ice),
+        answers.importance(importance),
         climate.climatology(seasons),
         climate.change(seasons, validation, split),
-        climate.trends(seasons),
+        climate.trends(seasons, validation.trend_checks),
+        answers.trend_checks(validation.trend_checks),
+        answers.events(seasons),
+        winter(seasons, validation.ice),
         _provenance(cube),
     ]
+
+
+def write_sections(path: Path, cube: xr.Dataset, sections: list[Section]) -> None:
     span = Period.spanning(cube.indexes["time"])
     write_page(path, f"Lake surface temperature, {describe_years(span.days.year)}", sections)
-    return path
 
 
 def _screening(screened: pd.DataFrame) -> Section:
@@ -152,7 +185,7 @@ def _series_figures(validation: Validation, name: str, what: str) -> Iterator[Pa
         if periods == UNSEEN:
             yield picture(
                 comparisons.plot_series(validation, name),
-                f"The last unseen years of {spoken(name)}, day by day.",
+                f"The last unseen years of {spoken(name)}, day by day, less the seasonal cycle.",
             )
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from glst.errors import listed
+from glst.report.answers import disagreements
 from glst.report.comparisons import UNSEEN, paired, plot_coverage, plot_skill
 from glst.report.many_lakes import MOST_LISTED, spread
 from glst.report.observations import gains_of
@@ -34,6 +35,7 @@ _COLUMNS = {
     "left_out": "left out",
 }
 _CAUTIONS = {
+    "scenario": "The cube is a scenario ({}). Any scores are those of the unchanged weather.",
     "days_left_missing": "Training observed no such season, so these days have no value: {}.",
     "lakes_left_out": "These lakes had no observation to train on, and are left out: {}.",
     "lakes_by_general": "These lakes have few observations, so their model is the general one, adapted: {}.",
@@ -70,7 +72,7 @@ def opening_summary(cube: xr.Dataset, validation: Validation) -> Section:
             "Give the run file a `test` period."
         )
         parts.append(Text(words, "warning"))
-    parts += _with_observations(validation)
+    parts += [*_with_observations(validation), *disagreements(validation.trend_checks)]
     parts += [
         Text(words.format(cube.attrs[key]), "warning")
         for key, words in _CAUTIONS.items()

@@ -13,10 +13,12 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from glst.period import runs
+from glst.report.fonts import choose_fonts
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 MODEL, OBSERVED, BASELINE = "#0072b2", "#d55e00", "#8a8a8a"
 OTHERS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+BAND: dict[str, Any] = {"color": MODEL, "alpha": 0.22, "linewidth": 0}
 TEMPERATURE = "Temperature (°C)"
 WIDTH = 10.5  # inches
 MOST_PANELS = 24
@@ -53,7 +55,17 @@ def plain(name: Any) -> str:
 
 def titled(name: Any) -> str:
     """Escape a name, and give it capitals if it has none."""
-    return plain(str(name).title() if str(name).islower() else name)
+    return plain(capitalised(name))
+
+
+def capitalised(name: Any) -> str:
+    """A name with capitals, if it has none."""
+    return str(name).title() if str(name).islower() else str(name)
+
+
+def spoken_units(units: str) -> str:
+    """Units as a figure shows them."""
+    return {"day": "days"}.get(units, units.replace("degC", "°C").replace("decade-1", "per decade"))
 
 
 def spoken(reference: str) -> str:
@@ -72,10 +84,11 @@ def panels(
     y_label: str = "",
     columns: int = 3,
     height: float = 2.5,
+    most: int = MOST_PANELS,
     **shared: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """A lettered panel for each of the first `MOST_PANELS` names, on shared axes."""
-    names = names[:MOST_PANELS]
+    """A lettered panel for each of the first `most` names, on shared axes."""
+    names = names[:most]
     columns = min(columns, len(names)) if len(names) != 4 or columns == 1 else 2
     rows = math.ceil(len(names) / columns)
     size = (WIDTH if columns > 1 or height < 2 else 6.5), height * rows + 0.9
@@ -85,7 +98,7 @@ def panels(
         if index >= len(names):
             ax.remove()
             continue
-        letter = f"({chr(ord('a') + index)}) " if len(names) > 1 else ""
+        letter = f"({chr(ord('a') + index)}) " if 1 < len(names) <= 26 else ""
         ax.set_title(letter + titled(names[index]), loc="left", fontsize=10)
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(axis="y", color="#e6e6e6", linewidth=0.6)
@@ -94,6 +107,7 @@ def panels(
             ax.tick_params(which="both", labelbottom=True)
             ax.set_xlabel(x_label)
     figure.supylabel(y_label, fontsize=10)
+    choose_fonts(figure)
     return figure, list(grid.flat[: len(names)])
 
 
@@ -107,6 +121,7 @@ def legend(figure: Figure) -> None:
     figure.legend(
         entries.values(), entries, loc="outside upper center", ncols=min(5, len(entries) or 1), frameon=False
     )
+    choose_fonts(figure)
 
 
 def mark_months(ax: Axes) -> None:

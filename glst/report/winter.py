@@ -1,24 +1,27 @@
 """The report's section on ice."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from glst.climate.ice import ice_dates
 from glst.climate.means import lake_means
-from glst.climate.trends import trend
-from glst.forcing.steps import LEAST_YEARS
+from glst.climate.summary import Climate
+from glst.cube.variables import ICE_VARIABLES
 from glst.mesh.sampling import lake_nodes
+from glst.mesh.subsets import within_lakes
 from glst.period import YEAR_DAYS
 from glst.report import style
+from glst.report.climate import table_by_lake
+from glst.report.histories import plot_years
 from glst.report.many_lakes import MOST_LISTED, spread
-from glst.report.page import Part, Section, Table, Text, picture, with_interval
+from glst.report.page import Part, Section, Table, Text, picture
 from glst.validation.ice import IceValidation
 
 _LAST_WINTERS = 5
 _MOST_PANELS = 6
+_WORDS = {"freeze_up_day": "freeze-up", "break_up_day": "break-up", "ice_days": "duration"}
+_YEARLY = [*_WORDS, "greatest_ice_cover"]
 _SCORES = {
     "rmse": "RMSE (points)",
     "brier": "Brier score",
@@ -35,27 +38,26 @@ _NOTES = {
 }
 
 
-def winter(cube: xr.Dataset, validation: IceValidation | None) -> Section:
+def winter(climate: Climate, validation: IceValidation | None) -> Section:
     """The ice's scores, its last winters, and its dates."""
+    cube = climate.cube
     if "ice_concentration" not in cube:
         return Section("Winter", [], "Give the run `ice`, with two charted winters or more in `train`.")
     parts: list[Part] = [
         Text(words.format(cube.attrs[key])) for key, words in _NOTES.items() if cube.attrs.get(key)
     ]
-    means = lake_means(cube)
-    cover = means.ice_concentration
-    shown = means.drop_vars(name for name in means if "ice" not in str(name)).isel(lake=slice(_MOST_PANELS))
-    if len(lake_nodes(cube)) <= MOST_LISTED:
-        shown = shown.compute()
-        cover = shown.ice_concentration if means.sizes["lake"] <= _MOST_PANELS else cover
-    dates = ice_dates(cover.assign_attrs(units="%")).compute()
     if validation is not None and len(validation.scores):
         parts.append(_scores(validation.scores))
+    if validation is not None and not cube.attrs.get("scenario"):
         shown = validation.series.isel(lake=slice(_MOST_PANELS))
         shown = shown.sel(time=slice(None, shown.time[shown.observed.notnull().any("lake")][-1]))
-    if dates.duration.count() and not dates.greatest_cover.max() and validation is None:
+    elif "greatest_ice_cover" in climate.events and not climate.events.greatest_ice_cover.max():
         return Section("Winter", [*parts, Text("No winter has ice.")])
-    return Section("Winter", [*parts, _last_winters(shown.compute()), *_dates(dates)])
+    else:
+        some = within_lakes(cube, list(lake_nodes(cube))[:_MOST_PANELS])
+        means = lake_means(some.isel(time=slice(-_LAST_WINTERS * YEAR_DAYS, None)))
+        shown = means[[name for name in ICE_VARIABLES if name in means]].compute()
+    return Section("Winter", [*parts, _last_winters(shown), *_dates(climate)])
 
 
 def _scores(scores: pd.DataFrame) -> Table:
@@ -76,13 +78,7 @@ def _last_winters(series: xr.Dataset) -> Part:
         own = last.isel(lake=index)
         ax.plot(own.time, own.ice_concentration, color=style.MODEL, linewidth=1, label="glst")
         if "ice_upper" in own:
-            band: dict[str, Any] = {
-                "color": style.MODEL,
-                "alpha": 0.25,
-                "linewidth": 0,
-                "label": "90% interval",
-            }
-            ax.fill_between(own.time, own.ice_lower, own.ice_upper, **band)
+            ax.fill_between(own.time, own.ice_lower, own.ice_upper, **style.BAND, label="90% interval")
         if "observed" in own:
             ax.plot(own.time, own.observed, ".", color=style.OBSERVED, markersize=1.5, label="Charts")
         ax.set_ylim(-3, 103)
@@ -90,43 +86,38 @@ def _last_winters(series: xr.Dataset) -> Part:
     return picture(figure, f"The lake-wide ice cover in {style.describe_years(last.time.dt.year.values)}.")
 
 
-def _dates(dates: xr.Dataset) -> Iterator[Part]:
-    if not dates.duration.count():
+def _dates(climate: Climate) -> Iterator[Part]:
+    if "ice_days" not in climate.events:
         return
-    some = dates.isel(lake=slice(_MOST_PANELS))
-    figure, axes = style.panels(some.lake.values, y_label="Days with 15% of ice or more")
-    for index, ax in enumerate(axes):
-        ax.bar(some.year, some.duration.isel(lake=index), color=style.MODEL)
-        ax.xaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
-    yield picture(figure, "The duration of ice in each winter, by the year in which its middle falls.")
-    usual = dates[["freeze_up_day", "break_up_day", "duration", "greatest_cover"]].to_dataframe()
-    usual = usual.groupby("lake", sort=False)
+    winters = (
+        climate.events.reset_coords(drop=True)
+        .to_dataframe()
+        .reindex(columns=_YEARLY)
+        .groupby("lake", sort=False)
+    )
     table = pd.DataFrame(
         {
-            "winters with ice (%)": usual.duration.agg(lambda own: 100 * (own.dropna() > 0).mean()),
-            "mean duration (days)": usual.duration.mean(),
-            "mean greatest cover (%)": usual.greatest_cover.mean(),
+            "winters with ice (%)": winters.ice_days.agg(lambda own: 100 * (own.dropna() > 0).mean()),
+            "mean duration (days)": winters.ice_days.mean(),
+            "mean greatest cover (%)": winters.greatest_ice_cover.mean(),
         }
     )
-    found = (
-        trend(dates.duration).compute(scheduler="synchronous") if dates.sizes["year"] >= LEAST_YEARS else None
-    )
-    heading = "trend of the duration (days per decade)"
     if len(table) > MOST_LISTED:
-        yield spread(
-            table if found is None else table.assign(**{heading: found.slope.values}),
-            "The winters of all lakes.",
+        yield spread(table, "The winters of all lakes.")
+    else:
+        for words, name in {"median break-up": "break_up_day", "median freeze-up": "freeze_up_day"}.items():
+            dates = pd.Timestamp("2000-12-31") + pd.to_timedelta(winters[name].median(), "D")
+            table.insert(0, words, dates.dt.strftime("%d %b"))
+        yield Table(table.reset_index(), "The dates are of the winters that had ice.")
+    trends, some = climate.event_trends, {"lake": slice(_MOST_PANELS)}
+    of_days = None if trends is None else trends.sel(quantity="ice_days").isel(some)
+    caption = "The days with 15% of ice or more, by the year in which the winter's middle falls."
+    yield picture(plot_years(climate.events.ice_days.isel(some), of_days), caption)
+    if trends is not None:
+        shown = trends.sel(quantity=[name for name in _YEARLY[:3] if name in trends.quantity])
+        labels = [_WORDS[name] for name in shown.quantity.values]
+        yield table_by_lake(
+            shown.assign_coords(quantity=labels).rename(quantity="season"),
+            "slope",
+            "Trends, in days per decade.",
         )
-        return
-    for words, name in {"median break-up": "break_up_day", "median freeze-up": "freeze_up_day"}.items():
-        table.insert(
-            0,
-            words,
-            (pd.Timestamp("2000-12-31") + pd.to_timedelta(usual[name].median(), "D")).dt.strftime("%d %b"),
-        )
-    if found is not None:
-        ends = zip(found.slope.values, found.margin.values, strict=True)
-        table[heading] = [with_interval(slope, slope - margin, slope + margin, 1) for slope, margin in ends]
-    yield Table(
-        table.reset_index(), "The dates are of the winters that had ice. A trend has its 95% interval."
-    )

@@ -1,4 +1,4 @@
-"""`train`, `reconstruct` and `assimilate`: each opens and downloads its sources, and does one stage."""
+"""The stages of a run as functions, such as `train`. Each opens and downloads its own sources."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from glst.assimilation.best_cube import best_cube, check_cube
@@ -19,6 +20,7 @@ from glst.cube.reconstruction import (
 from glst.errors import GlstError
 from glst.forcing.blocks import BLOCK_NODES
 from glst.forcing.gaps import SHORT_GAP, check_longest_gap
+from glst.forcing.scenario import check_scenario, read_scenario
 from glst.io.folders import claim, disk_errors
 from glst.models import saving
 from glst.models.choosing import method_for
@@ -40,6 +42,7 @@ from glst.sources import open_forcing, open_target
 from glst.sources.ice import open_ice_sources, open_observed
 from glst.sources.provenance import provenance_of
 from glst.training.loading import refuse_unusable_target
+from glst.validation.importance import days_of_importance, importance_table
 
 
 def train(
@@ -118,6 +121,7 @@ def reconstruct(
     forcing: Any,
     period: str | int | Period | None = None,
     *,
+    scenario: Mapping[str, float | str] | None = None,
     same_product: bool | None = None,
     engine: Engine | None = None,
     chunk_nodes: int = BLOCK_NODES,
@@ -135,6 +139,9 @@ def reconstruct(
         The weather, as `open_forcing` takes it.
     period : str or int, optional
         Such as "1979/2020". By default, all of the forcing.
+    scenario : mapping, optional
+        Changes to the forcing, made after any adjustment: an amount in the variable's own units, such as
+        `{"air_temperature": 3}`, or a share, such as `{"wind_speed": "-10%"}`.
     same_product : bool, optional
         True uses the forcing as it is, and False adjusts it to training's. By default its values tell.
     engine : {"numba", "keras"}, optional
@@ -150,6 +157,8 @@ def reconstruct(
         `lst` in degC, with the bounds of its 90% interval if the model has them; and likewise any ice.
     """
     check_options(engine, chunk_nodes)
+    changes = read_scenario(scenario)
+    check_scenario(changes, model.variables_in_use if model.method.reads_weather else {})
     longest_gap = check_longest_gap(longest_gap)
     weather = select_variables(
         model.variables, open_forcing(forcing, around=model.mesh, needed=model.variables)
@@ -166,7 +175,7 @@ def reconstruct(
     scanned = scan_forcing(
         weather, model.mesh, model.method, model.period, span, longest_gap, chunk_nodes, has_ice
     )
-    cube, notes = reconstruct_from(model, scanned, same_product, engine)
+    cube, notes = reconstruct_from(model, scanned, same_product, engine, changes)
     log_notes(notes)
     return cube
 
@@ -214,3 +223,38 @@ def assimilate(
     best, rejected = best_cube(cube, model, sources, opened)
     log_notes([f"Screening rejected {describe_rejected(rejected)}."] if len(rejected) else [])
     return best
+
+
+def weather_importance(
+    model: Model, forcing: Any, target: Any, period: str | int, *, longest_gap: int = SHORT_GAP
+) -> pd.DataFrame:
+    """Measure which weather matters: the error on unseen years with each variable replaced by its normal.
+
+    Variables that move together can stand in for each other. So a small increase shows that the model can
+    do without a variable, and not that the lake is indifferent to it. On a mesh, 64 nodes stand for each
+    lake.
+
+    Parameters
+    ----------
+    model : Model
+        From `train` or `load_model`.
+    forcing, target : xarray object, path or catalog entry
+        The products that the model was trained on.
+    period : str or int
+        Years that it was not trained on, such as "2017/2020".
+    longest_gap : int
+        The most days in a row of missing forcing that may be filled.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each `lake`, `season` and `variable`: the `rmse` with all the weather, `rmse_without` the
+        variable, and the `increase`, in degC. `n` counts the observations.
+    """
+    span, longest_gap = Period.parse(period), check_longest_gap(longest_gap)
+    weather = select_variables(
+        model.variables, open_forcing(forcing, around=model.mesh, needed=model.variables)
+    )
+    observations = open_target(target, around=model.mesh)
+    download([(weather, days_of_importance(weather, span))], [(observations, span)], longest_gap)
+    return importance_table(model, weather, observations, span, longest_gap)

@@ -16,6 +16,7 @@ from glst.cube.regions import Region
 from glst.cube.resumable import write_at_once
 from glst.errors import GlstError
 from glst.io.fingerprint import fingerprint
+from glst.mesh.sampling import BATCH
 from glst.mesh.weights import observation_weights
 from glst.models.choosing import method_for
 from glst.models.ice.fitting import ice_period_of
@@ -38,6 +39,7 @@ from glst.sources.ice import is_ice, open_observed
 from glst.sources.provenance import provenance_of
 from glst.training.intervals import LEAST_HELD_OUT_DAYS
 from glst.training.loading import refuse_unusable_target
+from glst.validation.importance import days_of_importance
 from glst.version import __version__
 
 log = logging.getLogger(__name__)
@@ -127,6 +129,19 @@ class RunInputs:
         return bool(self.ice) or self.settings.model.is_pretrained
 
     @property
+    def variables_in_use(self) -> dict[str, str]:
+        """The units of the forcing's variables on which the model's results will depend."""
+        method = self.settings.model
+        names = (method.uses_only or self.forcing) if method.reads_weather else ()
+        return {str(name): self.forcing[name].units for name in names if name in self.forcing}
+
+    @property
+    def weighs_weather(self) -> bool:
+        """Whether the run measures which weather matters."""
+        has_test = bool(self.settings.test and self.target)
+        return has_test and len(self.variables_in_use) > 1 and BATCH not in self.mesh.variables
+
+    @property
     def target(self) -> xr.Dataset | None:
         return self.references.get(TARGET)
 
@@ -195,6 +210,8 @@ class RunInputs:
                     source, settings.model, settings.train, period, settings.same_product, self.may_have_ice
                 )
                 observations += [(each, period) for each in (*self.references.values(), *self.ice)]
+            if self.weighs_weather and settings.test:
+                forcing.append((self.forcing, days_of_importance(self.forcing, settings.test)))
             observations += needs_of_assimilation(
                 self.observations.values(), self.target, settings.train, self.cube_period
             )

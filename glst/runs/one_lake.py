@@ -12,6 +12,7 @@ from glst.errors import GlstError
 from glst.exports.formats import export
 from glst.io.csv_files import write_csv
 from glst.io.folders import claim, disk_errors
+from glst.mesh.locate import parse_position
 from glst.mesh.table import mesh_from_table
 from glst.period import Period
 from glst.runs.settings import read_run_file
@@ -63,7 +64,7 @@ def run_lake(
     Results
         The model, the cube and its scores.
     """
-    lat, lon = _position(at)
+    lat, lon = parse_position(at)
     row = {
         "lake": _NAME,
         "lat": lat,
@@ -107,16 +108,6 @@ def run_lake(
         results = job.run()
         export(results.cube, folder / SERIES)
     return results
-
-
-def _position(at: tuple[float, float] | str) -> tuple[float, float]:
-    try:
-        lat, lon = map(float, at.split(",") if isinstance(at, str) else at)
-    except (TypeError, ValueError):
-        lat = lon = float("nan")
-    if not (abs(lat) <= 90 and abs(lon) <= 360):
-        raise GlstError(f"{at!r} is no position. Give the latitude and then the longitude, as in 43.1,-89.4.")
-    return lat, lon
 
 
 def _absolute(source: str | PathLike[str]) -> str:

@@ -22,6 +22,7 @@ from pydantic import (
 from glst.cluster.spec import ClusterSpec
 from glst.exports.grids import spacing_of
 from glst.forcing.gaps import SHORT_GAP, check_longest_gap
+from glst.forcing.scenario import Scenario, read_scenario
 from glst.io.settings_files import PeriodSetting, read_settings
 from glst.mesh.depth import depth_source, with_depth
 from glst.mesh.spec import MeshSpec
@@ -80,6 +81,7 @@ class RunFile(BaseModel):
     references: dict[str, Source] = Field({}, alias="validate")
     observations: dict[str, Annotated[Source | None, PlainValidator(_read_observed)]] = {}  # None: the target
     ice: Annotated[list[Source], BeforeValidator(_as_list)] = []
+    scenario: Annotated[Scenario, PlainValidator(read_scenario)] = {}
     grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
     split: Annotated[int, Field(ge=1700, le=2260)] | None = None
     cluster: ClusterSpec | None = None
@@ -108,6 +110,8 @@ class RunFile(BaseModel):
             raise ValueError(
                 "`train` is missing. Give the period of the target to learn from, such as 1995/2016"
             )
+        if self.scenario and self.observations:
+            raise ValueError("`observations` did not see the `scenario`. Leave out one of the two")
         if self.ice and self.test and not self.train:
             raise ValueError(
                 "`train` is missing. Give the winters of `ice` to learn from, such as 1981-09/2002-08"

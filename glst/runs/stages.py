@@ -28,9 +28,9 @@ from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
 from glst.forcing.gaps import LongGapError
-from glst.io.csv_files import write_csv
+from glst.forcing.scenario import check_scenario, describe_scenario
 from glst.io.fingerprint import fingerprint
-from glst.io.folders import claim, disk_errors, exclusive, refuse_foreign, replacing
+from glst.io.folders import claim, disk_errors, exclusive, refuse_foreign
 from glst.mesh.sampling import lake_nodes
 from glst.mesh.subsets import within_lakes
 from glst.models import fitting, saving
@@ -42,6 +42,7 @@ from glst.models.model import Model, freezing_point
 from glst.models.registry import choose_method
 from glst.period import Period
 from glst.runs.inputs import COPIES, RunInputs
+from glst.runs.outputs import RESULT_FILES, write_results, write_table
 from glst.runs.scoring import score, score_best_estimate
 from glst.runs.settings import RunFile, read_run_file
 from glst.screening.listing import combined
@@ -52,10 +53,11 @@ from glst.validation.validate import Validation
 log = logging.getLogger(__name__)
 _CUBE, _GRID = "lst.zarr", "lst_grid.zarr"
 _BACKGROUND = "background.zarr"  # the model's own cube, in a run that has observations
+_CONTROL = "control.zarr"  # the cube of the unchanged weather, in a run that has a scenario
 _MARKER = ".glst-run"
 _SCREENED = "screened.csv"
-_OF_THE_CUBE = "scores.csv", "validation.csv", "ice_scores.csv", "report.html"
-_SCORES, _VALIDATION, _ICE_SCORES, _REPORT = _OF_THE_CUBE
+_SCORES, _VALIDATION, _ICE_SCORES = "scores.csv", "validation.csv", "ice_scores.csv"
+_OF_THE_CUBE = _SCORES, _VALIDATION, _ICE_SCORES, *RESULT_FILES
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,13 +123,14 @@ def open_job(
     With `trained`, a missing model is refused before any wait in a batch queue.
     """
     output = settings.output.absolute()
-    _refuse_foreign_files(output, bool(settings.observations))
+    _refuse_foreign_files(output, settings)
     if trained:
         saving.read_manifest(output / "models")
     inputs = RunInputs.of(settings)
     select_variables(
         {str(name): each.units for name, each in inputs.forcing.items()}, inputs.reconstruction_forcing
     )
+    check_scenario(settings.scenario, inputs.variables_in_use)
     if settings.grid:
         refuse_other_than_grid(output / _GRID)
         check_grid(settings.grid, inputs.mesh)
@@ -141,7 +144,7 @@ def open_job(
                 yield Job(inputs.settings, output, inputs.with_daily_copies())
             except LongGapError as error:
                 if len(error.rejected) and not (output / _SCORES).exists():  # a finished run keeps its list
-                    _write_table(error.rejected, output / _SCREENED)
+                    write_table(error.rejected, output / _SCREENED)
                 raise
 
 
@@ -187,7 +190,7 @@ class Job:
                 self._drop_scores()  # now, since a run that is killed may have replaced the model
             model = fitting.fit(data, self.settings.model, self.settings.seed, folder)
             if not (self.output / _SCORES).exists():
-                _write_table(model.screened, self.output / _SCREENED)
+                write_table(model.screened, self.output / _SCREENED)
             if model.method == Climatology() or not _has_baseline(model):
                 return model, None
             baseline = fitting.baseline_data(data, model)
@@ -211,6 +214,10 @@ class Job:
         stored_and_stated = {
             "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
             "ice": (cube.attrs.get("ice_fingerprint", ""), model.ice_fingerprint),
+            "scenario": (
+                cube.attrs.get("scenario", ""),
+                describe_scenario(settings.scenario, inputs.variables_in_use),
+            ),
             "training": (
                 (model.period, _method_asked_for(model), model.provenance.get("seed", str(settings.seed))),
                 (settings.train, settings.model, str(settings.seed)),
@@ -264,18 +271,19 @@ class Job:
         ]
 
     def _report(self, results: Results) -> Results:
-        from glst.report.reconstruction import write_report  # matplotlib is slow to import
-
-        log.info("Writing the report.")
-        write_report(
+        write_results(
+            self.output,
             results.cube,
-            self.output / _REPORT,
-            model=results.model,
-            validation=results.validation,
-            split=self.settings.split,
-            screened=results.screened,
+            results.model,
+            results.validation,
+            results.screened,
+            self.inputs,
+            self._control(),
         )
         return results
+
+    def _control(self) -> xr.Dataset | None:
+        return open_cube(self.output / _CONTROL) if self.settings.scenario else None
 
     def _saved(self) -> tuple[Model, Model | None]:
         model = saving.load_model(self.output / "models")
@@ -330,6 +338,11 @@ class Job:
     def _reconstruct(self, model: Model, baseline: Model | None, scans: list[ScannedForcing]) -> Results:
         settings = self.settings
         lazy, notes = reconstruct_from(model, scans[0], settings.same_product, settings.engine)
+        if settings.scenario:
+            store.write(lazy, self.output / _CONTROL)
+            lazy, notes = reconstruct_from(
+                model, scans[0], settings.same_product, settings.engine, settings.scenario
+            )
         log_notes(notes)
         self._move_model_cube()
         rejected = combined()
@@ -370,7 +383,7 @@ class Job:
             alone = score(open_cube(self.output / _BACKGROUND), beyond, model, baseline, self.inputs)
             validation = score_best_estimate(alone, cube, baseline, self.inputs)
         else:
-            validation = score(cube, beyond, model, baseline, self.inputs)
+            validation = score(self._control() or cube, beyond, model, baseline, self.inputs)
         of_forcing = [scan.at_nodes.rejected for scan in scans]
         if self.settings.reconstruct_from:
             of_forcing[0] = of_forcing[0].assign(source="reconstruct_from")
@@ -380,9 +393,9 @@ class Job:
             _SCORES: validation.scores,
             _VALIDATION: validation.table,
         }.items():
-            _write_table(table, self.output / name)
+            write_table(table, self.output / name)
         if validation.ice is not None:
-            _write_table(validation.ice.scores, self.output / _ICE_SCORES)
+            write_table(validation.ice.scores, self.output / _ICE_SCORES)
         log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
         return Results(self.output, model, cube, validation, screened)
 
@@ -397,17 +410,14 @@ def _method_asked_for(model: Model) -> Method:
     return choose_method(json.loads(asked_for)) if asked_for else model.method
 
 
-def _write_table(table: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as unfinished:
-        write_csv(table.round(dict.fromkeys(table.select_dtypes("number"), 4)), unfinished)
-
-
-def _refuse_foreign_files(output: Path, has_observations: bool) -> None:
+def _refuse_foreign_files(output: Path, settings: RunFile) -> None:
     if output.exists() and not output.is_dir():
         raise GlstError(f"The output {output} is a file. Name a folder.")
     refuse_foreign(output / "models", saving.MARKER)
     refuse_foreign(output / _CUBE, storage.MARKER)
-    if has_observations:
+    if settings.scenario:
+        refuse_foreign(output / _CONTROL, storage.MARKER)
+    if settings.observations:
         refuse_foreign(output / _BACKGROUND, storage.MARKER)
     for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
         if (output / name).exists() and not (output / _MARKER).exists():

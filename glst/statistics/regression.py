@@ -28,6 +28,12 @@ class Estimate(NamedTuple):
         return stats.t.isf(0.025, self.freedom) * self.error
 
 
+def first_weights(regressor: np.ndarray) -> np.ndarray:
+    """The weight of each year's value in the slope on `regressor`. A year in which that is NaN has none."""
+    centred = np.nan_to_num(regressor - np.nanmean(regressor))
+    return centred / (centred @ centred)
+
+
 def first_coefficient(values: np.ndarray, regressors: np.ndarray, least_years: int) -> Estimate:
     """The coefficient of the first of `regressors` (year, term), fitted with a constant to `values`.
 

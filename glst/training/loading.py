@@ -63,6 +63,7 @@ def load_training_data(
     longest_gap: int = SHORT_GAP,
     keep_unobserved: bool = False,
     needs_a_year: bool = False,
+    is_quiet: bool = False,
 ) -> Iterator[TrainingData]:
     """Screen canonical forcing and target, and put them on the cluster.
 
@@ -118,9 +119,9 @@ def load_training_data(
         for (own, _), (_, summary) in zip(lakes[-1].shards, parts[name], strict=True):
             lists.append(summary.rejected.listed(TARGET, places[nodes][own], span.days))
     rejected, filled = combined(lists), describe_filled(prepared.filled)
-    if len(rejected):
+    if len(rejected) and not is_quiet:
         log.warning("Screening for training rejected %s.", describe_rejected(rejected))
-    if filled:
+    if filled and not is_quiet:
         log.warning("Filled gaps in the training forcing (%s).", filled)
     provenance = {
         "training_forcing": provenance_of(forcing).label,

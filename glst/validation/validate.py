@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -14,7 +15,13 @@ import xarray as xr
 from glst.archives import fetch
 from glst.climate.series import refuse_path
 from glst.cluster.worker_files import chunked
-from glst.cube.background import assimilated_sources, model_alone, recorded_table, source_label
+from glst.cube.background import (
+    assimilated_sources,
+    model_alone,
+    recorded_table,
+    refuse_scenario,
+    source_label,
+)
 from glst.cube.variables import BACKGROUND, ICE_VARIABLES, SAME_EVERY_YEAR
 from glst.errors import GlstError
 from glst.mesh.sampling import MANY_LAKES, lake_nodes
@@ -34,6 +41,7 @@ from glst.validation.comparison import BASELINE, compare, is_in_training
 from glst.validation.ice import IceValidation, validate_ice
 from glst.validation.pairing import SCORED, Cubes, on_days
 from glst.validation.scores import score_columns
+from glst.validation.trend_checks import check_trends
 
 log = logging.getLogger(__name__)
 WITH_OBSERVATIONS = " + observations"  # after a model's name, for the best estimate
@@ -75,6 +83,11 @@ class Validation:
         several = (rows.level == "point") & (rows.groupby("reference").place.transform("nunique") > 1)
         rows = rows.assign(reference=rows.reference.where(~several, rows.reference + ": " + rows.place))
         return rows[["lake", "period", "reference", "model", *score_columns()]].reset_index(drop=True)
+
+    @cached_property
+    def trend_checks(self) -> pd.DataFrame:
+        """Each reference's trend beside the cube's, wherever they share ten years, as in trend_checks.csv."""
+        return check_trends(self.series)
 
     def __repr__(self) -> str:
         rmse = self.scores.pivot_table("rmse", ["reference", "period", "model"], "lake", sort=False)
@@ -141,6 +154,8 @@ def validate(
         raise GlstError(
             "Give the cube as `reconstruct` or `open_cube` gives it, on its mesh and with its attributes."
         )
+    if references or ice is not None:
+        refuse_scenario(cube)
     tested = None if test is None else Period.parse(test)
     if tested and is_in_training(cube, tested.days).any():
         raise GlstError(
