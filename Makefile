@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python \
 REQUIREMENTS := setup.cfg pyproject.toml constraints.txt
 CREATED := $(VENV)/.python-$(PYTHON_VERSION)
 
-.PHONY: install demo test quick lint benchmark constraints
+.PHONY: install demo test quick lint docs benchmark constraints
 
 install: $(VENV)/.installed-dev
 
@@ -33,6 +33,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy glst
 	$(BIN)/lint-imports --no-logo
+
+# The manual, as a site: open build/site/index.html.
+docs: install
+	$(BIN)/python scripts/write_reference.py
+	$(BIN)/mkdocs build
 
 benchmark: install
 	$(INSTALL) ".[benchmark]"

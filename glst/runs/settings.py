@@ -56,35 +56,62 @@ def _read_observed(given: Any) -> Source | None:
 
 
 class RunFile(BaseModel):
-    """The checked keys of a run file. docs/running.md describes each one."""
+    """The checked keys of a run file. The manual's reference is made from their descriptions."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
-    output: Annotated[Path, BeforeValidator(str)]  # YAML reads a folder called 2020 as a number
+    # YAML reads a folder called 2020 as a number.
+    output: Annotated[Path, BeforeValidator(str)]
+    """The output folder. By default it has the run file's name, and is in the working folder."""
     mesh: MeshSpec = MeshSpec(path="great-lakes")
+    """`great-lakes` (the default), `lake-means`, a table of lakes, outlines or a mesh file: see
+    [Mesh](../mesh.md)."""
     lakes: _Names | None = None
+    """The lakes to use. By default, all. A lake with no observation in `train` is left out, unless
+    `general` serves it."""
     depth: Annotated[float | Source, PlainValidator(_read_depth)] | None = None
+    """Bathymetry, as a grid or a GeoTIFF; or one lake's mean depth in metres."""
     forcing: Source
+    """The weather: see [Inputs](../inputs.md)."""
     target: Source | None = None
-    model: Annotated[Method, PlainValidator(choose_method)] = choose_method(
-        None
-    )  # `RunInputs` settles the default
+    """The observed lake temperature. Without it, the model is [`general`](../any-lake.md)."""
+    model: Annotated[Method, PlainValidator(choose_method)] = choose_method(None)
+    """A [model's](../models.md) name, or `{name: ..., <settings>}`. The default is `hybrid`, or `general`
+    for few observations."""
     train: PeriodSetting | None = None
+    """The period to learn from. It is required with `target`."""
     test: PeriodSetting | None = None
+    """A period that is scored, and that no fit sees. It may not overlap `train`."""
     reconstruct: PeriodSetting | None = None
+    """The period of the cube. By default, all of the forcing."""
     seed: NonNegativeInt = 0
+    """The same inputs and seed give the same model. The default is 0."""
     freezing_point: Annotated[float, AfterValidator(check_freezing_point)] | None = None
+    """In °C, for a saline lake. By default it comes from the observations."""
     longest_gap: Annotated[int, AfterValidator(check_longest_gap)] = SHORT_GAP
+    """The most days in a row of missing forcing that may be filled. The default is 3."""
     engine: Engine | None = None
+    """`numba` or `keras`. By default, a worker with a GPU uses `keras`."""
     reconstruct_from: Source | None = None
+    """[Other weather](../models.md#another-product-as-forcing) to drive the cube, in place of `forcing`."""
     same_product: bool | None = None
+    """`true` uses that weather as it is, and `false` adjusts it. By default its values decide."""
     references: dict[str, Source] = Field({}, alias="validate")
-    observations: dict[str, Annotated[Source | None, PlainValidator(_read_observed)]] = {}  # None: the target
+    """More observations to [score](../validation.md) the cube against, each under a name."""
+    # None stands for the target.
+    observations: dict[str, Annotated[Source | None, PlainValidator(_read_observed)]] = {}
+    """Sources to [assimilate](../assimilation.md), each under a name."""
     ice: Annotated[list[Source], BeforeValidator(_as_list)] = []
+    """Charts or dates from which to [learn ice](../ice.md), or a list of such sources."""
     scenario: Annotated[Scenario, PlainValidator(read_scenario)] = {}
+    """[Changes to the weather](../climate.md#scenarios), such as `{air_temperature: +3}`."""
     grid: Annotated[str | Source, PlainValidator(_read_grid)] | None = None
+    """Also write `lst_grid.zarr` on this [grid](../exports.md), such as `1km`."""
     split: Annotated[int, Field(ge=1700, le=2260)] | None = None
+    """The report compares the years from this one on with those before. By default 1998, or the middle
+    year."""
     cluster: ClusterSpec | None = None
+    """Such as `{kind: slurm, workers: 20}`: see [Clusters](../clusters.md). By default, local workers."""
 
     @field_validator("references", "observations", mode="before")
     @classmethod
