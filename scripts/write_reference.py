@@ -27,15 +27,25 @@ _TITLES = {
 
 
 def run_file_page() -> str:
-    rows = [f"| `{field.alias or name}` | {' '.join(field.description.split())} |" for name, field in RunFile.model_fields.items()]
+    rows = [
+        f"| `{field.alias or name}` | {' '.join(field.description.split())} |"
+        for name, field in RunFile.model_fields.items()
+    ]
     opening = "Only `forcing` is required. [Running](../running.md#the-run-file) says how paths and periods are written."
-    return "\n".join([_NOTE, "# The run file's keys", "", opening, "", "| Key | Meaning |", "|---|---|", *rows, ""])
+    return "\n".join(
+        [_NOTE, "# The run file's keys", "", opening, "", "| Key | Meaning |", "|---|---|", *rows, ""]
+    )
 
 
 def functions_page() -> str:
     public = [each for name in sorted(glst.__all__) if callable(each := getattr(glst, name))]
     public.sort(key=lambda each: list(_TITLES).index(each.__module__.split(".")[1]))
-    lines = [_NOTE, "# Functions", "", "Call each as `glst.NAME`. In Python, `help(glst.NAME)` shows the same text."]
+    lines = [
+        _NOTE,
+        "# Functions",
+        "",
+        "Call each as `glst.NAME`. In Python, `help(glst.NAME)` shows the same text.",
+    ]
     for package, own in groupby(public, lambda each: each.__module__.split(".")[1]):
         lines += ["", f"## {_TITLES[package]}"]
         lines += [f"\n::: {each.__module__}.{each.__name__}" for each in own]

@@ -29,7 +29,13 @@ WITH_NETWORKS = (
     "screening/test_faulty",
     "forcing/",
 )
-WITH_NETWORKS += ("test_manual", "climate/test_model_error", "test_notebooks", "runs/test_interruptions", "runs/test_real_runs")
+WITH_NETWORKS += (
+    "test_manual",
+    "climate/test_model_error",
+    "test_notebooks",
+    "runs/test_interruptions",
+    "runs/test_real_runs",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -37,7 +37,12 @@ def one_lake():
 
 def on_a_mesh(**others):
     settings = {"name": "climatology"}
-    return {"mesh": ponds.mesh(), "weather": frozen.weather(), "observed": ponds.target(), "settings": settings} | others
+    return {
+        "mesh": ponds.mesh(),
+        "weather": frozen.weather(),
+        "observed": ponds.target(),
+        "settings": settings,
+    } | others
 
 
 def from_a_file():
@@ -79,7 +84,11 @@ def test_a_tutorials_own_sources_cover_its_lake_and_its_years(page, server):
     names = {}
     exec(blocks_of(page)[0], names)
     mesh = names.get("mesh", glst.lake_means_mesh(["erie"]))
-    periods = {"weather": ("training", "record", "case", "year"), "observed": ("training", "testing", "year"), "ice": ("training",)}
+    periods = {
+        "weather": ("training", "record", "case", "year"),
+        "observed": ("training", "testing", "year"),
+        "ice": ("training",),
+    }
     for name, opener in {"weather": glst.open_forcing, "observed": glst.open_target, "ice": open_ice}.items():
         if name in names:
             source = opener(names[name], around=mesh)

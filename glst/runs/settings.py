@@ -58,7 +58,9 @@ def _read_observed(given: Any) -> Source | None:
 class RunFile(BaseModel):
     """The checked keys of a run file. The manual's reference is made from their descriptions."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
 
     # YAML reads a folder called 2020 as a number.
     output: Annotated[Path, BeforeValidator(str)]

@@ -45,7 +45,10 @@ def test_drawn_series_have_the_correlation_that_is_fitted_back():
 def test_the_margins_of_trends_and_changes_are_the_spread_of_the_realizations():
     means = means_with_errors()
     drawn = glst.realizations(means, 150).compute()
-    for analyse, name in [(glst.trend, "slope"), (lambda each: glst.period_change(each, "1991/2000", "2011/2020"), "change")]:
+    for analyse, name in [
+        (glst.trend, "slope"),
+        (lambda each: glst.period_change(each, "1991/2000", "2011/2020"), "change"),
+    ]:
         whole, bare, spread = (analyse(each).compute() for each in (means, means.lst, drawn))
         np.testing.assert_allclose(whole.model_margin, 1.96 * spread[name].std("realization"), rtol=0.2)
         assert bare.model_margin.isnull().all() and (whole.margin > bare.margin).all()
@@ -76,7 +79,9 @@ def test_realizations_of_a_mesh_are_seeded_and_agree_with_both_intervals(seasona
     cube = glst.reconstruct(seasonal_model, ponds.weather(), 2005, chunk_nodes=50)
     drawn = glst.realizations(cube, 24, seed=3).compute()
     summer = {"time": slice("2005-06", "2005-09")}
-    assert float((abs(drawn - cube.lst) <= cube.lst_upper - cube.lst).sel(summer).mean()) == pytest.approx(0.9, abs=0.05)
+    assert float((abs(drawn - cube.lst) <= cube.lst_upper - cube.lst).sel(summer).mean()) == pytest.approx(
+        0.9, abs=0.05
+    )
     assert drawn.min() >= 0
     some = glst.realizations(cube.isel(node=slice(60, 70)), 2, seed=3)
     np.testing.assert_allclose(some, drawn[:, :2, 60:70], atol=1e-4)
@@ -89,9 +94,17 @@ def paired_series(error, seed=0):
     rng = np.random.default_rng(seed)
     noise = draw_series(np.array([0.3, 0.4, 0.3, 0, 0, 0]), len(DAYS), 3, rng).T * 0.4
     observed = 10 + rng.normal(0, 1, (30, 1))[DAYS.year - 1991] + np.zeros(3)
-    arrays = {"observed": observed, "model_lst": observed + noise + np.asarray(error)[:, None], "baseline_lst": 0 * observed}
+    arrays = {
+        "observed": observed,
+        "model_lst": observed + noise + np.asarray(error)[:, None],
+        "baseline_lst": 0 * observed,
+    }
     coords = {"time": DAYS, "place": list("abc"), "lake": ("place", list("abc"))}
-    return {("satellite", "lake_mean"): xr.Dataset({name: (("time", "place"), each) for name, each in arrays.items()}, coords)}
+    return {
+        ("satellite", "lake_mean"): xr.Dataset(
+            {name: (("time", "place"), each) for name, each in arrays.items()}, coords
+        )
+    }
 
 
 def test_a_step_is_found_in_its_year_and_season_and_a_drift_in_its_size():
@@ -114,26 +127,42 @@ def lake(client):
     """The water follows the air, and not the wind."""
     air = lake_series.weather()
     wind = lake_series.as_source(lake_series.weather(9, 1, 0.7, seed=5).clip(0.1), "wind_speed")
-    weather = lake_series.as_source(air, "air_temperature").assign(wind_speed=wind.wind_speed.assign_attrs(units="m s-1"))
+    weather = lake_series.as_source(air, "air_temperature").assign(
+        wind_speed=wind.wind_speed.assign_attrs(units="m s-1")
+    )
     water = lake_series.as_source(lake_series.water(air), "lst")
-    return glst.train(weather, water, glst.named_lakes_mesh(["pond"]), "2000/2007", model=ponds.BRIEF_HYBRID), weather, water
+    return (
+        glst.train(weather, water, glst.named_lakes_mesh(["pond"]), "2000/2007", model=ponds.BRIEF_HYBRID),
+        weather,
+        water,
+    )
 
 
 def changed(weather, **changes):
-    return weather.assign({name: weather[name].copy(data=change(weather[name].values)) for name, change in changes.items()})
+    return weather.assign(
+        {name: weather[name].copy(data=change(weather[name].values)) for name, change in changes.items()}
+    )
 
 
 def test_a_scenario_equals_changed_weather_and_widens_the_interval_as_it_grows(lake):
     model, weather, water = lake
     cube = glst.reconstruct(model, weather, scenario={"air_temperature": 3, "wind_speed": "-10%"})
     by_hand = changed(weather, air_temperature=lambda each: each + 3, wind_speed=lambda each: 0.9 * each)
-    np.testing.assert_allclose(cube.lst_upper, glst.reconstruct(model, by_hand, same_product=True).lst_upper, atol=0.01)
+    np.testing.assert_allclose(
+        cube.lst_upper, glst.reconstruct(model, by_hand, same_product=True).lst_upper, atol=0.01
+    )
     assert cube.scenario == "air_temperature +3 degC, wind_speed -10%"
-    cubes = [glst.reconstruct(model, weather, "2002/2007", scenario={"air_temperature": each}) for each in (0, 3, 6)]
+    cubes = [
+        glst.reconstruct(model, weather, "2002/2007", scenario={"air_temperature": each})
+        for each in (0, 3, 6)
+    ]
     widths = [float((each.lst_upper - each.lst).mean()) for each in cubes]
     assert cubes[0].extrapolation_margin.max() < 0.01 and widths[0] + 0.5 < widths[1] < widths[2] - 1
     np.testing.assert_allclose(cubes[2].lake_mean_margin, cubes[2].lst_upper - cubes[2].lst, atol=1e-3)
-    for work in (lambda: glst.validate(cube, {"water": water}), lambda: glst.assimilate(cube, model, {"water": water})):
+    for work in (
+        lambda: glst.validate(cube, {"water": water}),
+        lambda: glst.assimilate(cube, model, {"water": water}),
+    ):
         with pytest.raises(glst.GlstError, match="is a scenario"):
             work()
 
@@ -166,9 +195,15 @@ def test_a_scenario_that_makes_no_sense_is_refused(lake, scenario, message):
 
 def test_the_air_matters_and_the_wind_does_not(lake):
     model, weather, water = lake
-    table = glst.weather_importance(model, weather, water, "2009/2011").query("season == 'annual'").set_index("variable")
+    table = (
+        glst.weather_importance(model, weather, water, "2009/2011")
+        .query("season == 'annual'")
+        .set_index("variable")
+    )
     errors = glst.reconstruct(model, weather).lst[:, 0] - water.lst
-    assert table.rmse.iloc[0] == pytest.approx(float((errors.sel(time=slice("2009", None)) ** 2).mean()) ** 0.5, abs=0.02)
+    assert table.rmse.iloc[0] == pytest.approx(
+        float((errors.sel(time=slice("2009", None)) ** 2).mean()) ** 0.5, abs=0.02
+    )
     assert table.increase["air_temperature"] > 0.3 and abs(table.increase["wind_speed"]) < 0.03
     with pytest.raises(glst.GlstError, match="overlaps training"):
         glst.weather_importance(model, weather, water, "2007/2011")

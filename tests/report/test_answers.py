@@ -33,25 +33,33 @@ def test_a_run_warns_of_a_step_in_its_observations_and_gives_a_scenarios_respons
     control = glst.open_cube(tmp_path / "out/control.zarr")
     response = (results.cube.lst - control.lst).groupby("time.season").mean().sel(season="JJA").item()
     assert response == pytest.approx(2, abs=0.2) and f">{response:.2f}<" in page
-    assert results.scores.query("period == 'train' and model == 'air2water'").rmse.item() < 0.4  # the control's
+    assert (
+        results.scores.query("period == 'train' and model == 'air2water'").rmse.item() < 0.4
+    )  # the control's
 
     yearly, trends = (pd.read_csv(tmp_path / "out" / name) for name in ("climate.csv", "trends.csv"))
     daily = results.cube.lst[:, 0].to_series()
     summers = daily[daily.index.month.isin([6, 7, 8])].groupby(lambda day: day.year).mean()
     np.testing.assert_allclose(yearly["mean_JJA [degC]"], summers, atol=1e-3)
-    assert trends.set_index("quantity").slope["mean_JJA"] == pytest.approx(10 * np.polyfit(summers.index, summers, 1)[0], abs=1e-3)
+    assert trends.set_index("quantity").slope["mean_JJA"] == pytest.approx(
+        10 * np.polyfit(summers.index, summers, 1)[0], abs=1e-3
+    )
     assert set(yearly.scenario) == {"air_temperature +2 degC"} and yearly["heatwave_days [day]"].notna().any()
 
 
 def test_a_summer_cube_keeps_its_september_and_october(mesh, tmp_path):
     summers = ponds.target().sel(time=ponds.target().time.dt.month.isin(range(6, 11)))
     model = glst.train(ponds.weather(), summers, mesh, "2001/2004", model="climatology")
-    page = glst.write_report(glst.reconstruct(model, ponds.weather(), 2005), tmp_path / "a.html").read_text(encoding="utf-8")
+    page = glst.write_report(glst.reconstruct(model, ponds.weather(), 2005), tmp_path / "a.html").read_text(
+        encoding="utf-8"
+    )
     assert ">JJA<" in page and ">SO<" in page
 
 
 def test_plot_years_labels_days_as_days_and_takes_several_seasons():
-    values = xr.DataArray(np.ones((12, 2, 3)), {"year": range(2001, 2013), "season": ["DJF", "JJA"], "lake": list("abc")})
+    values = xr.DataArray(
+        np.ones((12, 2, 3)), {"year": range(2001, 2013), "season": ["DJF", "JJA"], "lake": list("abc")}
+    )
     figure = glst.plot_years(values.assign_attrs(units="degC"))
     assert len(figure.axes) == 6 and "°C" in figure.get_supylabel()
     figure = glst.plot_years(values[:, 0].rename("warm_days").assign_attrs(units="day"))
