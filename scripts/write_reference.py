@@ -31,7 +31,10 @@ def run_file_page() -> str:
         f"| `{field.alias or name}` | {' '.join(field.description.split())} |"
         for name, field in RunFile.model_fields.items()
     ]
-    opening = "Only `forcing` is required. [Running](../running.md#the-run-file) says how paths and periods are written."
+    opening = (
+        "Only `forcing` is required. "
+        "[Running](../running.md#the-run-file) says how paths and periods are written."
+    )
     return "\n".join(
         [_NOTE, "# The run file's keys", "", opening, "", "| Key | Meaning |", "|---|---|", *rows, ""]
     )

@@ -98,10 +98,8 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
     dates = _crossing_dates(daily, level, southern)
     if (error := ModelError.of(data)) is None:
         return dates
-    margin = NORMAL_90 * error.daily_size(daily.indexes["time"])
-    ends = (
-        whole_series(daily.copy(data=(daily + sign * margin).data.astype(np.float32))) for sign in (-1, 1)
-    )
+    margin = NORMAL_90 * error.daily_size(daily)
+    ends = (daily.copy(data=daily.data + sign * margin.data) for sign in (-1, 1))
     return with_margins(dates, *(_crossing_dates(each, level, southern) for each in ends))
 
 

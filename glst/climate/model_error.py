@@ -75,13 +75,24 @@ class ModelError(NamedTuple):
             found.append(np.sqrt(variance))
         return xr.concat(found, "season").assign_coords(season=list(seasons))
 
-    def daily_size(self, days: pd.DatetimeIndex) -> xr.DataArray:
-        """The standard deviation on these days, lazily."""
-        size = self.size.chunk().isel({MONTH: xr.DataArray(days.month.to_numpy() - 1, dims="time")})
-        if self.extrapolation is None:
-            return size
-        beyond = self.extrapolation.sel(time=days).drop_vars("time").chunk().isel(basin=self.lakes)
-        return (size**2 + beyond**2) ** 0.5
+    def daily_size(self, daily: xr.DataArray) -> xr.DataArray:
+        """The standard deviation of each value of `daily`, which is chunked by place, in the same chunks."""
+        days = daily.indexes["time"]
+        beyond = np.zeros((int(self.lakes.max()) + 1, 1), np.float32)
+        if self.extrapolation is not None:
+            beyond = self.extrapolation.sel(time=days).transpose("basin", "time").values
+
+        def of_block(_: np.ndarray, size: np.ndarray, lakes: np.ndarray) -> np.ndarray:
+            return np.hypot(size[..., days.month - 1], beyond[lakes], dtype=np.float32)
+
+        return xr.apply_ufunc(
+            of_block,
+            *(daily, self.size, self.lakes),
+            input_core_dims=[["time"], [MONTH], []],
+            output_core_dims=[["time"]],
+            dask="parallelized",
+            output_dtypes=[np.float32],
+        ).transpose(*daily.dims)
 
 
 def of_yearly_sum(margin: xr.DataArray, weights: np.ndarray) -> xr.DataArray:

@@ -72,16 +72,13 @@ class Climate:
         if not enough.any():
             return None
         means = self.lakes.isel(season=enough)
-        return locally(trend_of_means(means, step_years(self.cube), error=self.error_of_lakes))
+        return trend_of_means(means, step_years(self.cube), error=self.error_of_lakes)
 
     @cached_property
     def event_trends(self) -> xr.Dataset | None:
         """Those of the `events`, along `quantity`."""
-        return (
-            locally(trend(self.events))
-            if len(self.events) and self.events.sizes["year"] >= LEAST_YEARS
-            else None
-        )
+        has_enough = len(self.events) and self.events.sizes["year"] >= LEAST_YEARS
+        return trend(self.events) if has_enough else None
 
     def yearly_table(self) -> pd.DataFrame:
         """A row for each lake and year."""
@@ -114,11 +111,6 @@ class Climate:
         """A table must not pass for the real climate if it is not."""
         table = table.assign(scenario=self.cube.scenario) if self.cube.attrs.get("scenario") else table
         return table.assign(synthetic=True) if "synthetic" in self.cube.attrs else table
-
-
-def locally(small: xr.Dataset) -> xr.Dataset:
-    """Compute in this process, which is quicker than the cluster for so little."""
-    return small.compute(scheduler="synchronous")
 
 
 def _as_task(array: xr.DataArray) -> object:

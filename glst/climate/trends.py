@@ -264,9 +264,10 @@ def _fit_and_test(
     of_model = xr.DataArray(np.nan) if error is None else error(first_weights(regressor))
     inside = [year for year in steps if years[0] < year <= years[-1]]
     design = np.column_stack([np.nan_to_num(regressor), *(years >= year for year in inside)])
+    bare = means.reset_coords(drop=True)
     value, margin, p_value, stepped, stepped_p = xr.apply_ufunc(
         _fit,
-        means.reset_coords(drop=True).chunk(year=-1),
+        bare.chunk(year=-1) if bare.chunks else bare,
         of_model.fillna(0),
         kwargs={"design": design, "least_years": least_years},
         input_core_dims=[["year"], []],
@@ -278,7 +279,7 @@ def _fit_and_test(
     places = [dim for dim in p_value.dims if dim != "season"]
     q_value = xr.apply_ufunc(
         _false_discovery,
-        p_value.chunk(dict.fromkeys(places, -1)),
+        p_value.chunk(dict.fromkeys(places, -1)) if means.chunks else p_value,
         input_core_dims=[places],
         output_core_dims=[places],
         vectorize=True,
@@ -295,7 +296,7 @@ def _fit_and_test(
         "significant": q_value <= alpha,
         f"{name}_with_steps": stepped,
         "step_could_explain": (p_value <= alpha) & ~survives,
-        "years": means.reset_coords(drop=True).count("year"),
+        "years": bare.count("year"),
     }
     result = xr.Dataset(arrays, attrs={"steps": inside})
     for array in result.values():

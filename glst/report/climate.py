@@ -8,7 +8,7 @@ import xarray as xr
 from glst.climate.climatology import ANNUAL
 from glst.climate.model_error import ModelError
 from glst.climate.series import step_years
-from glst.climate.summary import Climate, locally
+from glst.climate.summary import Climate
 from glst.climate.trends import change_of_means, trend_of_means
 from glst.forcing.steps import LEAST_YEARS
 from glst.period import Period
@@ -19,6 +19,7 @@ from glst.report.maps import plot_change, plot_seasons, plot_trend
 from glst.report.page import Part, Section, Table, Text, picture, with_interval
 from glst.report.style import describe_years, reference_label, spoken
 from glst.validation.error_sums import PERIODS
+from glst.validation.trend_checks import doubted_trends
 from glst.validation.validate import Validation
 
 REGIME_SHIFT = 1998  # the first year after the Great Lakes' sudden warming
@@ -106,7 +107,6 @@ def trends(seasons: Climate, checks: pd.DataFrame) -> Section:
     caption = "Lake-wide means, with 95% bands. A solid line is a significant trend that no step explains"
     caption += "; dotted lines are steps in the forcing." if steps else "."
     some = {"lake": slice(_MOST_LAKES_DRAWN)}
-    doubted = checks[checks.drifts | checks.steps]
     parts: list[Part] = [
         Text(
             "A trend here is the model's response to the trend in its forcing, which was checked for "
@@ -117,14 +117,14 @@ def trends(seasons: Climate, checks: pd.DataFrame) -> Section:
             lakes,
             "slope",
             f"Trend in the lake-wide mean (°C per decade), {years}.",
-            {*zip(doubted.lake, doubted.season, strict=True)},
+            doubted_trends(checks),
         ),
     ]
     if seasons.is_mapped:
         nodes = trend_of_means(
             seasons.nodes.sel(season=lakes.season), steps, error=ModelError.of(seasons.cube)
         )
-        parts.append(picture(plot_trend(locally(nodes), seasons.cube), f"Trend, {years}. {_MARKS}"))
+        parts.append(picture(plot_trend(nodes, seasons.cube), f"Trend, {years}. {_MARKS}"))
     return Section("Trends", parts)
 
 
@@ -137,7 +137,7 @@ def _change(
     if min(map(len, sides)) < _LEAST_SIDE_YEARS:
         return None
     before, after = (Period.parse(f"{side[0]}/{side[-1]}") for side in sides)
-    result = locally(change_of_means(means, before, after, steps, error=error))
+    result = change_of_means(means, before, after, steps, error=error)
     return (
         (f"{describe_years(sides[1])} less {describe_years(sides[0])}", result)
         if result.change.count()

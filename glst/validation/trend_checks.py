@@ -9,6 +9,7 @@ from glst.climate.climatology import ALL_SEASONS, months_of
 from glst.forcing.steps import LEAST_YEARS
 from glst.statistics.regression import first_coefficient
 
+ALL_LAKES = "all lakes"
 _ALPHA = 0.05
 _LEAST_DAYS = 3  # observed in a season, for it to count
 _LEAST_SIDE_YEARS = 3
@@ -27,7 +28,10 @@ _STEPS = ["step_year", "step", "step_p"]
 
 
 def check_trends(series: dict[tuple[str, str], xr.Dataset]) -> pd.DataFrame:
-    """A row for each reference, place and season that has ten years. `series` is as in a `Validation`."""
+    """A row for each reference, place and season that has ten years. `series` is as in a `Validation`.
+
+    A reference of several lakes also has rows for their mean, in which a fault that they share stands out.
+    """
     has_means = {name for name, level in series if level == "lake_mean"}
     parts = [
         rows.assign(reference=name)
@@ -39,13 +43,20 @@ def check_trends(series: dict[tuple[str, str], xr.Dataset]) -> pd.DataFrame:
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     table = table.reindex(columns=[*_LABELS, *_SLOPES, *_STEPS])
     # Both tests are made in every row, so each has half of the false discoveries.
-    drifts, steps = (
-        stats.false_discovery_control(table[name].fillna(1).to_numpy(float)) <= _ALPHA / 2 if parts else False
-        for name in ("drift_p", "step_p")
-    )
+    q_values = table[["drift_p", "step_p"]].astype(float).fillna(1)
+    q_values = q_values.groupby(table.lake == ALL_LAKES).transform(stats.false_discovery_control)
     return table.assign(
-        drifts=drifts & (table.drift.abs() >= _LEAST_DRIFT), steps=steps & (table.step.abs() >= _LEAST_STEP)
+        drifts=(q_values.drift_p <= _ALPHA / 2) & (table.drift.abs() >= _LEAST_DRIFT),
+        steps=(q_values.step_p <= _ALPHA / 2) & (table.step.abs() >= _LEAST_STEP),
     )
+
+
+def doubted_trends(checks: pd.DataFrame) -> set[tuple[str, str]]:
+    """The lakes and seasons in which a reference disagrees, alone or in the mean of its lakes."""
+    fails = checks.drifts | checks.steps
+    of_mean = (fails & (checks.lake == ALL_LAKES)).groupby([checks.reference, checks.season]).transform("any")
+    doubted = checks[fails | of_mean]
+    return set(zip(doubted.lake, doubted.season, strict=True))
 
 
 def _rows(paired: xr.Dataset, season: str) -> pd.DataFrame:
@@ -54,10 +65,15 @@ def _rows(paired: xr.Dataset, season: str) -> pd.DataFrame:
     if not has_enough.any():
         return pd.DataFrame()
     observed, model = observed.loc[:, has_enough], model.loc[:, has_enough]
+    lakes, places = (paired[name].values[has_enough].tolist() for name in ("lake", "place"))
+    if len(set(lakes)) > 1:
+        # Each place's own mean is taken out, so that one which joins late makes no step.
+        observed, model = (each.assign(mean=(each - each.mean()).mean(axis=1)) for each in (observed, model))
+        lakes, places = [*lakes, ALL_LAKES], [*places, ALL_LAKES]
     years, errors = observed.index.to_numpy(), (model - observed).to_numpy().T
     columns = {
-        "lake": paired.lake.values[has_enough],
-        "place": paired.place.values[has_enough],
+        "lake": lakes,
+        "place": places,
         "season": season,
         "first_year": observed.apply(pd.Series.first_valid_index).to_numpy(),
         "last_year": observed.apply(pd.Series.last_valid_index).to_numpy(),

@@ -1,4 +1,4 @@
-"""The model's error in the answers: realizations, margins, trend checks, scenarios and which weather matters."""
+"""The model's error in the answers: realizations, margins, trend checks, scenarios and importance."""
 
 import lake_series
 import numpy as np
