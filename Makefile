@@ -37,7 +37,7 @@ lint: install
 # The manual, as a site: open build/site/index.html.
 docs: install
 	$(BIN)/python scripts/write_reference.py
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmark: install
 	$(INSTALL) ".[benchmark]"

@@ -58,5 +58,6 @@ def functions_page() -> str:
 PAGES = {"run-file.md": run_file_page, "functions.md": functions_page}
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for file_name, page in PAGES.items():
         (FOLDER / file_name).write_text(page(), encoding="utf-8")

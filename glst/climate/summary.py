@@ -32,7 +32,12 @@ _TREND_COLUMNS = [
     "years",
 ]
 _HEATWAVES = {"days": "heatwave_days", "events": "heatwaves", "max_intensity": "heatwave_intensity"}
-_ICE = {"duration": "ice_days", "duration_margin": "ice_days_margin", "greatest_cover": "greatest_ice_cover"}
+_ICE = {
+    "duration": "ice_days",
+    "duration_margin": "ice_days_margin",
+    "greatest_cover": "greatest_ice_cover",
+    "greatest_cover_margin": "greatest_ice_cover_margin",
+}
 
 
 @dataclass(frozen=True)
