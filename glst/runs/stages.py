@@ -1,10 +1,9 @@
 """The stages of a run, from a run file to its output folder."""
 
-import json
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -14,7 +13,6 @@ import xarray as xr
 from glst.assimilation.best_cube import best_cube
 from glst.cluster import connect
 from glst.cube import storage, store
-from glst.cube.background import assimilated_sources, source_label
 from glst.cube.reading import open_cube
 from glst.cube.reconstruction import (
     ScannedForcing,
@@ -24,40 +22,36 @@ from glst.cube.reconstruction import (
     select_variables,
 )
 from glst.cube.resumable import is_grid_store
-from glst.errors import GlstError
 from glst.exports.grid_store import refuse_other_than_grid, write_grid
 from glst.exports.raster import check_grid
 from glst.forcing.gaps import LongGapError
-from glst.forcing.scenario import check_scenario, describe_scenario
-from glst.io.fingerprint import fingerprint
-from glst.io.folders import claim, disk_errors, exclusive, refuse_foreign
-from glst.mesh.sampling import lake_nodes
-from glst.mesh.subsets import within_lakes
-from glst.models import fitting, saving
-from glst.models.climatology import Climatology
-from glst.models.general.method import is_general
-from glst.models.ice.fitting import with_ice
-from glst.models.method import Method
-from glst.models.model import Model, freezing_point
-from glst.models.registry import choose_method
-from glst.period import Period
-from glst.runs.inputs import COPIES, RunInputs
-from glst.runs.outputs import RESULT_FILES, write_results, write_table
+from glst.forcing.scenario import check_scenario
+from glst.io.folders import disk_errors, exclusive
+from glst.models import saving
+from glst.models.model import Model
+from glst.runs.folder import (
+    BACKGROUND,
+    CONTROL,
+    CUBE,
+    GRID,
+    ICE_SCORES,
+    MARKER,
+    SCORES,
+    SCREENED,
+    VALIDATION,
+    drop_scores,
+    refuse_foreign_files,
+    refuse_other_cube,
+)
+from glst.runs.inputs import RunInputs
+from glst.runs.outputs import write_results, write_table
 from glst.runs.scoring import score, score_best_estimate
 from glst.runs.settings import RunFile, read_run_file
+from glst.runs.training import TrainingStage
 from glst.screening.listing import combined
-from glst.sources.provenance import provenance_of
-from glst.training.data import TrainingData
 from glst.validation.validate import Validation
 
 log = logging.getLogger(__name__)
-_CUBE, _GRID = "lst.zarr", "lst_grid.zarr"
-_BACKGROUND = "background.zarr"  # the model's own cube, in a run that has observations
-_CONTROL = "control.zarr"  # the cube of the unchanged weather, in a run that has a scenario
-_MARKER = ".glst-run"
-_SCREENED = "screened.csv"
-_SCORES, _VALIDATION, _ICE_SCORES = "scores.csv", "validation.csv", "ice_scores.csv"
-_OF_THE_CUBE = _SCORES, _VALIDATION, _ICE_SCORES, *RESULT_FILES
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +117,7 @@ def open_job(
     With `trained`, a missing model is refused before any wait in a batch queue.
     """
     output = settings.output.absolute()
-    _refuse_foreign_files(output, settings)
+    refuse_foreign_files(output, settings)
     if trained:
         saving.read_manifest(output / "models")
     inputs = RunInputs.of(settings)
@@ -132,29 +126,25 @@ def open_job(
     )
     check_scenario(settings.scenario, inputs.variables_in_use)
     if settings.grid:
-        refuse_other_than_grid(output / _GRID)
+        refuse_other_than_grid(output / GRID)
         check_grid(settings.grid, inputs.mesh)
     runs_keras = (not trained and inputs.trains_networks) or settings.engine == "keras"
     with disk_errors(output):
         output.mkdir(parents=True, exist_ok=True)
-        (output / _MARKER).touch()
+        (output / MARKER).touch()
         cluster = connect(scheduler, workers, settings.cluster, inputs.is_small and not runs_keras)
         with exclusive(output / ".glst-lock", output), cluster:
             try:
                 yield Job(inputs.settings, output, inputs.with_daily_copies())
             except LongGapError as error:
-                if len(error.rejected) and not (output / _SCORES).exists():  # a finished run keeps its list
-                    write_table(error.rejected, output / _SCREENED)
+                if len(error.rejected) and not (output / SCORES).exists():  # a finished run keeps its list
+                    write_table(error.rejected, output / SCREENED)
                 raise
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(TrainingStage):
     """The stages of a run whose output folder and cluster are held."""
-
-    settings: RunFile
-    output: Path
-    inputs: RunInputs
 
     def run(self) -> Results:
         """Do every stage."""
@@ -166,36 +156,6 @@ class Job:
             scans = self._scan_forcing(model.mesh, bool(model.ice))
         return self._report(self._reconstruct(model, baseline, scans))
 
-    def train(self) -> tuple[Model, Model | None]:
-        """The chosen model, and the baseline that it is scored beside. Few observations give no baseline."""
-        self.inputs.fetch(for_training_only=True)
-        earlier = self._earlier_model()
-        model, baseline = (self._pretrained(), None) if self.inputs.target is None else self._fit(earlier)
-        model = self._with_ice(model)
-        if not earlier or (earlier.fingerprint, earlier.ice_fingerprint) != (
-            model.fingerprint,
-            model.ice_fingerprint,
-        ):
-            self._drop_scores()
-            if (self.output / _CUBE).exists():
-                log.warning("lst.zarr comes from an earlier model, until it is reconstructed again.")
-        if model.ice or self.inputs.target is None:
-            saving.save_model(model, self.output / "models")
-        return model, model if model.method == Climatology() else baseline
-
-    def _fit(self, earlier: Model | None) -> tuple[Model, Model | None]:
-        with self._training_data() as data:
-            folder = claim(self.output / "models", saving.MARKER)
-            if not earlier or not self._is_fit_of(earlier, data):
-                self._drop_scores()  # now, since a run that is killed may have replaced the model
-            model = fitting.fit(data, self.settings.model, self.settings.seed, folder)
-            if not (self.output / _SCORES).exists():
-                write_table(model.screened, self.output / _SCREENED)
-            if model.method == Climatology() or not _has_baseline(model):
-                return model, None
-            baseline = fitting.baseline_data(data, model)
-            return model, fitting.fit(baseline, Climatology(), 0, claim(folder / "baseline", saving.MARKER))
-
     def reconstruct(self) -> Results:
         """Write the cube and its scores, from the saved model."""
         model, baseline = self._saved()
@@ -206,47 +166,12 @@ class Job:
     def report(self) -> Results:
         """Score the stored cube again, since the run file may name more references, and write the page."""
         model, baseline = self._saved()
-        cube = open_cube(self.output / _CUBE)
-        settings, inputs = self.settings, self.inputs
-        lakes = [lake for lake in lake_nodes(inputs.mesh) if lake not in model.lakes_left_out]
-        mesh = within_lakes(inputs.mesh, lakes if model.lakes_left_out and lakes else None)
-        freezing = set(map(freezing_point, model.lakes.values()))
-        stored_and_stated = {
-            "model": (cube.attrs.get("model_fingerprint"), model.fingerprint),
-            "ice": (cube.attrs.get("ice_fingerprint", ""), model.ice_fingerprint),
-            "scenario": (
-                cube.attrs.get("scenario", ""),
-                describe_scenario(settings.scenario, inputs.variables_in_use),
-            ),
-            "training": (
-                (model.period, _method_asked_for(model), model.provenance.get("seed", str(settings.seed))),
-                (settings.train, settings.model, str(settings.seed)),
-            ),
-            "freezing point": (
-                freezing,
-                freezing if settings.freezing_point is None else {settings.freezing_point},
-            ),
-            "mesh": (fingerprint(model.mesh), fingerprint(mesh)),
-            "target": (
-                model.provenance.get("training_target"),
-                inputs.target and provenance_of(inputs.target).label,
-            ),
-            "forcing": (cube.attrs.get("forcing"), provenance_of(inputs.reconstruction_forcing).label),
-            "period": (Period.spanning(cube.indexes["time"]), inputs.cube_period),
-            "set of observations": (
-                assimilated_sources(cube),
-                {name: source_label(each) for name, each in inputs.observations.items()},
-            ),
-        }
-        for what, (stored, stated) in stored_and_stated.items():
-            if stored != stated:
-                raise GlstError(
-                    f"The cube in {self.output} has another {what} than the run file gives. Run `glst run`."
-                )
-        inputs.fetch()
-        if inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
+        cube = open_cube(self.output / CUBE)
+        refuse_other_cube(cube, model, self.inputs, self.output)
+        self.inputs.fetch()
+        if self.inputs.periods_beyond_cube:  # the model runs again, on forcing that must still be its own
             self._refuse_stale(model, baseline)
-        of_observations = self._assimilate(model)[1] if inputs.observations else combined()
+        of_observations = self._assimilate(model)[1] if self.inputs.observations else combined()
         return self._report(
             self._score(
                 cube, model, baseline, self._scan_forcing(model.mesh, bool(model.ice)), of_observations
@@ -283,63 +208,13 @@ class Job:
         return results
 
     def _control(self) -> xr.Dataset | None:
-        return open_cube(self.output / _CONTROL) if self.settings.scenario else None
-
-    def _saved(self) -> tuple[Model, Model | None]:
-        model = saving.load_model(self.output / "models")
-        if model.method == Climatology():
-            return model, model
-        return model, saving.load_model(self.output / "models/baseline") if _has_baseline(model) else None
-
-    def _refuse_stale(self, model: Model, baseline: Model | None) -> None:
-        if self.inputs.target is None:
-            current = model.fingerprint == self._pretrained().fingerprint
-        else:
-            with self._training_data() as data:
-                current = self._is_fit_of(model, data) and (
-                    baseline is None
-                    or baseline is model
-                    or fitting.is_fit_of(baseline, fitting.baseline_data(data, model), Climatology(), 0)
-                )
-        if not current or self._with_ice(replace(model, ice={})).ice_fingerprint != model.ice_fingerprint:
-            raise GlstError(
-                f"The model in {self.output / 'models'} was trained on other inputs or settings than "
-                "the run file now gives. Run `glst train` or `glst run` with it."
-            )
-
-    def _is_fit_of(self, model: Model, data: TrainingData) -> bool:
-        return fitting.is_fit_of(model, data, self.settings.model, self.settings.seed)
-
-    def _pretrained(self) -> Model:
-        inputs, settings = self.inputs, self.settings
-        return fitting.pretrained(settings.model, inputs.mesh, inputs.forcing, settings.freezing_point)
-
-    def _training_data(self) -> AbstractContextManager[TrainingData]:
-        inputs, settings = self.inputs, self.settings
-        assert inputs.target is not None and settings.train is not None
-        sources = inputs.forcing, inputs.target, inputs.mesh
-        screening = settings.freezing_point, settings.longest_gap
-        return fitting.training_data_for(settings.model, *sources, settings.train, *screening)
-
-    def _earlier_model(self) -> Model | None:
-        with suppress(GlstError):
-            return saving.load_model(self.output / "models")
-        return None
-
-    def _with_ice(self, model: Model) -> Model:
-        inputs = self.inputs
-        return with_ice(model, inputs.ice, inputs.forcing, inputs.ice_period, self.settings.longest_gap)
-
-    def _drop_scores(self) -> None:
-        """Remove the scores, which must not outlive the cube that they describe."""
-        for name in _OF_THE_CUBE:
-            (self.output / name).unlink(missing_ok=True)
+        return open_cube(self.output / CONTROL) if self.settings.scenario else None
 
     def _reconstruct(self, model: Model, baseline: Model | None, scans: list[ScannedForcing]) -> Results:
         settings = self.settings
         lazy, notes = reconstruct_from(model, scans[0], settings.same_product, settings.engine)
         if settings.scenario:
-            store.write(lazy, self.output / _CONTROL)
+            store.write(lazy, self.output / CONTROL)
             lazy, notes = reconstruct_from(
                 model, scans[0], settings.same_product, settings.engine, settings.scenario
             )
@@ -347,20 +222,22 @@ class Job:
         self._move_model_cube()
         rejected = combined()
         if self.inputs.observations:
-            store.write(lazy, self.output / _BACKGROUND)
+            store.write(lazy, self.output / BACKGROUND)
             lazy, rejected = self._assimilate(model)
-        cube = store.write(lazy, self.output / _CUBE)
-        self._drop_scores()
+        cube = store.write(lazy, self.output / CUBE)
+        drop_scores(self.output)
         results = self._score(cube, model, baseline, scans, rejected)
         if settings.grid:
-            write_grid(cube, self.output / _GRID, settings.grid)
-        elif is_grid_store(self.output / _GRID):
-            log.warning("%s is not kept current, since the run file has no `grid`.", _GRID)
+            write_grid(cube, self.output / GRID, settings.grid)
+        elif is_grid_store(self.output / GRID):
+            log.warning("%s is not kept current, since the run file has no `grid`.", GRID)
         return results
 
     def _move_model_cube(self) -> None:
-        """When a run gains its first observations or loses its last, the model's cube is kept."""
-        cube, background = self.output / _CUBE, self.output / _BACKGROUND
+        """Keep the model's own cube when a run gains or loses its observations, or loses its scenario."""
+        cube, background, control = (self.output / name for name in (CUBE, BACKGROUND, CONTROL))
+        if not self.settings.scenario and (control / storage.MARKER).exists():
+            storage.take_place(control, cube)
         if not self.inputs.observations and (background / storage.MARKER).exists():
             storage.take_place(background, cube)
         elif self.inputs.observations and cube.exists() and not background.exists():
@@ -368,7 +245,7 @@ class Job:
 
     def _assimilate(self, model: Model) -> tuple[xr.Dataset, pd.DataFrame]:
         inputs = self.inputs
-        return best_cube(open_cube(self.output / _BACKGROUND), model, inputs.observations, inputs.target)
+        return best_cube(open_cube(self.output / BACKGROUND), model, inputs.observations, inputs.target)
 
     def _score(
         self,
@@ -380,7 +257,7 @@ class Job:
     ) -> Results:
         beyond = [reconstruct_from(model, scan, True, self.settings.engine)[0] for scan in scans[1:]]
         if self.inputs.observations:
-            alone = score(open_cube(self.output / _BACKGROUND), beyond, model, baseline, self.inputs)
+            alone = score(open_cube(self.output / BACKGROUND), beyond, model, baseline, self.inputs)
             validation = score_best_estimate(alone, cube, baseline, self.inputs)
         else:
             validation = score(self._control() or cube, beyond, model, baseline, self.inputs)
@@ -389,38 +266,12 @@ class Job:
             of_forcing[0] = of_forcing[0].assign(source="reconstruct_from")
         screened = combined([model.screened, *of_forcing, validation.screened, of_observations])
         for name, table in {
-            _SCREENED: screened,
-            _SCORES: validation.scores,
-            _VALIDATION: validation.table,
+            SCREENED: screened,
+            SCORES: validation.scores,
+            VALIDATION: validation.table,
         }.items():
             write_table(table, self.output / name)
         if validation.ice is not None:
-            write_table(validation.ice.scores, self.output / _ICE_SCORES)
-        log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", _SCREENED)
+            write_table(validation.ice.scores, self.output / ICE_SCORES)
+        log.info("Screening rejected %s values in all: see %s.", f"{len(screened):,}", SCREENED)
         return Results(self.output, model, cube, validation, screened)
-
-
-def _has_baseline(model: Model) -> bool:
-    """A lake that the general model serves has too few observations for a seasonal cycle of its own."""
-    return not any(map(is_general, model.lakes.values()))
-
-
-def _method_asked_for(model: Model) -> Method:
-    asked_for = model.provenance.get("model_asked_for")
-    return choose_method(json.loads(asked_for)) if asked_for else model.method
-
-
-def _refuse_foreign_files(output: Path, settings: RunFile) -> None:
-    if output.exists() and not output.is_dir():
-        raise GlstError(f"The output {output} is a file. Name a folder.")
-    refuse_foreign(output / "models", saving.MARKER)
-    refuse_foreign(output / _CUBE, storage.MARKER)
-    if settings.scenario:
-        refuse_foreign(output / _CONTROL, storage.MARKER)
-    if settings.observations:
-        refuse_foreign(output / _BACKGROUND, storage.MARKER)
-    for name in (*_OF_THE_CUBE, _SCREENED, COPIES):
-        if (output / name).exists() and not (output / _MARKER).exists():
-            raise GlstError(
-                f"{output / name} exists and glst did not make it. Move it, or choose another output."
-            )
