@@ -94,6 +94,8 @@ def crossing_dates(data: Daily, level: float = 4.0, *, southern: bool | None = N
         above `level`, and 0 if it never rises above it. For a dataset whose model has an interval, each
         number has a margin, such as `spring_day_margin`: how far it moves at the ends of the 90% interval.
     """
+    if not -50 < level < 50:
+        raise GlstError(f"`level` is a temperature of water in degC, such as 4, and cannot be {level}.")
     daily = whole_series(as_daily(data, temperature=True))
     dates = _crossing_dates(daily, level, southern)
     if (error := ModelError.of(data)) is None:

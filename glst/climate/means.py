@@ -8,6 +8,7 @@ import xarray as xr
 from glst.climate.series import refuse_path
 from glst.cube.error_record import EXTRAPOLATION
 from glst.cube.variables import ICE_VARIABLES, VARIABLES, variables_in, with_bounds
+from glst.errors import GlstError
 from glst.mesh.sampling import has_one_node_a_lake, lake_nodes
 from glst.models.ice.distribution import ALL_OR_NOTHING, ice_variables
 from glst.screening.freezing import freezing_points
@@ -39,6 +40,8 @@ def lake_means(cube: xr.Dataset) -> xr.Dataset:
     array([11.])
     """
     refuse_path(cube)
+    if not isinstance(cube, xr.Dataset) or "node" not in cube.dims:
+        raise GlstError("Lake means need the whole cube on its mesh, and not one array of it or a grid.")
     lakes = lake_nodes(cube)
     # The mean of an interval's ends is no interval of the mean.
     averaged = [

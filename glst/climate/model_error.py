@@ -28,14 +28,17 @@ class ModelError(NamedTuple):
     @classmethod
     def of(cls, data: Any) -> "ModelError | None":
         """None unless the data is a dataset whose model has an interval."""
-        if not isinstance(data, xr.Dataset) or not {"error_size", "error_persistence", "lake"} <= {
-            *data.coords
-        }:
+        if not isinstance(data, xr.Dataset) or not {"error_size", "error_persistence"} <= {*data.coords}:
             return None
         across = next(iter({"basin", "lake"} & {*data.error_persistence.dims}), None)
-        names = data[across].values if across else data.lake.values[None]
-        positions = pd.Index(names).get_indexer(np.ravel(data.lake.values)).reshape(data.lake.shape)
-        lakes = xr.DataArray(positions, dims=data.lake.dims)
+        if "lake_index" in data.coords:  # a raster, whose lakes count from 1
+            lakes = xr.DataArray((data.lake_index.variable - 1).clip(0))
+        elif "lake" in data.coords:
+            names = data[across].values if across else data.lake.values[None]
+            positions = pd.Index(names).get_indexer(np.ravel(data.lake.values)).reshape(data.lake.shape)
+            lakes = xr.DataArray(positions, dims=data.lake.dims)
+        else:
+            return None
 
         def by_lake(name: str) -> xr.DataArray:
             bare = xr.DataArray(data[name].variable)

@@ -59,6 +59,10 @@ def realizations(cube: xr.Dataset, count: int = 100, *, seed: int = 0) -> xr.Dat
     >>> glst.heatwaves(series).days.mean("year").quantile([0.05, 0.95], "realization")  # doctest: +SKIP
     """
     refuse_path(cube)
+    if "lake_index" in getattr(cube, "coords", ()):
+        raise GlstError(
+            "Draw the realizations on the mesh, and then give them to `to_grid` with `mesh=cube`."
+        )
     if (error := ModelError.of(cube)) is None:
         raise GlstError(
             "Realizations need the model's errors. Give the whole dataset, and not `cube.lst`, from a "

@@ -143,7 +143,9 @@ def _events(means: xr.Dataset) -> xr.Dataset:
     dates = crossing_dates(means)
     parts = [dates.drop_vars(["spring", "autumn"])]
     if means.sizes["time"] >= LEAST_BASELINE_YEARS * YEAR_DAYS:
-        parts.append(heatwaves(means)[list(_HEATWAVES)].rename(_HEATWAVES))
+        found = heatwaves(means)
+        found["max_intensity"] = found.max_intensity.where(found.days > 0)  # a 0 would distort its trend
+        parts.append(found[list(_HEATWAVES)].rename(_HEATWAVES))
     if "ice_concentration" in means:
         winters = ice_dates(means).drop_vars(["freeze_up", "break_up"])
         parts.append(winters.rename({old: new for old, new in _ICE.items() if old in winters}))

@@ -30,7 +30,7 @@ def trend(
     *,
     seasons: Sequence[str] = ALL_SEASONS,
     alpha: float = 0.05,
-    steps: Sequence[int] | None = None,
+    steps: Sequence[int] | int | None = None,
 ) -> xr.Dataset:
     """Fit a linear trend to the seasonal means at each place.
 
@@ -40,15 +40,15 @@ def trend(
     ----------
     data : xarray.Dataset, xarray.DataArray or pandas.Series
         Daily values along `time`, such as a cube. Temperatures in K or degF are converted to degC.
-        It may also be an array along `year`, such as the `days` of `heatwaves`; or all of `ice_dates` or
-        `crossing_dates`, whose trends then lie along `quantity`.
+        It may also be an array along `year`, such as the `days` of `heatwaves`; or all of `heatwaves`,
+        `ice_dates` or `crossing_dates`, whose trends then lie along `quantity`.
     period : str, optional
         The days to use, such as "1991/2020". The default is all of the data.
     seasons : sequence of str
         Each is the initials of its months, such as "DJF" or "JAS", or is "annual".
     alpha : float
         The significance level. It limits the false discovery rate over all places.
-    steps : sequence of int, optional
+    steps : int or sequence of int, optional
         Years at whose start the data may jump, as when the source of the forcing changes. The default is
         the years in which the cube's forcing has a step.
 
@@ -71,7 +71,8 @@ def trend(
     >>> print(f"{float(glst.trend(water, seasons=['JJA']).slope[0]):.2f} degC per decade")
     0.30 degC per decade
     """
-    if isinstance(data, xr.Dataset) and "year" in data.dims and "time" not in data.dims:
+    steps = None if steps is None else np.ravel(steps).tolist()
+    if isinstance(data, xr.Dataset) and "year" in data.dims and "lst" not in data:
         return _trends_of_quantities(data, period, alpha, steps)
     if isinstance(data, xr.DataArray) and "year" in data.dims:
         yearly = _within(data, period)
@@ -174,14 +175,21 @@ def _trends_of_quantities(
     names = [
         str(name)
         for name, each in data.items()
-        if each.dtype.kind in "fiu" and not str(name).endswith(MARGIN)
+        if "year" in each.dims and each.dtype.kind in "fiu" and not str(name).endswith(MARGIN)
     ]
     steps, found = step_years(data) if steps is None else steps, []
     for name in names:
         margin = data.get(name + MARGIN)
         error = None if margin is None else partial(of_yearly_sum, _within(margin, period))
         found.append(trend_of_means(_within(data[name], period), steps, alpha, error))
-    units = "quantity", [each.slope.units for each in found]
+    # A day of the year has no units, but a change in it is in days.
+    units = (
+        "quantity",
+        [
+            "day decade-1" if name.endswith("_day") else each.slope.units
+            for name, each in zip(names, found, strict=True)
+        ],
+    )
     joined = xr.concat([each.drop_attrs() for each in found], "quantity")
     return joined.assign_coords(quantity=names, units=units).assign_attrs(found[0].attrs)
 
@@ -279,7 +287,7 @@ def _fit_and_test(
     places = [dim for dim in p_value.dims if dim != "season"]
     q_value = xr.apply_ufunc(
         _false_discovery,
-        p_value.chunk(dict.fromkeys(places, -1)) if means.chunks else p_value,
+        p_value.chunk(dict.fromkeys(places, -1)) if p_value.chunks else p_value,
         input_core_dims=[places],
         output_core_dims=[places],
         vectorize=True,

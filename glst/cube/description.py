@@ -150,7 +150,8 @@ def lake_coordinates(model: Model, days: pd.DatetimeIndex) -> dict[str, tuple]:
 def _with_extrapolation(cube: xr.Dataset, model: Model, prepared: NodeForcing) -> xr.Dataset:
     """Record what widens the interval in a climate beyond training's, and widen that of the lakes' means."""
     found = {lake: extrapolation_margin(own, prepared.lake_means[lake]) for lake, own in model.lakes.items()}
-    if all(each is None for each in found.values()):
+    # For lakes in batches the record would be as large as the cube, so only their intervals show it.
+    if BATCH in model.mesh.variables or all(each is None for each in found.values()):
         return cube
     margin = (
         pd.DataFrame(found, prepared.days, dtype=np.float32).fillna(0).loc[cube.indexes["time"]].to_numpy()

@@ -16,7 +16,7 @@ from glst.cube.variables import ICE_VARIABLES, SAME_EVERY_YEAR, VARIABLES, CubeV
 from glst.errors import GlstError
 from glst.forcing.adjustment import Adjustment, adjustment_for, describe_change
 from glst.forcing.blocks import BLOCK_NODES, NodeForcing, regional_mean
-from glst.forcing.extrapolation import extrapolation_margin
+from glst.forcing.extrapolation import extrapolation_margin, with_known_climate
 from glst.forcing.preparation import prepare_forcing, rescaled
 from glst.forcing.scenario import Scenario, describe_scenario, with_scenario
 from glst.io.fingerprint import fingerprint
@@ -129,6 +129,10 @@ def reconstruct_from(
         prepared = rescaled(prepared, model.mesh, adjustment.rescalings)
         adjustment = adjustment._replace(change=describe_change(forcing.at_nodes, prepared, model.variables))
     if scenario:
+        lakes = {
+            name: with_known_climate(own, prepared.lake_means[name]) for name, own in model.lakes.items()
+        }
+        model = replace(model, lakes=lakes)
         changes = with_scenario(
             adjustment.rescalings, scenario, forcing.at_nodes, model.mesh, model.variables
         )

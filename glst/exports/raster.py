@@ -120,7 +120,12 @@ def to_grid[Field: (xr.Dataset, xr.DataArray)](
         )
     whole = cube if mesh is None else _on_mesh(cube, mesh)
     cube = within_lakes(whole, lakes)
-    return on_raster(cube, plan_raster(cube, grid, whole))
+    if "error_size" not in cube.coords:
+        return on_raster(cube, plan_raster(cube, grid, whole))
+    # The size of the model's errors goes onto the grid too, so that trends there can allow for them.
+    fields = cube.reset_coords("error_size")
+    fields["error_size"] = fields.error_size.chunk() if cube.chunks else fields.error_size
+    return on_raster(fields, plan_raster(cube, grid, whole)).set_coords("error_size")
 
 
 def check_grid(grid: Any, mesh: xr.Dataset) -> None:

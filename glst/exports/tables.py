@@ -75,6 +75,8 @@ def _write(cube: xr.Dataset, series: xr.Dataset, places: pd.DataFrame, path: Pat
         table["forcing_unfamiliar"] = cube.forcing_unfamiliar.sel(basin=places.lake.tolist()).values.ravel()
     if "lake_unfamiliar" in cube.coords:
         table["lake_unfamiliar"] = np.tile(cube.lake_unfamiliar.sel(basin=places.lake.tolist()), len(days))
+    if cube.attrs.get("scenario"):
+        table["scenario"] = cube.scenario
     if "synthetic" in cube.attrs:
         table["synthetic"] = True
     with replacing(path) as partial:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from glst.forcing.out_of_range import training_ranges
 from glst.period import YEAR_DAYS
 from glst.sources.cf.quantities import AIR
 from glst.statistics.seasons import evaluate_cycles
@@ -20,6 +21,17 @@ def training_climate(mean_forcing: pd.DataFrame, normal: np.ndarray, is_fitted: 
     yearly = _last_year(anomaly)[is_fitted]
     spread = np.maximum(anomaly.std(), 1e-3 * mean_forcing.abs().mean() + 1e-12)
     return xr.Dataset({"forcing_climate": (("statistic", "variable"), [yearly.min(), yearly.max(), spread])})
+
+
+def with_known_climate(parameters: xr.Dataset, unchanged: pd.DataFrame) -> xr.Dataset:
+    """For a scenario: a model that was not trained at this lake takes the unchanged weather as known."""
+    if "forcing_climate" in parameters or "margin" not in parameters:
+        return parameters
+    if "forcing_normal" not in parameters:
+        years = set(pd.DatetimeIndex(unchanged.index).year)
+        parameters = parameters.assign(forcing_normal=training_ranges(unchanged, years).forcing_normal)
+    normal = parameters.forcing_normal.values[0]
+    return parameters.assign(training_climate(unchanged, normal, np.ones(len(unchanged), bool)))
 
 
 def extrapolation_margin(parameters: xr.Dataset, mean_forcing: pd.DataFrame) -> np.ndarray | None:
@@ -39,5 +51,6 @@ def _anomaly(mean_forcing: pd.DataFrame, normal: np.ndarray) -> pd.DataFrame:
 
 
 def _last_year(anomaly: pd.DataFrame) -> pd.DataFrame:
-    """The mean of the year up to each day. Days before the record are normal, as in a model's spin-up."""
-    return anomaly.rolling(YEAR_DAYS, min_periods=1).sum() / YEAR_DAYS
+    """The mean of the year up to each day. A mean of fewer days is shrunk, so that it is no noisier."""
+    last_year = anomaly.rolling(YEAR_DAYS, min_periods=1)
+    return last_year.sum() / np.sqrt(YEAR_DAYS * last_year.count())

@@ -71,7 +71,8 @@ def trend_checks(checks: pd.DataFrame) -> Section:
     caption = (
         "Trends in °C per decade on the days that both have, with 95% intervals. Drift is the trend of "
         "the cube less the observations. A drift has a star, and a step is listed, if it is significant "
-        "with false discoveries held to 5%. Of many lakes, only those are listed. trend_checks.csv has all."
+        "with false discoveries held to 5%. Of many lakes, only those are listed. trend_checks.csv has all. "
+        "In a run with a scenario, these are the trends of the unchanged weather."
     )
     return Section(title, [Table(pd.DataFrame(columns), caption, labels=4)])
 

@@ -45,7 +45,7 @@ def climatology(seasons: Climate) -> Section:
             maps = seasons.nodes.drop_sel(season=ANNUAL, errors="ignore").mean("year")
             parts.append(picture(plot_seasons(maps, seasons.cube), f"Mean of each whole season, {years}."))
         table = pd.DataFrame(seasons.lakes.mean("year").transpose("lake", ...).to_pandas())
-        caption = f"Lake-wide means (°C), {years}."
+        caption = f"Lake-wide means (°C){_of_scenario(seasons)}, {years}."
         parts.append(
             spread(table, caption) if len(table) > MOST_LISTED else Table(table.reset_index(), caption)
         )
@@ -62,7 +62,11 @@ def change(seasons: Climate, validation: Validation, split: int | None) -> Secti
     parts: list[Part] = []
     found = _change(seasons.lakes, split or 0, steps, seasons.error_of_lakes)
     if found:
-        parts.append(table_by_lake(found[1], "change", f"Change in the lake-wide mean (°C), {found[0]}."))
+        parts.append(
+            table_by_lake(
+                found[1], "change", f"Change in the lake-wide mean (°C){_of_scenario(seasons)}, {found[0]}."
+            )
+        )
     if (
         found
         and split
@@ -116,7 +120,7 @@ def trends(seasons: Climate, checks: pd.DataFrame) -> Section:
         table_by_lake(
             lakes,
             "slope",
-            f"Trend in the lake-wide mean (°C per decade), {years}.",
+            f"Trend in the lake-wide mean (°C per decade){_of_scenario(seasons)}, {years}.",
             doubted_trends(checks),
         ),
     ]
@@ -126,6 +130,10 @@ def trends(seasons: Climate, checks: pd.DataFrame) -> Section:
         )
         parts.append(picture(plot_trend(nodes, seasons.cube), f"Trend, {years}. {_MARKS}"))
     return Section("Trends", parts)
+
+
+def _of_scenario(seasons: Climate) -> str:
+    return " in the scenario" if seasons.cube.attrs.get("scenario") else ""
 
 
 def _change(

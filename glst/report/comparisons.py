@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from glst.errors import GlstError
-from glst.period import YEAR_DAYS, calendar_day
+from glst.period import DAY, YEAR_DAYS, calendar_day
 from glst.report import style
 from glst.report.style import legend, panels, plain
 from glst.validation.comparison import BASELINE
@@ -123,7 +123,8 @@ def plot_climatology(
             for each in (by_day.mean(), by_day.min(), by_day.max())
         )
         for index, (name, colour) in enumerate(colours.items()):
-            ax.plot(mean[name], color=colour, linewidth=1.3, label=plain(name))
+            is_alone = (mean[name].shift(1).isna() & mean[name].shift(-1).isna()).tolist()
+            ax.plot(mean[name], ".-", markevery=is_alone, color=colour, linewidth=1.3, label=plain(name))
             if index < 2:
                 ax.fill_between(low.index, low[name], high[name], color=colour, alpha=0.17, linewidth=0)
         style.mark_months(ax)
@@ -208,7 +209,7 @@ def plot_series(
     """
     series = _paired_or_error(validation, reference, periods, None)
     days = series.indexes["time"]
-    series = series.reindex(time=pd.date_range(days[days.year > days.year[-1] - years][0], days[-1]))
+    series = series.isel(time=days.year > days.year[-1] - years)
     if anomalies:
         series = series.drop_vars("ice") - series.baseline_lst
     figure, axes = panels(
@@ -218,7 +219,7 @@ def plot_series(
         height=1.9 if series.sizes["place"] < 3 else 1.4,
     )
     for ax, place in zip(axes, series.place.values, strict=False):
-        own = series.sel(place=place)
+        own = _broken_at_gaps(series.sel(place=place))
         if "model_lst_lower" in own and own.model_lst_lower.count():
             ax.fill_between(
                 own.time,
@@ -243,6 +244,14 @@ def plot_series(
         ax.margins(x=0.01)
     legend(figure)
     return figure
+
+
+def _broken_at_gaps(series: xr.Dataset) -> xr.Dataset:
+    """The observed days, and a missing day in each unusually long gap, so that no line is drawn across it."""
+    days = series.indexes["time"][series.observed.notnull().values]
+    gaps = days[1:] - days[:-1]
+    breaks = days[:-1][gaps > 3 * gaps.median()] + DAY if len(gaps) else days[:0]
+    return series.sel(time=days).reindex(time=days.union(breaks))
 
 
 def plot_coverage(validation: Validation, reference: str, periods: Sequence[str] = UNSEEN) -> Figure:

@@ -75,7 +75,7 @@ def plot_cube(
         )
     if out.exists() and not overwrite:
         raise GlstError(f"{out} exists. Choose another output, or ask to `overwrite` it (--overwrite).")
-    if variable not in cube:
+    if variable not in variables_in(cube):
         raise GlstError(f"The cube has no {variable}. Choose from: {', '.join(variables_in(cube))}.")
     if (day and (at or period or is_animation)) or (at and is_animation):
         raise GlstError(
@@ -95,6 +95,13 @@ def plot_cube(
             series = lake_means(chosen) if at is None else _at_point(chosen, variable, at)
             _save(_series_figure(series, variable, _caution(cube)), unfinished, out.suffix)
     return out
+
+
+def _require_values(field: xr.DataArray) -> None:
+    if not field.count():
+        raise GlstError(
+            "The cube has no value on those days, since training observed no such season. Choose others."
+        )
 
 
 def _caution(cube: xr.Dataset) -> str:
@@ -124,7 +131,11 @@ def _at_point(cube: xr.Dataset, variable: str, at: tuple[float, float] | str) ->
         name: (("lake", "time"), interpolate_cells(weights, each.values.T)) for name, each in near.items()
     }
     return xr.Dataset(
-        arrays, {"time": cube.indexes["time"], "lake": [f"{near.lake.values[0]}, at {lat:g}, {lon:g}"]}
+        arrays,
+        {
+            "time": cube.indexes["time"],
+            "lake": [f"{style.capitalised(near.lake.values[0])}, at {lat:g}, {lon:g}"],
+        },
     )
 
 
@@ -133,6 +144,7 @@ def _series_figure(series: xr.Dataset, variable: str, caution: str) -> Figure:
         raise GlstError(f"A lake's mean has no {variable}. Draw it at a point, or as a map.")
     name, *bounds = (each for each in with_bounds(variable) if each in series)
     series = series[[name, *bounds]].isel(lake=slice(_MOST_LAKES)).compute()
+    _require_values(series[name])
     label = f"{VARIABLES[name].long_name.capitalize()} ({style.spoken_units(VARIABLES[name].units)})"
     figure, axes = style.panels(
         series.lake.values, y_label=label, columns=1, height=1.99 if series.sizes["lake"] < 3 else 1.4
@@ -154,10 +166,7 @@ def _series_figure(series: xr.Dataset, variable: str, caution: str) -> Figure:
 
 def _draw_maps(cube: xr.Dataset, variable: str, path: Path, suffix: str) -> None:
     field = cube[variable].compute()
-    if not field.count():
-        raise GlstError(
-            "The cube has no value on those days, since training observed no such season. Choose others."
-        )
+    _require_values(field)
     limits: dict[str, Any] = {"vmin": float(field.min()), "vmax": float(field.max())}
     if not VARIABLES[variable].is_water_temperature:
         limits = {"vmin": 0, "vmax": VARIABLES[variable].most}

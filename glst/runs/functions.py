@@ -251,6 +251,8 @@ def weather_importance(
         For each `lake`, `season` and `variable`: the `rmse` with all the weather, `rmse_without` the
         variable, and the `increase`, in degC. `n` counts the observations.
     """
+    if not isinstance(model, Model):
+        raise GlstError("Give the model first, as `glst.train` or `glst.load_model` returns it.")
     span, longest_gap = Period.parse(period), check_longest_gap(longest_gap)
     weather = select_variables(
         model.variables, open_forcing(forcing, around=model.mesh, needed=model.variables)

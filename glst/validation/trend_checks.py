@@ -40,10 +40,11 @@ def check_trends(series: dict[tuple[str, str], xr.Dataset]) -> pd.DataFrame:
         for season in ALL_SEASONS
         if len(rows := _rows(paired, season))
     ]
-    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    table = table.reindex(columns=[*_LABELS, *_SLOPES, *_STEPS])
+    if not parts:
+        return pd.DataFrame(columns=[*_LABELS, *_SLOPES, *_STEPS]).assign(drifts=False, steps=False)
+    table = pd.concat(parts, ignore_index=True)[[*_LABELS, *_SLOPES, *_STEPS]]
     # Both tests are made in every row, so each has half of the false discoveries.
-    q_values = table[["drift_p", "step_p"]].astype(float).fillna(1)
+    q_values = table[["drift_p", "step_p"]].fillna(1)
     q_values = q_values.groupby(table.lake == ALL_LAKES).transform(stats.false_discovery_control)
     return table.assign(
         drifts=(q_values.drift_p <= _ALPHA / 2) & (table.drift.abs() >= _LEAST_DRIFT),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import glst
 from glst.statistics.persistence import correlations, draw_series, fit_weights
-from glst.validation.trend_checks import check_trends
+from glst.validation.trend_checks import check_trends, doubted_trends
 
 pytestmark = pytest.mark.usefixtures("client")
 DAYS = pd.date_range("1991", "2020-12-31", name="time")
@@ -68,10 +68,10 @@ def test_a_dates_margin_is_that_of_the_realizations():
 def test_lakes_differ_though_their_intervals_overlap():
     means = means_with_errors((0.2, 0.4))
     each = glst.trend(means, seasons=["annual"]).compute().squeeze()
-    assert abs(np.diff(each.slope)) < each.margin.sum()
+    assert np.ptp(each.slope.values) < each.margin.values.sum()
     difference = glst.trend_difference(means, "Birch", "alder", seasons=["annual"]).compute().squeeze()
-    assert difference.slope == pytest.approx(0.2, abs=0.001) and difference.significant
-    assert difference.model_margin == pytest.approx(np.linalg.norm(each.model_margin))
+    assert float(difference.slope) == pytest.approx(0.2, abs=0.001) and difference.significant
+    assert float(difference.model_margin) == pytest.approx(np.linalg.norm(each.model_margin))
     assert not glst.trend_difference(means_with_errors((0.2, 0.21)), "birch", "alder").significant.any()
 
 
@@ -88,6 +88,18 @@ def test_realizations_of_a_mesh_are_seeded_and_agree_with_both_intervals(seasona
     assert abs(glst.realizations(cube, 1, seed=4)[:, 0] - drawn[:, 0]).mean() > 0.05
     with pytest.raises(glst.GlstError, match="whole dataset"):
         glst.realizations(cube.lst)
+
+
+def test_a_raster_keeps_the_models_error(seasonal_model):
+    cube = glst.reconstruct(seasonal_model, ponds.weather(), "2001/2004")
+    raster, periods = glst.to_grid(cube, "2km"), ("2001/2002", "2003/2004")
+    on_mesh, on_grid = (glst.period_change(each, *periods, seasons=["JJA"]) for each in (cube, raster))
+    expected = glst.to_grid(on_mesh.model_margin.compute(), "2km", mesh=cube)
+    assert expected.min() > 0
+    np.testing.assert_allclose(on_grid.model_margin, expected, rtol=0.02)
+    for work, message in [(glst.realizations, "on the mesh"), (glst.lake_means, "whole cube")]:
+        with pytest.raises(glst.GlstError, match=message):
+            work(raster)
 
 
 def paired_series(error, seed=0):
@@ -115,6 +127,14 @@ def test_a_step_is_found_in_its_year_and_season_and_a_drift_in_its_size():
     annual = check_trends(paired_series(0.03 * (DAYS.year - 2005))).query("season == 'annual'")
     assert annual.drifts.all()
     np.testing.assert_allclose(annual.cube_slope - annual.observed_slope, 0.3, atol=0.06)
+
+
+def test_a_small_step_that_the_lakes_share_is_found_in_their_mean():
+    checks = check_trends(paired_series(0.3 * ((DAYS.year >= 2011) & DAYS.month.isin([6, 7, 8]))))
+    summers = checks[checks.season == "JJA"].set_index("place")
+    assert summers.steps["all lakes"] and not summers.steps.all()
+    assert {(lake, "JJA") for lake in "abc"} <= doubted_trends(checks)
+    assert doubted_trends(check_trends({})) == set()
 
 
 def test_sound_references_are_seldom_doubted():
@@ -165,6 +185,18 @@ def test_a_scenario_equals_changed_weather_and_widens_the_interval_as_it_grows(l
     ):
         with pytest.raises(glst.GlstError, match="is a scenario"):
             work()
+
+
+def test_the_general_model_widens_its_interval_in_a_scenario(lake):
+    mesh = glst.mesh_from_table(pd.DataFrame({"lake": ["pond"], "lat": 45, "lon": -84, "depth (m)": 6}))
+    model = glst.train(lake[1][["air_temperature"]], None, mesh)
+    plain, same, warm = (
+        glst.reconstruct(model, lake[1], scenario=each).sel(time="2008-07")
+        for each in (None, {"air_temperature": 0}, {"air_temperature": 8})
+    )
+    np.testing.assert_allclose(same.lst_upper, plain.lst_upper, atol=1e-3)
+    assert (warm.lst_upper - warm.lst).mean() > (plain.lst_upper - plain.lst).mean() + 2
+    assert warm.forcing_outside_training == ""
 
 
 def test_a_scenario_comes_after_the_adjustment_of_biases(lake):

@@ -31,7 +31,7 @@ def test_a_run_warns_of_a_step_in_its_observations_and_gives_a_scenarios_respons
     assert "trends disagree" in verdict and "in 2007" in verdict and "is a scenario" in verdict
 
     control = glst.open_cube(tmp_path / "out/control.zarr")
-    response = (results.cube.lst - control.lst).groupby("time.season").mean().sel(season="JJA").item()
+    response = (results.cube.lst - control.lst).groupby("time.season").mean().sel(season="JJA").values.item()
     assert response == pytest.approx(2, abs=0.2) and f">{response:.2f}<" in page
     assert (
         results.scores.query("period == 'train' and model == 'air2water'").rmse.item() < 0.4
@@ -44,6 +44,9 @@ def test_a_run_warns_of_a_step_in_its_observations_and_gives_a_scenarios_respons
     assert trends.set_index("quantity").slope["mean_JJA"] == pytest.approx(
         10 * np.polyfit(summers.index, summers, 1)[0], abs=1e-3
     )
+    assert yearly["heatwave_intensity [K]"].isna().equals(~(yearly["heatwave_days [day]"] > 0))
+    exported = pd.read_csv(glst.export(results.cube, tmp_path / "means.csv", period=2005))
+    assert set(exported.scenario) == set(yearly.scenario)
     assert set(yearly.scenario) == {"air_temperature +2 degC"} and yearly["heatwave_days [day]"].notna().any()
 
 
