@@ -42,7 +42,10 @@ def warm_years():
     warmth = pd.Series({year: air.loc[days_of(year)].mean(axis=None) for year in YEARS}).sort_values()
     cold, warm = sorted(warmth.index[:COLD_YEARS]), warmth.index[-WARM_YEARS:]
     model = glst.train(
-        as_source(spliced(air, cold), "air_temperature"), as_source(spliced(water, cold), "lst"), MESH
+        as_source(spliced(air, cold), "air_temperature"),
+        as_source(spliced(water, cold), "lst"),
+        MESH,
+        f"2000-11/{2000 + COLD_YEARS}-10",
     )
     means = glst.lake_means(glst.reconstruct(model, DATA / "air.csv", same_product=True)).compute()
     observed = pd.concat(water.reindex(days_of(year)) for year in warm).stack().dropna()

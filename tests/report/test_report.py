@@ -48,7 +48,7 @@ def test_the_page_is_offline_gives_the_verdict_first_and_keeps_names_as_text(res
     page = Page(results.output / "report.html")
     sections = (
         "Verdict, Screening, Mesh, Lake means, Seasonal bias, Buoys, Scores, Seasons, "
-        "Change between periods, Trends"
+        "Change between periods, Trends, Heatwaves and the dates of 4 °C"
     )
     assert page.headings == [*sections.split(", "), "Provenance", "Left out"]
     test = (
@@ -113,7 +113,7 @@ def test_a_cube_alone_gives_a_page_that_claims_no_accuracy(seasonal_model, tmp_p
     cube = glst.reconstruct(seasonal_model, ponds.weather(), "2005-06/2005-07")
     page = Page(glst.write_report(cube, tmp_path / "a.html"))
     assert "accuracy is not known" in page.text
-    assert page.headings == ["Verdict", "Screening", "Mesh", "Provenance", "Left out"]
+    assert page.headings == ["Verdict", "Screening", "Mesh", "Seasons", "Provenance", "Left out"]
 
 
 def test_every_part_of_a_page_is_escaped(tmp_path):
