@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from glst.errors import GlstError
 
 DAY = pd.Timedelta(days=1)
+_CYCLE_DAYS = 146_097  # the calendar repeats after 400 years
 YEAR_DAYS = 365
 MOST_YEARS = 500
 _YEARS = range(1700, 2261)  # within those of datetime64[ns], with room for a model's warm-up
@@ -71,6 +73,13 @@ COMMON_YEAR = Period.parse(2001)  # any year with no leap day would do
 
 def calendar_day(days: pd.DatetimeIndex) -> np.ndarray:
     """Each day's number in the year, from 0 to 364. 29 February has the same number as the 28th."""
+    return _calendar_days().take(days.to_numpy().astype("datetime64[D]").view(np.int64) % _CYCLE_DAYS)
+
+
+@cache
+def _calendar_days() -> np.ndarray:
+    """Those of the 400 years from 1970. Looking them up is far quicker than asking pandas."""
+    days = pd.date_range("1970", periods=_CYCLE_DAYS, unit="s")
     day = days.day_of_year.to_numpy() - 1
     return np.where(days.is_leap_year & (day >= 59), day - 1, day)
 

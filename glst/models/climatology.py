@@ -33,10 +33,8 @@ class Climatology(LakeMethod):
         if not intervals.can_calibrate(lake, folds):
             return parameters
         sample = lake.draw(intervals.calibration_nodes(lake, lakes=1))
-        held_out = [
-            lake.submit(_predict_held_out, sample, *_terms(lake.without(years)), lake.days_of(years))
-            for years in folds
-        ]
+        terms = [(*_terms(lake.without(years)), lake.days_of(years)) for years in folds]
+        held_out = lake.submit(_predict_held_out, sample, terms)
         return parameters.assign(intervals.calibrate(lake, sample, folds, held_out).result())
 
     def predictor(self, parameters: xr.Dataset, engine: Engine) -> Predictor:
@@ -54,7 +52,9 @@ def _fit_shard(
     return fit_node_cycles(shard.target[:, used], days[used], lake_cycle)
 
 
-def _predict_held_out(
-    sample: Sample, days: pd.DatetimeIndex, used: np.ndarray, lake_cycle: np.ndarray, wanted: np.ndarray
-) -> np.ndarray:
-    return evaluate_cycles(_fit_shard(sample, days, used, lake_cycle), days[wanted])
+def _predict_held_out(sample: Sample, folds: list[tuple]) -> list[np.ndarray]:
+    """All folds are one task, since each is quicker than Dask's handling of it."""
+    return [
+        evaluate_cycles(_fit_shard(sample, days, used, lake_cycle), days[wanted])
+        for days, used, lake_cycle, wanted in folds
+    ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,7 +127,7 @@ class LakeData:
         towards_new_year = np.cos(2 * np.pi * calendar_day(self.days) / YEAR_DAYS)
         return replace(self, years_end_in_june=bool(warmth @ towards_new_year > 0.1 * warmth.sum()))
 
-    @property
+    @cached_property
     def years(self) -> np.ndarray:
         """The year that each day belongs to."""
         return self.days.year.to_numpy() + (self.days.month > 6 if self.years_end_in_june else 0)
@@ -154,7 +155,7 @@ class LakeData:
 
     def known_days(self, held_out: Iterable[int] = ()) -> np.ndarray:
         """Calendar days near one observed outside the `held_out` years. A stray pixel does not count."""
-        counts = np.bincount(calendar_day(self.days), self.without(held_out).count_per_day, YEAR_DAYS)
+        counts = np.bincount(calendar_day(self.days), self.count_per_day * ~self.days_of(held_out), YEAR_DAYS)
         seen = counts > _STRAY_SHARE * np.count_nonzero(self.count_per_node)
         visits = np.flatnonzero(self.count_per_day)
         spacing = int(np.median(np.diff(visits))) if len(visits) > 1 else 1

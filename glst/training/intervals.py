@@ -68,7 +68,7 @@ def calibration_nodes(lake: LakeData, lakes: int) -> np.ndarray:
 
 
 def calibrate(
-    lake: LakeData, sample: Sample | Future, folds: list[list[int]], held_out: list[Future]
+    lake: LakeData, sample: Sample | Future, folds: list[list[int]], held_out: list[Future] | Future
 ) -> Future:
     """Half-widths for every node and for the lake's mean, and the errors behind them.
 

@@ -66,7 +66,7 @@ def scenarios():
                 model, DATA / "air.csv", "1995/2014", scenario={"air_temperature": warming}
             )
             means = glst.lake_means(cube).sel(lake="superior", time=cube.time.dt.season == "JJA")
-            summers[warming] = means.mean("time").to_pandas()
+            summers[warming] = {name: float(each.mean()) for name, each in means.items()}
         table = pd.DataFrame(summers).T
         print(name, (table - table.lst[0]).round(2), sep="\n")
 
