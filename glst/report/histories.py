@@ -98,6 +98,12 @@ def plot_years(means: xr.DataArray, trend: xr.Dataset | None = None) -> Figure:
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         if trend is not None and own.count():
             _draw_trend(ax, trend.sel(place), own.dropna().index.to_numpy(), level)
+    if means.count():
+        # The values set the scale, since the band of a short record can be many times as tall.
+        drawn = means - means.mean("year") if units == "degC" else means
+        low, high = float(drawn.min()), float(drawn.max())
+        room = 0.15 * (high - low) or 1
+        axes[0].set_ylim(max(low - room, -room / 5) if low >= 0 else low - room, high + room)
     return figure
 
 
