@@ -23,7 +23,7 @@ from glst.errors import GlstError
 log = logging.getLogger(__name__)
 _KEYS = ("kind", "workers", "gpus", "dashboard_address", "local_directory", "memory_limit", "security")
 _MOST_THREADS = 4  # more would only wait for Python's lock
-_HELD_BYTES = 250e6  # of results, by a worker; the rest wait on disk, so that a login node is not filled
+_WORKER_BYTES = 1.3e9  # a larger worker moves results to disk, so that a login node is not filled
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
@@ -34,8 +34,11 @@ def local_workers(spec: ClusterSpec, client_class: type[Client]) -> Iterator[Cli
     workers = plan_workers(spec)
     limit = machine.memory() // len(workers)
     defaults: dict[str, Any] = {"dashboard_address": DASHBOARD, "memory_limit": limit}
-    if "memory_limit" not in spec.options:
-        defaults["config"] = {"distributed.worker.memory.target": min(_HELD_BYTES / limit, 0.6)}
+    if "memory_limit" not in spec.options and not spec.gpus:
+        defaults["config"] = {
+            "distributed.worker.memory.target": min(0.85 * _WORKER_BYTES / limit, 0.6),
+            "distributed.worker.memory.spill": min(_WORKER_BYTES / limit, 0.7),
+        }
     with ExitStack() as started:
         with any_free_port():
             cluster = LocalCluster(
