@@ -60,12 +60,6 @@ def plan_days(stamps_by_origin: dict[str, np.ndarray], name: str) -> Days:
     return Days(dates.astype("datetime64[ns]"), order, starts, weights, per_day)
 
 
-def daily_means(samples: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Means along the first axis. A missing sample makes its day missing: the rest would be biased."""
-    spans = map(slice, starts, [*starts[1:], len(samples)])
-    return np.array([np.einsum("t,t...->...", weights[span], samples[span]) for span in spans], np.float32)
-
-
 def refuse_sparse_records(files: list[Times], is_forcing: bool, label: str) -> None:
     stamps, seconds = (
         np.concatenate([getattr(each, name) for each in files]) for name in ("stamps", "seconds")
