@@ -91,16 +91,15 @@ def plot_years(means: xr.DataArray, trend: xr.Dataset | None = None) -> Figure:
     figure, axes = style.panels(
         names, y_label=label, columns=columns, height=2.1 if columns < 4 else 1.5, most=30
     )
+    drawn = means - means.mean("year") if units == "degC" else means
     for ax, place in zip(axes, places, strict=False):
-        own = means.sel(place).to_series()
-        level = 0 if units == "degC" else own.mean()
-        ax.plot(own - own.mean() + level, color=style.MODEL, marker=".", markersize=3, linewidth=0.8)
+        own = drawn.sel(place).to_series()
+        ax.plot(own, color=style.MODEL, marker=".", markersize=3, linewidth=0.8)
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         if trend is not None and own.count():
-            _draw_trend(ax, trend.sel(place), own.dropna().index.to_numpy(), level)
+            _draw_trend(ax, trend.sel(place), own.dropna().index.to_numpy(), own.mean())
     if means.count():
         # The values set the scale, since the band of a short record can be many times as tall.
-        drawn = means - means.mean("year") if units == "degC" else means
         low, high = float(drawn.min()), float(drawn.max())
         room = 0.15 * (high - low) or 1
         axes[0].set_ylim(max(low - room, -room / 5) if low >= 0 else low - room, high + room)

@@ -12,12 +12,7 @@ from glst.models.climatology import Climatology
 from glst.models.general.method import is_general
 from glst.models.ice.fitting import with_ice
 from glst.models.model import Model
-from glst.runs.folder import (
-    CUBE,
-    SCORES,
-    SCREENED,
-    drop_scores,
-)
+from glst.runs.folder import CUBE, SCORES, SCREENED, drop_scores
 from glst.runs.inputs import RunInputs
 from glst.runs.outputs import write_table
 from glst.runs.settings import RunFile
